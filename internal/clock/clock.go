@@ -1,0 +1,102 @@
+// Package clock tells the time on a board that may boot in 1970 and jump later.
+//
+// A moment is first a time since boot, which never jumps. Its wall time is derived from the best
+// source at hand, and can be derived again once a better one appears.
+package clock
+
+import (
+	"sync"
+	"time"
+
+	"harnessgateway/spawn"
+)
+
+// Stamp is a moment, with what is needed to correct it or to measure from it after a restart.
+type Stamp struct {
+	WallMS   int64            `cbor:"1,keyasint"`
+	Source   spawn.TimeSource `cbor:"2,keyasint"`
+	Boot     uint64           `cbor:"3,keyasint,omitempty"` // 0 for a moment on another machine
+	UptimeMS int64            `cbor:"4,keyasint,omitempty"`
+}
+
+// Time returns the stamp's wall time in UTC.
+func (s Stamp) Time() time.Time { return time.UnixMilli(s.WallMS).UTC() }
+
+// System is what a Clock needs from the operating system.
+type System struct {
+	Boot         uint64               // differs after each boot, and is never 0
+	Uptime       func() time.Duration // since boot, time asleep included
+	Wall         func() time.Time
+	Synchronized func() bool
+}
+
+// Clock is safe for concurrent use.
+type Clock struct {
+	sys System
+
+	mu       sync.Mutex
+	gnssBoot time.Time // when this boot began according to GNSS; zero before the first fix
+}
+
+// New returns a clock on the given system, usually Host().
+func New(sys System) *Clock { return &Clock{sys: sys} }
+
+// Uptime returns the time since boot. Use it for every duration.
+func (c *Clock) Uptime() time.Duration { return c.sys.Uptime() }
+
+// ObserveGNSS records that a receiver with a valid fix said utc at the given uptime.
+func (c *Clock) ObserveGNSS(utc time.Time, uptime time.Duration) {
+	// A receiver past a week rollover reports a date 19.6 years early with a perfect fix.
+	if utc.Before(earliestPlausible) {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.gnssBoot = utc.Add(-uptime)
+}
+
+var earliestPlausible = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// Now stamps the present.
+func (c *Clock) Now() Stamp { return c.At(c.Uptime()) }
+
+// At stamps the moment of this boot that had the given uptime.
+func (c *Clock) At(uptime time.Duration) Stamp {
+	source, boot := spawn.TimeSynchronized, c.sys.Wall().Round(0).Add(-c.Uptime())
+	if !c.sys.Synchronized() {
+		source = spawn.TimeUnverified
+		c.mu.Lock()
+		if !c.gnssBoot.IsZero() {
+			source, boot = spawn.TimeGNSS, c.gnssBoot
+		}
+		c.mu.Unlock()
+	}
+	return Stamp{WallMS: boot.Add(uptime).UnixMilli(), Source: source, Boot: c.sys.Boot, UptimeMS: uptime.Milliseconds()}
+}
+
+// Correct gives an untrusted stamp of this boot a trusted wall time, if there is one by now.
+func (c *Clock) Correct(s Stamp) Stamp {
+	if s.Source.Trusted() || s.Boot != c.sys.Boot {
+		return s
+	}
+	if better := c.At(time.Duration(s.UptimeMS) * time.Millisecond); better.Source.Trusted() {
+		return better
+	}
+	return s
+}
+
+// Since returns the time that has provably passed since s, which may be less than really has.
+func (c *Clock) Since(s Stamp) time.Duration {
+	now := c.Now()
+	var ms int64
+	switch {
+	case s.Boot == now.Boot:
+		ms = now.UptimeMS - s.UptimeMS
+	case s.Boot != 0:
+		ms = now.UptimeMS // s lies before this boot
+	}
+	if s.Boot != now.Boot && s.Source.Trusted() && now.Source.Trusted() {
+		ms = max(ms, now.WallMS-s.WallMS)
+	}
+	return time.Duration(ms) * time.Millisecond
+}

@@ -1,0 +1,31 @@
+// Package suggest finds the known name that a misspelt one probably means.
+package suggest
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// maxName keeps the quadratic distance cheap; nobody mistypes a longer name.
+const maxName = 256
+
+// Hint returns ` (did you mean "x"?)` for the known name nearest to name, or "" if none is near.
+func Hint(name string, known []string) string {
+	if len(name) > maxName {
+		return ""
+	}
+	name = strings.ToLower(name)
+	best, bestDist := "", max(2, len(name)/3)+1
+	for _, k := range known {
+		d := levenshtein.ComputeDistance(name, strings.ToLower(k))
+		if d < bestDist || d == bestDist && best != "" && k < best {
+			best, bestDist = k, d
+		}
+	}
+	if best == "" {
+		return ""
+	}
+	return fmt.Sprintf(" (did you mean %q?)", best)
+}

@@ -1,0 +1,46 @@
+package spawn
+
+// Code says why a request was refused or a task failed.
+type Code string
+
+// Why a request is refused. The first four also fail a task that another node cannot take.
+const (
+	CodeInvalidRequest Code = "INVALID_REQUEST"    // malformed, or a field out of range
+	CodeInvalidInput   Code = "INVALID_INPUT"      // input_data breaks the type's schema
+	CodeUnknownAgent   Code = "UNKNOWN_AGENT_TYPE" // no manifest has this type
+	CodeNoNode         Code = "NO_NODE"            // no node can meet the constraints
+	CodeKeyReused      Code = "KEY_REUSED"         // the idempotency key came with another body before
+	CodeTooLarge       Code = "TOO_LARGE"          // past a size limit
+	CodeQueueFull      Code = "QUEUE_FULL"         // the queue or the outbox has no room now
+	CodeUnavailable    Code = "UNAVAILABLE"        // the task cannot be stored now
+	CodeNotFound       Code = "NOT_FOUND"          // no such task or route
+	CodeUnauthorized   Code = "UNAUTHORIZED"       // credentials are missing or wrong
+)
+
+// Why a task fails.
+const (
+	CodeTimeout          Code = "TIMEOUT"           // an attempt ran past timeout_sec
+	CodeOutOfMemory      Code = "OUT_OF_MEMORY"     // the agent used more than its memory
+	CodePermissionDenied Code = "PERMISSION_DENIED" // the agent or the caller may not do this
+	CodeInvalidOutput    Code = "INVALID_OUTPUT"    // the output is no object, too large, or breaks its schema
+	CodeBusinessError    Code = "BUSINESS_ERROR"    // the agent reported a failure
+	CodeAgentCrashed     Code = "AGENT_CRASHED"     // the agent could not start, or died of a signal
+	CodeExpired          Code = "EXPIRED"           // it waited longer than expires_sec
+	CodeEvicted          Code = "EVICTED"           // a full outbox gave its room to another task
+	CodeDamaged          Code = "DAMAGED"           // its stored input can no longer be read
+)
+
+// Error is a refusal, and the body of every HTTP error.
+type Error struct {
+	Code    Code   `json:"error_code"`
+	Message string `json:"error_message"`
+	Field   string `json:"field,omitempty"` // such as input_data.speed_kph
+	Rule    string `json:"rule,omitempty"`  // such as required
+}
+
+func (e *Error) Error() string {
+	if e.Field == "" {
+		return e.Message
+	}
+	return e.Field + ": " + e.Message
+}
