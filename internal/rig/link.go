@@ -1,0 +1,230 @@
+package rig
+
+import (
+	"context"
+	"net"
+	"sync"
+)
+
+// Link is a loopback TCP proxy that stands for a vehicle's radio link. The vehicle connects to
+// Addr, and the link connects to the cloud. Its methods are safe for concurrent use.
+//
+// Both ends talk to a live kernel, so in a stalled or half-open connection TCP keeps acknowledging
+// until the buffers fill: only the application's own keep-alive can notice.
+type Link struct {
+	listener net.Listener
+	dial     func(context.Context) (net.Conn, error)
+	up, down lane
+	workers  sync.WaitGroup
+
+	mu      sync.Mutex
+	cut     bool
+	stall   chan struct{} // nil while bytes move; closed when they move again
+	calls   map[*call]struct{}
+	hanging []net.Conn
+	opened  int64
+}
+
+// Side is one end of a Link.
+type Side int
+
+// The two ends.
+const (
+	Vehicle Side = iota
+	Cloud
+)
+
+// call is one connection through the link.
+type call struct {
+	ends [2]net.Conn // by Side; nil until connected, and once hanging. Guarded by Link.mu.
+	stop context.CancelFunc
+}
+
+// Traffic is what a Link has delivered, without TCP/IP headers.
+type Traffic struct {
+	Up, Down    int64 // bytes to the cloud, and to the vehicle
+	Connections int64
+}
+
+// NewLink starts a working link, with no delay or rate limit, to the cloud at host:port.
+func NewLink(cloud string) (*Link, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	return newLink(listener, func(ctx context.Context) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "tcp", cloud)
+	}), nil
+}
+
+func newLink(listener net.Listener, dial func(context.Context) (net.Conn, error)) *Link {
+	l := &Link{listener: listener, dial: dial, calls: map[*call]struct{}{}}
+	l.workers.Go(func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			l.accept(conn)
+		}
+	})
+	return l
+}
+
+// Addr returns the host:port that the vehicle connects to.
+func (l *Link) Addr() string { return l.listener.Addr().String() }
+
+// Traffic returns the totals so far.
+func (l *Link) Traffic() Traffic {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return Traffic{Up: l.up.delivered.Load(), Down: l.down.delivered.Load(), Connections: l.opened}
+}
+
+// SetShape gives each direction a rate, which all connections share, and a delay.
+func (l *Link) SetShape(s Shape) {
+	l.up.setShape(s)
+	l.down.setShape(s)
+}
+
+// Cut resets every connection, losing the bytes in flight, and resets new ones until Restore.
+func (l *Link) Cut() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.cut = true
+	for c := range l.calls {
+		l.drop(c)
+	}
+}
+
+// Stall holds all bytes, of old and new connections, until Restore. None is lost.
+func (l *Link) Stall() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.stall == nil {
+		l.stall = make(chan struct{})
+	}
+}
+
+// HalfOpen resets one side of every connection. The other side is never told, and hears nothing
+// more until Close, as when a carrier's NAT forgets a connection. New connections work.
+func (l *Link) HalfOpen(closed Side) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for c := range l.calls {
+		if other := &c.ends[1-closed]; *other != nil {
+			l.hanging = append(l.hanging, *other)
+			*other = nil
+		}
+		l.drop(c)
+	}
+}
+
+// Restore ends a cut or a stall.
+func (l *Link) Restore() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.cut = false
+	if l.stall != nil {
+		close(l.stall)
+		l.stall = nil
+	}
+}
+
+// Close ends every connection and frees the port.
+func (l *Link) Close() {
+	l.listener.Close()
+	l.Cut()
+	l.mu.Lock()
+	for _, conn := range l.hanging {
+		conn.Close()
+	}
+	l.hanging = nil
+	l.mu.Unlock()
+	l.workers.Wait()
+}
+
+// drop resets the ends that c still has. The caller holds mu.
+func (l *Link) drop(c *call) {
+	c.stop()
+	delete(l.calls, c)
+	for _, conn := range c.ends {
+		if conn != nil {
+			reset(conn)
+		}
+	}
+}
+
+func reset(conn net.Conn) {
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0) // fails only once closed
+	}
+	conn.Close()
+}
+
+func (l *Link) accept(vehicle net.Conn) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.cut {
+		reset(vehicle)
+		return
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	c := &call{ends: [2]net.Conn{Vehicle: vehicle}, stop: stop}
+	l.calls[c] = struct{}{}
+	l.workers.Go(func() {
+		defer l.hangUp(c)
+		if cloud := l.connect(ctx, c); cloud != nil {
+			var both sync.WaitGroup
+			both.Go(func() { l.up.carry(ctx, cloud, vehicle, l.moving) })
+			both.Go(func() { l.down.carry(ctx, vehicle, cloud, l.moving) })
+			both.Wait()
+		}
+	})
+}
+
+// connect reaches the cloud after the round trip that TCP's handshake takes. Nil means it failed.
+func (l *Link) connect(ctx context.Context, c *call) net.Conn {
+	if !l.up.roundTrip(ctx) || !l.moving(ctx) {
+		return nil
+	}
+	cloud, err := l.dial(ctx)
+	if err != nil {
+		return nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if ctx.Err() != nil {
+		reset(cloud)
+		return nil
+	}
+	c.ends[Cloud] = cloud
+	l.opened++
+	return cloud
+}
+
+func (l *Link) hangUp(c *call) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c.stop()
+	delete(l.calls, c)
+	for _, conn := range c.ends {
+		if conn != nil {
+			conn.Close()
+		}
+	}
+}
+
+// moving waits out a stall, and reports whether the connection of ctx is still alive.
+func (l *Link) moving(ctx context.Context) bool {
+	l.mu.Lock()
+	stall := l.stall
+	l.mu.Unlock()
+	if stall != nil {
+		select {
+		case <-stall:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err() == nil
+}
