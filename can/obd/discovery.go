@@ -1,0 +1,66 @@
+package obd
+
+import (
+	"slices"
+	"time"
+)
+
+// Discovery asks for PID 0, which every ECU must answer, and then for each further bitmap that one
+// of them announces. It opens every waking, so the first request doubles as the probe.
+
+func (p *Poller) beginDiscovery() {
+	p.state, p.searches = StateDiscovering, []bool{p.extended}
+	if p.addressing == Auto && !p.mapped {
+		p.searches = []bool{false, true}
+	}
+}
+
+func (p *Poller) nextDiscovery() query {
+	if len(p.searches) > 0 {
+		p.extended, p.searches = p.searches[0], p.searches[1:]
+		return current(0)
+	}
+	return current(p.last.pid + pidsPerMap)
+}
+
+// continueDiscovery follows each of its requests.
+func (p *Poller) continueDiscovery(now time.Duration) {
+	switch pid := p.last.pid; {
+	case pid == 0 && !p.last.answered:
+		if len(p.searches) == 0 {
+			p.sleep(now)
+		}
+	case pid < 256-pidsPerMap && p.supported(current(pid+pidsPerMap)):
+		p.searches = nil
+	default:
+		p.beginPolling(now)
+	}
+}
+
+// supported reports whether q is worth asking. Only current data has been mapped.
+func (p *Poller) supported(q query) bool {
+	return q.service != serviceCurrent || slices.ContainsFunc(p.ecus, func(e *ecu) bool { return e.supports(q.pid) })
+}
+
+func (p *Poller) beginPolling(now time.Duration) {
+	p.state, p.mapped, p.jobs = StatePolling, true, nil
+	add := func(q query, every pace) {
+		if p.supported(q) && !slices.ContainsFunc(p.jobs, func(j job) bool { return j.query == q }) {
+			p.jobs = append(p.jobs, job{query: q, pace: every, due: now})
+		}
+	}
+	add(current(pidRPM), fast)
+	add(current(pidSpeed), fast)
+	if len(p.jobs) == 0 {
+		add(current(0), slow) // something must be asked, to notice when the answers end
+	}
+	for _, i := range p.wanted {
+		def := &table[i]
+		if by, ok := scaledBy[def.pid]; ok && p.supported(def.query) {
+			add(current(by), once)
+		}
+		add(def.query, def.pace)
+	}
+	// The glance covers one round, so that a vehicle that never shows itself in use is still read.
+	p.rest.wake(now, time.Duration(len(p.jobs))*p.gap+2*replyTimeout)
+}

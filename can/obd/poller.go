@@ -1,0 +1,325 @@
+package obd
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"harnessgateway/can"
+)
+
+const (
+	// replyTimeout is five times what the standard allows, for gateways and adapters in between.
+	replyTimeout = 250 * time.Millisecond
+	// Each "response pending" buys pendingTimeout, but no request stays open beyond longestRequest.
+	pendingTimeout = 5 * time.Second
+	longestRequest = 30 * time.Second
+	// giveUpAfter is how many requests in a row go unanswered when the vehicle has been turned off.
+	giveUpAfter = 5
+	// onceTries bounds the requests for a value that is read once, which not every vehicle has.
+	onceTries = 3
+	// yieldFor follows another tester's request: an ECU serves one at a time.
+	yieldFor = 5 * time.Second
+	minAge   = 5 * time.Second
+	// never is far off, yet safe to add to.
+	never = 100 * 365 * 24 * time.Hour
+)
+
+// Poller asks a vehicle for its values and decodes the replies. Times are durations since any fixed
+// moment, and never go back. It is not safe for concurrent use.
+type Poller struct {
+	addressing    Addressing
+	interval, gap time.Duration
+	wanted        []int // signals, in the order of table
+	named         bool  // Options.Signals chose them
+
+	ecus    []*ecu
+	mapped  bool // a full list of ECUs has been taken
+	sources [len(table)]source
+	sumAt   [signalPendingDTCs + 1]time.Duration // zero unless a sum is waiting
+
+	state      State
+	rest       rest
+	extended   bool    // the format in use
+	searches   []bool  // the formats that discovery has yet to try
+	jobs       []job   // while polling
+	last       request // the latest one
+	silent     int     // requests in a row with no answer
+	yieldUntil time.Duration
+	status     Status
+}
+
+// job is a query that is repeated.
+type job struct {
+	query
+	pace  pace
+	due   time.Duration
+	tries int
+}
+
+type request struct {
+	query
+	sentAt         time.Duration
+	open, answered bool
+	toAll          bool // it is not known who will answer, so the whole timeout is waited out
+}
+
+// NewPoller returns a Poller that begins to ask at its first Tick.
+func NewPoller(o Options) *Poller {
+	rate := 10.0
+	if o.Rate > 0 {
+		rate = min(max(o.Rate, 0.01), MaxRate)
+	}
+	p := &Poller{
+		addressing: o.Addressing,
+		interval:   cmp.Or(max(o.Interval, 0), time.Second),
+		gap:        time.Duration(float64(time.Second) / rate),
+		named:      o.Signals != nil,
+		state:      StateListening,
+		extended:   o.Addressing == Extended,
+		last:       request{sentAt: -never},
+		rest: rest{
+			idle:         cmp.Or(max(o.Idle, 0), 2*time.Minute),
+			longestPause: cmp.Or(o.Probe, 15*time.Minute),
+			credit:       true,
+			pause:        firstProbe,
+		},
+	}
+	for i := range table {
+		if !p.named || slices.Contains(o.Signals, table[i].Name) {
+			p.wanted = append(p.wanted, i)
+		}
+	}
+	return p
+}
+
+// MaxAge returns how long a reading of a signal, an index into Signals(), stays good: three of its
+// intervals, as the rate limit may stretch them. Zero means until it is replaced.
+func (p *Poller) MaxAge(signal int) time.Duration {
+	if table[signal].pace == once {
+		return 0
+	}
+	round := time.Duration(len(p.wanted)+2) * p.gap
+	return max(3*time.Duration(table[signal].pace)*p.interval+round, minAge)
+}
+
+// Handle takes a received frame. Those that Filters passes are decoded. Any others may be given
+// too: traffic after a silence then wakes a sleeping Poller. Call Tick afterwards, as its next
+// time may have changed.
+func (p *Poller) Handle(now time.Duration, f *can.Frame, out *Output) {
+	switch {
+	case f.Is(can.Error | can.Remote):
+	case isReply(f):
+		p.sumOverdue(now, out)
+		p.handleReply(now, f, out)
+	case isRequest(f):
+		p.sumOverdue(now, out)
+		if own := requestFrame(p.last.query, p.extended); !p.last.open || *f != own { // some adapters echo
+			p.yieldUntil = now + yieldFor
+		}
+	default:
+		p.rest.traffic(now)
+	}
+}
+
+// Moving tells the Poller that the vehicle is in motion, as a GNSS receiver may know. That wakes it
+// and keeps it awake, which matters in electric cars that report no speed. Call Tick afterwards.
+func (p *Poller) Moving(now time.Duration) { p.rest.inUse(now) }
+
+func (p *Poller) handleReply(now time.Duration, f *can.Frame, out *Output) {
+	e := p.ecu(f.ID)
+	if e == nil || f.Len > can.MaxClassicLen {
+		p.status.Discarded++
+		return
+	}
+	s := e.transfer.add(now, f.Payload())
+	if s.lost {
+		p.status.Discarded++
+	}
+	ours := p.last.open && f.Is(can.Extended) == p.extended
+	if s.began && ours && p.last.isAnsweredBy(e.transfer.data) {
+		out.Frames = append(out.Frames, clearToSend(e.id))
+	}
+	msg := s.message
+	switch {
+	case msg == nil:
+		return
+	case len(msg) >= 3 && msg[0] == negativeReply:
+		ours = ours && msg[1] == p.last.service
+		if msg[2] == replyPending {
+			if ours {
+				e.pendingUntil = now + pendingTimeout
+			}
+			return
+		}
+		p.status.Refused++
+	default:
+		ours = ours && p.last.isAnsweredBy(msg)
+		if !p.decode(now, e, msg, out) {
+			p.status.Discarded++
+			break
+		}
+		p.status.Replies++
+		if ours {
+			p.jobs = slices.DeleteFunc(p.jobs, func(j job) bool { return j.pace == once && j.query == p.last.query })
+		}
+	}
+	if ours {
+		p.last.answered, e.awaited, e.pendingUntil = true, false, 0
+	}
+}
+
+func (q query) isAnsweredBy(msg []byte) bool {
+	return msg[0] == positiveReply+q.service && (!q.hasPID() || len(msg) > 1 && msg[1] == q.pid)
+}
+
+// ecu finds or adds the ECU that answers under id. It returns nil if there are too many.
+func (p *Poller) ecu(id uint32) *ecu {
+	i, found := slices.BinarySearchFunc(p.ecus, id, func(e *ecu, id uint32) int { return cmp.Compare(e.id, id) })
+	if !found {
+		if len(p.ecus) == maxECUs {
+			return nil
+		}
+		p.ecus = slices.Insert(p.ecus, i, &ecu{id: id, scales: map[uint8]float64{}})
+	}
+	return p.ecus[i]
+}
+
+// Tick sends what is due. It returns the time, later than now, at which to call it again.
+func (p *Poller) Tick(now time.Duration, out *Output) (next time.Duration) {
+	next = p.sumOverdue(now, out)
+	return min(next, p.advance(now, out), now+time.Hour)
+}
+
+func (p *Poller) advance(now time.Duration, out *Output) (next time.Duration) {
+	if p.last.open {
+		if until := p.openUntil(now); now < until {
+			return until
+		}
+		p.closeRequest(now)
+	}
+	if p.state == StatePolling && now >= p.rest.activeUntil {
+		p.sleep(now)
+	}
+	if at := max(p.last.sentAt+p.gap, p.yieldUntil); now < at {
+		return at
+	}
+	switch p.state {
+	case StateAsleep:
+		if now < p.rest.probeAt {
+			return p.rest.probeAt
+		}
+		fallthrough
+	case StateListening:
+		p.beginDiscovery()
+		fallthrough
+	case StateDiscovering:
+		p.send(now, p.nextDiscovery(), out)
+	case StatePolling:
+		j := p.earliestJob()
+		if now < j.due {
+			return min(j.due, p.rest.activeUntil)
+		}
+		p.send(now, j.query, out)
+		j.due, j.tries = now+time.Duration(j.pace)*p.interval, j.tries+1
+		if j.pace == once && j.tries < onceTries {
+			j.due = now + time.Duration(slow)*p.interval
+		} else if j.pace == once {
+			j.due = never
+		}
+	}
+	return now + replyTimeout
+}
+
+func (p *Poller) send(now time.Duration, q query, out *Output) {
+	p.last = request{query: q, sentAt: now, open: true, toAll: true}
+	for _, e := range p.ecus {
+		e.awaited, e.pendingUntil = e.answers(q), 0
+		if e.awaited && q != current(0) {
+			p.last.toAll = false
+		}
+	}
+	p.status.Requests++
+	out.Frames = append(out.Frames, requestFrame(q, p.extended))
+}
+
+// busyUntil returns when the ECUs that are in the middle of an answer run out of time.
+func (p *Poller) busyUntil(now time.Duration) (until time.Duration) {
+	for _, e := range p.ecus {
+		until = max(until, e.pendingUntil)
+		if e.transfer.active(now) {
+			until = max(until, e.transfer.deadline)
+		}
+	}
+	return until
+}
+
+// openUntil returns when the open request needs no more waiting for.
+func (p *Poller) openUntil(now time.Duration) time.Duration {
+	until := p.busyUntil(now)
+	if p.last.toAll || slices.ContainsFunc(p.ecus, func(e *ecu) bool { return e.awaited }) {
+		until = max(until, p.last.sentAt+replyTimeout)
+	}
+	return min(until, p.last.sentAt+longestRequest)
+}
+
+func (p *Poller) closeRequest(now time.Duration) {
+	p.last.open = false
+	if p.last.answered {
+		p.silent = 0
+	} else {
+		p.status.Unanswered++
+		if p.last.service == serviceCurrent { // the other services are optional
+			p.silent++
+		}
+	}
+	switch {
+	case p.state == StateDiscovering:
+		p.continueDiscovery(now)
+	case p.silent >= giveUpAfter:
+		p.sleep(now)
+	}
+}
+
+func (p *Poller) sleep(now time.Duration) {
+	p.state, p.jobs = StateAsleep, nil
+	p.rest.sleep(now)
+}
+
+func (p *Poller) earliestJob() *job {
+	first := &p.jobs[0]
+	for i := range p.jobs {
+		if p.jobs[i].due < first.due {
+			first = &p.jobs[i]
+		}
+	}
+	return first
+}
+
+// hurry makes a query due now, if it is polled at all.
+func (p *Poller) hurry(now time.Duration, q query) {
+	for i := range p.jobs {
+		if j := &p.jobs[i]; j.query == q {
+			j.due = min(j.due, now)
+		}
+	}
+}
+
+// Status returns the Poller's present condition.
+func (p *Poller) Status() Status {
+	s := p.status
+	s.State = p.state
+	if p.yieldUntil > max(p.last.sentAt, 0) && p.state != StateAsleep {
+		s.State = StateListening
+	}
+	for _, e := range p.ecus {
+		s.ECUs = append(s.ECUs, fmt.Sprintf("%X", e.id))
+	}
+	for _, i := range p.wanted {
+		if p.named && p.mapped && !p.supported(table[i].query) {
+			s.Unsupported = append(s.Unsupported, table[i].Name)
+		}
+	}
+	return s
+}

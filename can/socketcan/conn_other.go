@@ -1,0 +1,40 @@
+//go:build !linux
+
+package socketcan
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"harnessgateway/can"
+)
+
+var errNotLinux = fmt.Errorf("SocketCAN needs Linux: %w", errors.ErrUnsupported)
+
+// Conn is a raw socket on one interface. It cannot be opened on this system.
+type Conn struct{}
+
+// Open fails on this system.
+func Open(iface string, _ Options) (*Conn, error) {
+	return nil, fmt.Errorf("open %s: %w", iface, errNotLinux)
+}
+
+// Read fails on this system.
+func (*Conn) Read([]can.Record) (int, error) { return 0, errNotLinux }
+
+// Write fails on this system.
+func (*Conn) Write(*can.Frame) error { return errNotLinux }
+
+// Dropped is zero on this system.
+func (*Conn) Dropped() uint64 { return 0 }
+
+// Close fails on this system.
+func (*Conn) Close() error { return errNotLinux }
+
+func (*Conn) setDeadline(time.Time) {}
+
+func hasCarrier(string) bool                     { return false }
+func setUpLink(string, uint32, bool) error       { return errNotLinux }
+func restartLink(string) error                   { return errNotLinux }
+func watchLinks(chan<- struct{}) (func(), error) { return nil, errNotLinux }
