@@ -1,0 +1,176 @@
+package signals
+
+import (
+	"math"
+	"time"
+)
+
+// Table holds the value of each signal in a Catalog. An unknown value is NaN, and no known value
+// is NaN or infinite.
+type Table struct {
+	slots []slot
+	// A signal's deadline here may be earlier than its real one, and is only corrected when it
+	// comes due: a sample then costs a store, not a walk up the tree.
+	deadlines Deadlines
+	updates   []Update
+	overflows uint64
+}
+
+type slot struct {
+	value   float64
+	expires time.Duration
+	timeout time.Duration
+	update  int // 1 + the signal's place in updates, or 0
+
+	awaited, derived, everySample bool
+
+	history *history
+	feeds   []*window
+	window  *window // if the signal is one
+	data    any
+}
+
+// Update says that a signal changed or, for one that asks for every sample, was set again.
+type Update struct {
+	ID      ID
+	Changed bool
+}
+
+// NewTable returns a table in which nothing is known at start. History takes up to historyBytes.
+func NewTable(c *Catalog, start time.Duration, historyBytes int64) *Table {
+	t := &Table{slots: make([]slot, len(c.Defs)), deadlines: NewDeadlines(len(c.Defs))}
+	limit := c.HistoryLimit(historyBytes)
+	for i, d := range c.Defs {
+		s := &t.slots[i]
+		*s = slot{
+			value: math.NaN(), expires: start + d.Timeout, timeout: d.Timeout,
+			awaited: true, derived: d.Derived, everySample: d.EverySample,
+		}
+		if d.Record {
+			s.history = &history{keep: d.Keep, limit: limit, cut: -Never}
+		}
+		if d.window == nil {
+			t.deadlines.Set(i, s.expires)
+			continue
+		}
+		s.window, s.awaited = &window{windowDef: *d.window, id: ID(i)}, false
+		t.slots[d.window.of].feeds = append(t.slots[d.window.of].feeds, s.window)
+	}
+	return t
+}
+
+// Value returns a scalar signal's value, or NaN if the signal, of any kind, is unknown.
+func (t *Table) Value(id ID) float64 { return t.slots[id].value }
+
+// Known reports whether the signal has a value.
+func (t *Table) Known(id ID) bool { return !math.IsNaN(t.slots[id].value) }
+
+// Awaited reports whether the signal has not been seen, but is not yet overdue.
+func (t *Table) Awaited(id ID) bool { return t.slots[id].awaited }
+
+// Data returns the value of a signal that is not scalar, or nil. It must not be modified.
+func (t *Table) Data(id ID) any { return t.slots[id].data }
+
+// Overflows counts the samples that windows had no room for.
+func (t *Table) Overflows() uint64 { return t.overflows }
+
+// Set gives a signal a sample. NaN and the infinities make it unknown.
+func (t *Table) Set(id ID, now time.Duration, v float64) {
+	s := &t.slots[id]
+	if math.IsNaN(v - v) {
+		if t.Known(id) || !s.derived {
+			t.Clear(id)
+		}
+		return
+	}
+	if s.derived {
+		s.expires = Never
+	} else if s.expires = now + s.timeout; math.IsNaN(s.value) {
+		t.deadlines.Set(int(id), s.expires)
+	}
+	if changed := v != s.value; changed || s.everySample {
+		s.value, s.awaited = v, false
+		t.report(id, changed)
+	}
+	if s.history != nil {
+		s.history.add(sample{now, v})
+	}
+	for _, w := range s.feeds {
+		if !w.add(sample{now, v}) {
+			t.overflows++
+		}
+		t.publish(w, now)
+	}
+}
+
+// SetData gives a signal that is not scalar a value, which nobody may modify afterwards.
+func (t *Table) SetData(id ID, now time.Duration, data any) {
+	t.Set(id, now, 0)
+	t.slots[id].data = data
+	t.report(id, true)
+}
+
+// Clear makes a signal unknown, along with its windows.
+func (t *Table) Clear(id ID) {
+	s := &t.slots[id]
+	if !s.awaited && !t.Known(id) {
+		return
+	}
+	s.value, s.data, s.awaited = math.NaN(), nil, false
+	t.report(id, true)
+	if s.window == nil {
+		t.deadlines.Set(int(id), Never)
+	}
+	for _, w := range s.feeds {
+		w.reset()
+		t.deadlines.Set(int(w.id), Never)
+		t.Clear(w.id)
+	}
+}
+
+func (t *Table) publish(w *window, now time.Duration) {
+	w.expire(now)
+	t.deadlines.Set(int(w.id), w.next())
+	t.Set(w.id, now, w.value(now))
+}
+
+func (t *Table) report(id ID, changed bool) {
+	s := &t.slots[id]
+	if s.update == 0 {
+		t.updates = append(t.updates, Update{ID: id})
+		s.update = len(t.updates)
+	}
+	if changed {
+		t.updates[s.update-1].Changed = true
+	}
+}
+
+// Updates returns what has happened since the last call. The slice lasts until the next change.
+func (t *Table) Updates() []Update {
+	updates := t.updates
+	for _, u := range updates {
+		t.slots[u.ID].update = 0
+	}
+	t.updates = updates[:0]
+	return updates
+}
+
+// Next returns when Expire may next have something to do.
+func (t *Table) Next() time.Duration {
+	_, at := t.deadlines.First()
+	return at
+}
+
+// Expire clears the signals that are stale at now, and moves the windows on.
+func (t *Table) Expire(now time.Duration) {
+	for i, at := t.deadlines.First(); at <= now; i, at = t.deadlines.First() {
+		switch s := &t.slots[i]; {
+		case s.window != nil:
+			t.publish(s.window, now)
+		case s.expires > now:
+			t.deadlines.Set(i, s.expires)
+		default:
+			t.Clear(ID(i))
+		}
+	}
+}

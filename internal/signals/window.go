@@ -1,0 +1,130 @@
+package signals
+
+import (
+	"math"
+	"time"
+)
+
+// Aggregate is what a window makes of its samples.
+type Aggregate uint8
+
+// The aggregates.
+const (
+	Avg Aggregate = iota
+	Min
+	Max
+	Rate // change per second from the oldest sample to the newest
+)
+
+func (a Aggregate) String() string { return [...]string{"avg", "min", "max", "rate"}[a] }
+
+type windowDef struct {
+	fn   Aggregate
+	of   ID
+	span time.Duration
+}
+
+// window aggregates the samples in (now-span, now]. It always keeps the newest, or for a rate the
+// two newest, so a signal slower than the span does not flicker between known and unknown.
+//
+// The queue has two parts. Each of the first `folded` entries holds the aggregate from itself to
+// the end of that part, and `rest` is the aggregate of the others. Every sample is folded once, and
+// nothing is ever subtracted, so one wild value cannot spoil a sum after it has left.
+type window struct {
+	windowDef
+	id ID
+	ring[entry]
+	folded int
+	rest   float64
+	since  time.Duration // the first sample since the signal became known
+	short  time.Duration // until then, the window lacks samples that were dropped for room
+}
+
+type entry struct {
+	sample
+	fold float64
+}
+
+func (w *window) combine(a, b float64) float64 {
+	switch w.fn {
+	case Min:
+		return min(a, b)
+	case Max:
+		return max(a, b)
+	default:
+		return a + b
+	}
+}
+
+func (w *window) reset() { w.n, w.folded, w.short = 0, 0, 0 }
+
+// add reports whether there was room for the sample without dropping another.
+func (w *window) add(s sample) (fitted bool) {
+	w.expire(s.at)
+	if fitted = w.n < MaxSamples; !fitted {
+		w.short = w.at(0).at + w.span
+		w.drop()
+	}
+	if w.n == 0 {
+		w.since = s.at
+	}
+	if w.n == w.folded {
+		w.rest = s.value
+	} else {
+		w.rest = w.combine(w.rest, s.value)
+	}
+	w.push(entry{sample: s}, MaxSamples)
+	return fitted
+}
+
+func (w *window) drop() {
+	if w.folded == 0 {
+		fold := w.at(w.n - 1).value
+		w.at(w.n - 1).fold = fold
+		for i := w.n - 2; i >= 0; i-- {
+			fold = w.combine(w.at(i).value, fold)
+			w.at(i).fold = fold
+		}
+		w.folded = w.n
+	}
+	w.folded--
+	w.pop()
+}
+
+// next returns when the oldest sample leaves.
+func (w *window) next() time.Duration {
+	if w.n < 2 || w.n == 2 && w.fn == Rate {
+		return Never
+	}
+	return w.at(0).at + w.span
+}
+
+func (w *window) expire(now time.Duration) {
+	for w.next() <= now {
+		w.drop()
+	}
+}
+
+func (w *window) value(now time.Duration) float64 {
+	if w.n == 0 || now < w.short {
+		return math.NaN()
+	}
+	oldest, newest := w.at(0), w.at(w.n-1)
+	if w.fn == Rate {
+		// Over the first few samples, one step of a signal's resolution looks like a steep slope.
+		if newest.at-w.since < w.span/2 {
+			return math.NaN()
+		}
+		return (newest.value - oldest.value) / (newest.at - oldest.at).Seconds()
+	}
+	v := w.rest
+	if w.folded == w.n {
+		v = oldest.fold
+	} else if w.folded > 0 {
+		v = w.combine(oldest.fold, v)
+	}
+	if w.fn == Avg {
+		v /= float64(w.n)
+	}
+	return v
+}

@@ -1,0 +1,230 @@
+package trigger
+
+import (
+	"slices"
+	"time"
+
+	"harnessgateway/internal/signals"
+)
+
+// A periodic trigger that is further behind than both of these skips to the present: such a gap
+// is a pause in a recording or a board asleep, not a quiet bus.
+const (
+	maxBehind        = 10 * time.Minute
+	maxPeriodsBehind = 1000
+)
+
+// Engine runs a Program. For each frame: Advance to its time, set its signals in Table, Settle.
+//
+// At one instant, frames come first, then signals go stale, then triggers fire in their order,
+// then captures close.
+type Engine struct {
+	Table *signals.Table
+	// Offset is copied to each firing, for a caller whose own time can shift against frame time.
+	Offset time.Duration
+
+	program *Program
+	sink    Sink
+	env     env
+	now     time.Duration
+	target  time.Duration // where Advance is heading
+	firings uint64
+
+	triggers []state
+	// Key i is trigger i's next firing, and key len(triggers)+i the close of its oldest capture.
+	deadlines signals.Deadlines
+	readers   []readers // by signal
+	// What Settle has yet to evaluate.
+	dirtyTriggers, dirtyComputed worklist
+	due                          []int
+}
+
+// readers are the triggers and computed signals that read a signal.
+type readers struct{ triggers, computed []int }
+
+type worklist struct {
+	items  []int
+	listed []bool
+}
+
+func (w *worklist) add(items ...int) {
+	for _, i := range items {
+		if !w.listed[i] {
+			w.listed[i], w.items = true, append(w.items, i)
+		}
+	}
+}
+
+type state struct {
+	*Trigger
+	holds  bool          // the condition is true
+	rested time.Duration // the end of the cooldown
+	open   []Firing      // oldest first
+	stats  Status
+}
+
+// NewEngine starts a program at the given frame time.
+func NewEngine(p *Program, start time.Duration, historyBytes int64, sink Sink) *Engine {
+	e := &Engine{
+		Table: signals.NewTable(&p.Catalog, start, historyBytes), program: p, sink: sink, now: start, target: start,
+		triggers:      make([]state, len(p.Triggers)),
+		deadlines:     signals.NewDeadlines(2 * len(p.Triggers)),
+		readers:       make([]readers, len(p.Catalog.Defs)),
+		dirtyTriggers: worklist{listed: make([]bool, len(p.Triggers))},
+		dirtyComputed: worklist{listed: make([]bool, len(p.computed))},
+	}
+	e.env.Table = e.Table
+	for i, c := range p.computed {
+		for _, id := range c.expr.reads {
+			e.readers[id].computed = append(e.readers[id].computed, i)
+		}
+		e.dirtyComputed.add(i)
+	}
+	for i := range p.Triggers {
+		t := &p.Triggers[i]
+		e.triggers[i] = state{Trigger: t, rested: start}
+		if t.When == nil {
+			e.deadlines.Set(i, start+t.Every)
+			continue
+		}
+		for _, id := range t.When.reads {
+			e.readers[id].triggers = append(e.readers[id].triggers, i)
+		}
+		e.dirtyTriggers.add(i)
+	}
+	e.Settle()
+	return e
+}
+
+// Now returns the present frame time.
+func (e *Engine) Now() time.Duration { return e.now }
+
+// Next returns the next time at which something may happen without a frame, or signals.Never.
+func (e *Engine) Next() time.Duration {
+	_, at := e.deadlines.First()
+	return min(at, e.Table.Next())
+}
+
+// Advance moves to the given time, if that is later, and does what falls due before it. What is
+// due at that very time waits, because frames with that time may still come.
+func (e *Engine) Advance(to time.Duration) {
+	if to > e.now {
+		e.target = to
+		e.runBefore(to)
+		e.now = to
+	}
+}
+
+func (e *Engine) runBefore(end time.Duration) {
+	for at := e.Next(); at < end; at = e.Next() {
+		e.now = at
+		if e.Table.Next() == at {
+			e.Table.Expire(at)
+			e.Settle()
+		} else if key, _ := e.deadlines.First(); key < len(e.triggers) {
+			e.fire(key)
+		} else {
+			e.closeOldest(key - len(e.triggers))
+		}
+	}
+}
+
+// End does what is due at the present time, then closes the open captures as truncated.
+func (e *Engine) End() {
+	e.runBefore(e.now + 1)
+	for key, s := range e.triggers {
+		for range s.open {
+			e.closeOldest(key)
+		}
+	}
+}
+
+// Settle evaluates what reads the signals that were set since the last call.
+func (e *Engine) Settle() {
+	e.propagate()
+	for _, i := range e.dirtyTriggers.items {
+		e.dirtyTriggers.listed[i] = false
+		s := &e.triggers[i]
+		holds := s.When.scalar(&e.env) == 1
+		e.noteFault(s)
+		if holds == s.holds {
+			continue
+		}
+		s.holds = holds
+		switch at := max(e.now+s.For, s.rested); {
+		case !holds:
+			e.deadlines.Set(i, signals.Never)
+		case at == e.now:
+			e.due = append(e.due, i)
+		default:
+			e.deadlines.Set(i, at)
+		}
+	}
+	e.dirtyTriggers.items = e.dirtyTriggers.items[:0]
+	if len(e.due) > 0 {
+		slices.Sort(e.due)
+		for _, i := range e.due {
+			e.fire(i)
+		}
+		e.due = e.due[:0]
+	}
+}
+
+// propagate brings computed signals up to date, lowest first so that each is computed once.
+func (e *Engine) propagate() {
+	for dirty := &e.dirtyComputed; ; {
+		for _, u := range e.Table.Updates() {
+			r := &e.readers[u.ID]
+			dirty.add(r.computed...)
+			if u.Changed {
+				e.dirtyTriggers.add(r.triggers...)
+			}
+		}
+		if len(dirty.items) == 0 {
+			return
+		}
+		i := slices.Min(dirty.items)
+		dirty.listed[i], dirty.items = false, slices.DeleteFunc(dirty.items, func(j int) bool { return j == i })
+		c := e.program.computed[i]
+		e.Table.Set(c.id, e.now, c.expr.scalar(&e.env))
+		if e.env.fault != "" {
+			e.blame(c.id)
+		}
+	}
+}
+
+// blame counts a computed signal's fault against each trigger that depends on it.
+func (e *Engine) blame(id signals.ID) {
+	for i := range e.triggers {
+		if s := &e.triggers[i]; slices.Contains(s.uses, id) {
+			s.stats.Errors++
+			s.stats.LastError = e.env.fault
+		}
+	}
+	e.env.fault = ""
+}
+
+func (e *Engine) noteFault(s *state) {
+	if e.env.fault != "" {
+		s.stats.Errors++
+		s.stats.LastError, e.env.fault = e.env.fault, ""
+	}
+}
+
+// schedule sets a trigger's next firing, just after one.
+func (e *Engine) schedule(i int) {
+	s := &e.triggers[i]
+	s.rested = e.now + s.Cooldown
+	if s.Every == 0 {
+		e.deadlines.Set(i, signals.Never)
+		return
+	}
+	period := max(s.Every, s.Cooldown)
+	next := e.now + period
+	if behind := e.target - next; behind > maxBehind && behind/period > maxPeriodsBehind {
+		skipped := int64((behind + period - 1) / period)
+		s.stats.Skipped += uint64(skipped)
+		next += time.Duration(skipped) * period
+	}
+	e.deadlines.Set(i, next)
+}

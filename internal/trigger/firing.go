@@ -1,0 +1,117 @@
+package trigger
+
+import (
+	"slices"
+	"time"
+
+	"harnessgateway/internal/signals"
+	"harnessgateway/spawn"
+)
+
+// maxOpen bounds one trigger's open captures. Past it, the oldest is closed early.
+const maxOpen = 256
+
+// Firing is a trigger's request for a task.
+type Firing struct {
+	ID        uint64 // from 1; the same when opened and closed
+	Trigger   int    // its place in the Program
+	At        time.Duration
+	Offset    time.Duration // the Engine's, at the firing
+	Input     spawn.Object  // with the capture, if the trigger has one
+	Truncated bool          // the capture lacks samples of its window
+}
+
+// Sink receives firings, and owns their data.
+type Sink interface {
+	// Opened is called at a firing that an after window follows, with the samples up to then.
+	Opened(Firing)
+	// Closed is called for every firing, when it is complete.
+	Closed(Firing)
+}
+
+func (e *Engine) fire(i int) {
+	s := &e.triggers[i]
+	e.schedule(i)
+	e.firings++
+	s.stats.Firings++
+	f := Firing{ID: e.firings, Trigger: i, At: e.now, Offset: e.Offset, Input: make(spawn.Object, len(s.Input)+1)}
+	for _, in := range s.Input {
+		f.Input[in.Key] = in.Expr.value(&e.env)
+		e.noteFault(s)
+	}
+	if len(s.Capture) == 0 {
+		e.sink.Closed(f)
+		return
+	}
+	if len(s.open) == maxOpen {
+		e.closeOldest(i)
+	}
+	// Even with no after window the capture stays open for the rest of this instant's frames.
+	s.open = append(s.open, f)
+	e.deadlines.Set(len(e.triggers)+i, s.open[0].At+s.After)
+	if s.After > 0 {
+		f.Input = clone(f.Input).(spawn.Object)
+		e.capture(&f)
+		e.sink.Opened(f)
+	}
+}
+
+func (e *Engine) closeOldest(i int) {
+	s := &e.triggers[i]
+	f := s.open[0]
+	s.open = slices.Delete(s.open, 0, 1)
+	next := signals.Never
+	if len(s.open) > 0 {
+		next = s.open[0].At + s.After
+	}
+	e.deadlines.Set(len(e.triggers)+i, next)
+	f.Truncated = e.now < f.At+s.After
+	if e.capture(&f); f.Truncated {
+		s.stats.Truncated++
+	}
+	e.sink.Closed(f)
+}
+
+// capture adds the samples from the start of the firing's window up to now.
+func (e *Engine) capture(f *Firing) {
+	s := &e.triggers[f.Trigger]
+	columns := make(spawn.Object, len(s.Capture))
+	for _, c := range s.Capture {
+		ms, values, complete := e.Table.History(c.Signal, f.At, s.Before)
+		columns[c.Name] = spawn.Object{"t_ms": ms, "v": values}
+		f.Truncated = f.Truncated || !complete
+	}
+	f.Input[CaptureKey] = columns
+}
+
+// Status is what one trigger has done, and what holds it back.
+type Status struct {
+	Name      string `json:"name"`
+	Active    bool   `json:"active"` // its condition is true
+	Firings   uint64 `json:"firings"`
+	Capturing int    `json:"capturing,omitempty"`
+	Truncated uint64 `json:"truncated,omitempty"`
+	Skipped   uint64 `json:"skipped,omitempty"` // periods that fell in a long gap
+	Errors    uint64 `json:"errors"`            // evaluations with no result, as after dividing by zero
+	LastError string `json:"last_error,omitempty"`
+	// WaitingFor lists the unknown signals that keep its condition false.
+	WaitingFor []string `json:"waiting_for,omitempty"`
+}
+
+// Status describes each trigger, in the program's order.
+func (e *Engine) Status() []Status {
+	all := make([]Status, len(e.triggers))
+	for i, s := range e.triggers {
+		all[i] = s.stats
+		all[i].Name, all[i].Active, all[i].Capturing = s.Name, s.holds, len(s.open)
+		if s.When == nil {
+			continue
+		}
+		for _, id := range s.When.needs {
+			if !e.Table.Known(id) {
+				all[i].WaitingFor = append(all[i].WaitingFor, e.program.Catalog.Defs[id].Name)
+			}
+		}
+	}
+	return all
+}

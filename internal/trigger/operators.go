@@ -1,0 +1,241 @@
+package trigger
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/expr-lang/expr/ast"
+
+	"harnessgateway/internal/signals"
+	"harnessgateway/internal/suggest"
+)
+
+var arithmetic = map[string]func(a, b float64) float64{
+	"+":  func(a, b float64) float64 { return a + b },
+	"-":  func(a, b float64) float64 { return a - b },
+	"*":  func(a, b float64) float64 { return a * b },
+	"/":  func(a, b float64) float64 { return a / b },
+	"%":  math.Mod,
+	"**": math.Pow,
+	"^":  math.Pow,
+}
+
+var orderings = map[string]func(a, b float64) float64{
+	"<":  func(a, b float64) float64 { return truth(a < b && !same(a, b)) },
+	">":  func(a, b float64) float64 { return truth(a > b && !same(a, b)) },
+	"<=": func(a, b float64) float64 { return truth(a < b || same(a, b)) },
+	">=": func(a, b float64) float64 { return truth(a > b || same(a, b)) },
+}
+
+var textTests = map[string]func(s, part string) bool{
+	"contains": strings.Contains, "startsWith": strings.HasPrefix, "endsWith": strings.HasSuffix,
+}
+
+// same forgives the rounding of a DBC's scaling, by which 3 * 0.1 is more than 0.3. Whole numbers
+// are compared exactly.
+func same(a, b float64) bool {
+	return a == b || math.Abs(a-b) <= min(1e-13*max(math.Abs(a), math.Abs(b), 1), 1e-3)
+}
+
+// apply is unknown if an operand is, and a fault if known operands give no finite result.
+func apply(name string, op func(a, b float64) float64, a, b term) func(*env) float64 {
+	fault, left, right := name+" has no finite result", a.scalar, b.scalar
+	return func(e *env) float64 {
+		x, y := left(e), right(e)
+		if math.IsNaN(x) || math.IsNaN(y) {
+			return unknown
+		}
+		v := op(x, y)
+		if math.IsNaN(v - v) {
+			e.fault = fault
+			return unknown
+		}
+		return v
+	}
+}
+
+func not(t term) term { return boolean(func(e *env) float64 { return 1 - t.scalar(e) }) }
+
+// logic is || when decisive is 1, and && when it is 0. A side can only be unknown here when stale
+// or ?? has excused its signals, or after a fault; the other side may then still decide.
+func logic(decisive float64, a, b term) term {
+	left, right := a.scalar, b.scalar
+	return boolean(func(e *env) float64 {
+		x := left(e)
+		if x == decisive {
+			return x
+		}
+		if y := right(e); y != 1-decisive {
+			return y
+		}
+		return x
+	})
+}
+
+func (c *compiler) unary(n *ast.UnaryNode) term {
+	switch n.Operator {
+	case "+":
+		return c.typed(n.Node, signals.Number)
+	case "-":
+		t := c.typed(n.Node, signals.Number)
+		return numeric(func(e *env) float64 { return 0 - t.scalar(e) })
+	}
+	return not(c.typed(n.Node, signals.Bool))
+}
+
+func (c *compiler) binary(n *ast.BinaryNode) term {
+	if op, ok := arithmetic[n.Operator]; ok {
+		return numeric(apply(n.String(), op, c.typed(n.Left, signals.Number), c.typed(n.Right, signals.Number)))
+	}
+	if op, ok := orderings[n.Operator]; ok {
+		return boolean(apply(n.Operator, op, c.typed(n.Left, signals.Number), c.typed(n.Right, signals.Number)))
+	}
+	if test, ok := textTests[n.Operator]; ok {
+		return testTexts(test, c.typed(n.Left, signals.Text), c.typed(n.Right, signals.Text))
+	}
+	switch n.Operator {
+	case "||", "or":
+		return logic(1, c.typed(n.Left, signals.Bool), c.typed(n.Right, signals.Bool))
+	case "&&", "and":
+		return logic(0, c.typed(n.Left, signals.Bool), c.typed(n.Right, signals.Bool))
+	case "==":
+		return c.equal(n.Left, n.Right)
+	case "!=":
+		return not(c.equal(n.Left, n.Right))
+	case "in":
+		return c.member(n.Left, n.Right)
+	case "matches":
+		return c.matches(n.Left, n.Right)
+	case "??":
+		return c.fallback(n.Left, n.Right)
+	}
+	return c.failf("%s: %s cannot be used here", n, n.Operator)
+}
+
+func testTexts(test func(a, b string) bool, a, b term) term {
+	return boolean(func(e *env) float64 {
+		x, knownX := a.data(e).(string)
+		y, knownY := b.data(e).(string)
+		if !knownX || !knownY {
+			return unknown
+		}
+		return truth(test(x, y))
+	})
+}
+
+func (c *compiler) matches(subject, pattern ast.Node) term {
+	text, ok := pattern.(*ast.StringNode)
+	if !ok {
+		return c.failf("matches takes a pattern in quotes, not %s", pattern)
+	}
+	re, err := regexp.Compile(text.Value)
+	if err != nil {
+		return c.fail(err)
+	}
+	return testTexts(func(s, _ string) bool { return re.MatchString(s) }, c.typed(subject, signals.Text), c.term(pattern))
+}
+
+func (c *compiler) fallback(first, second ast.Node) term {
+	from := len(c.reads)
+	t := c.term(first)
+	c.guarded = append(c.guarded, c.reads[from:]...)
+	return c.choose(func(e *env) float64 {
+		if t.kind.Scalar() {
+			return truth(!math.IsNaN(t.scalar(e)))
+		}
+		return truth(t.data(e) != nil)
+	}, first, t, second)
+}
+
+func (c *compiler) equal(left, right ast.Node) term {
+	if _, ok := left.(*ast.StringNode); ok {
+		left, right = right, left
+	}
+	return c.equalTo(left, c.term(left), right)
+}
+
+func (c *compiler) equalTo(left ast.Node, a term, right ast.Node) term {
+	if label, ok := right.(*ast.StringNode); ok && (a.kind == signals.Number || a.labels != nil) {
+		if t := c.labelled(left, a, label.Value); a.kind == signals.Number {
+			return t
+		}
+	}
+	if _, ok := right.(*ast.NilNode); ok {
+		return c.failf("ask whether %s is unknown with stale(%[1]s)", left)
+	}
+	switch b := c.term(right); {
+	case a.kind.Scalar() && b.kind.Scalar():
+		return boolean(apply("==", func(x, y float64) float64 { return truth(same(x, y)) }, a, b))
+	case a.kind == signals.Text && b.kind == signals.Text:
+		return testTexts(func(x, y string) bool { return x == y }, a, b)
+	default:
+		return c.failf("%s is %s and cannot be compared with %s, which is %s", left, a.kind, right, b.kind)
+	}
+}
+
+// labelled tests for any of the values that the value table gives this label.
+func (c *compiler) labelled(node ast.Node, t term, label string) term {
+	if len(t.labels) == 0 {
+		return c.failf("%s has no value table, so it cannot be compared with %q", node, label)
+	}
+	var values []float64
+	for v, l := range t.labels {
+		if l == label {
+			values = append(values, v)
+		}
+	}
+	if values == nil {
+		known := slices.Compact(slices.Sorted(maps.Values(t.labels)))
+		hint := " (known: " + strings.Join(known[:min(len(known), 20)], ", ") + ")"
+		if len(label) > 2 { // any short label is near to any other
+			hint = cmp.Or(suggest.Hint(label, known), hint)
+		}
+		return c.failf("%s has no value %q%s", node, label, hint)
+	}
+	return boolean(func(e *env) float64 {
+		v := t.scalar(e)
+		if math.IsNaN(v) {
+			return unknown
+		}
+		return truth(slices.Contains(values, v))
+	})
+}
+
+func (c *compiler) member(item, set ast.Node) term {
+	t := c.term(item)
+	if list, ok := set.(*ast.ArrayNode); ok {
+		found := constant(signals.Bool, 0)
+		for _, n := range list.Nodes {
+			found = logic(1, found, c.equalTo(item, t, n))
+		}
+		return found
+	}
+	if span, ok := set.(*ast.BinaryNode); ok && span.Operator == ".." && t.kind == signals.Number {
+		return logic(0,
+			boolean(apply(">=", orderings[">="], t, c.typed(span.Left, signals.Number))),
+			boolean(apply("<=", orderings["<="], t, c.typed(span.Right, signals.Number))))
+	}
+	switch list := c.term(set); {
+	case t.kind == signals.Number && list.kind == signals.Numbers:
+		return contains(list, func(e *env) (float64, bool) { v := t.scalar(e); return v, !math.IsNaN(v) })
+	case t.kind == signals.Text && list.kind == signals.Texts:
+		return contains(list, func(e *env) (string, bool) { s, ok := t.data(e).(string); return s, ok })
+	default:
+		return c.failf("%s is %s and cannot be looked for in %s, which is %s", item, t.kind, set, list.kind)
+	}
+}
+
+func contains[T comparable](list term, item func(*env) (T, bool)) term {
+	return boolean(func(e *env) float64 {
+		want, knownItem := item(e)
+		items, knownList := list.data(e).([]any)
+		if !knownItem || !knownList {
+			return unknown
+		}
+		return truth(slices.ContainsFunc(items, func(v any) bool { got, ok := v.(T); return ok && got == want }))
+	})
+}

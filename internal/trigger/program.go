@@ -1,0 +1,117 @@
+// Package trigger compiles expressions over signals, and decides in frame time when each trigger
+// fires and what its request holds. It reads no clock and starts no goroutine, so a live vehicle
+// and a recording get the same answers.
+package trigger
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/expr-lang/expr/ast"
+
+	"harnessgateway/internal/signals"
+)
+
+// Program is a set of triggers and the signals they use. It does not change once an Engine runs it.
+type Program struct {
+	Catalog  signals.Catalog
+	Triggers []Trigger
+	// Resolve finds a signal by name, and adds it to Catalog on first use.
+	Resolve func(name string) (signals.ID, error)
+
+	computed []computed // each after those it reads
+}
+
+type computed struct {
+	id   signals.ID
+	expr *Expr
+}
+
+// Trigger says when to fire and what to gather. It has When, Every or both.
+type Trigger struct {
+	Name                 string
+	When                 *Expr
+	For, Cooldown, Every time.Duration
+	Input                []Input
+	Capture              []Column
+	Before, After        time.Duration
+
+	uses []signals.ID // all that it depends on, through windows and computed signals too
+}
+
+// Input is one key of a request's input data.
+type Input struct {
+	Key  string
+	Expr *Expr
+}
+
+// Column is a captured signal, under the name that the user wrote.
+type Column struct {
+	Name   string
+	Signal signals.ID
+}
+
+// CaptureKey is where a capture goes in a request's input data.
+const CaptureKey = "capture"
+
+// Add appends a trigger, and arranges for the history that its capture needs.
+func (p *Program) Add(t Trigger) {
+	for _, c := range t.Capture {
+		def := &p.Catalog.Defs[c.Signal]
+		def.Record, def.Keep = true, max(def.Keep, t.Before+t.After)
+		t.uses = p.depend(t.uses, c.Signal)
+	}
+	for _, in := range t.Input {
+		t.uses = p.depend(t.uses, in.Expr.reads...)
+	}
+	if t.When != nil {
+		t.uses = p.depend(t.uses, t.When.reads...)
+	}
+	p.Triggers = append(p.Triggers, t)
+}
+
+// depend adds signals, and all that they are derived from, to a set.
+func (p *Program) depend(set []signals.ID, ids ...signals.ID) []signals.ID {
+	for _, id := range ids {
+		if slices.Contains(set, id) {
+			continue
+		}
+		set = p.depend(append(set, id), p.Catalog.Source(id))
+		if i := slices.IndexFunc(p.computed, func(c computed) bool { return c.id == id }); i >= 0 {
+			set = p.depend(set, p.computed[i].expr.reads...)
+		}
+	}
+	return set
+}
+
+// Define returns the signal that source names, or else a new one, called name, that it computes.
+func (p *Program) Define(name, source string) (signals.ID, error) {
+	node, err := parse(source)
+	if err != nil {
+		return 0, err
+	}
+	return p.signalOf(name, node)
+}
+
+func (p *Program) signalOf(name string, node ast.Node) (signals.ID, error) {
+	if other, ok := signalName(node); ok {
+		return p.Resolve(other)
+	}
+	x, err := p.compile(node)
+	if err != nil {
+		return 0, err
+	}
+	if !x.kind.Scalar() {
+		return 0, fmt.Errorf("%s is %s; a computed signal is a number, or true or false", node, x.kind)
+	}
+	def := signals.Def{Name: name, Kind: x.kind, Derived: true}
+	for _, id := range x.reads {
+		source := &p.Catalog.Defs[id]
+		source.EverySample = true
+		def.Timeout = max(def.Timeout, source.Timeout)
+	}
+	id := p.Catalog.Add(def)
+	p.computed = append(p.computed, computed{id, x})
+	return id, nil
+}
