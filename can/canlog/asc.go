@@ -1,0 +1,220 @@
+package canlog
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"harnessgateway/can"
+)
+
+// ascState is what an ASC file's header says about its lines. The zero value suits one with none.
+type ascState struct {
+	header   bool // one was seen
+	decimal  bool // "base dec"
+	relative bool // each time counts from the event before
+	started  bool // an event was seen since the date
+	start    time.Time
+	elapsed  time.Duration
+}
+
+var errNotASC = errors.New("not a line of an ASC file")
+
+// parseASC reads a line of a Vector ASC file. It passes over the events that are not CAN frames.
+func (r *Reader) parseASC(w words, rec *can.Record) error {
+	a := &r.asc
+	first := w.next()
+	stamp, ok := seconds(first)
+	if !ok || !bytes.ContainsAny(first, ".,") {
+		return a.parseHeader(first, w)
+	}
+	if a.relative {
+		stamp += a.elapsed
+	}
+	a.elapsed, a.started = stamp, true
+
+	word := w.next()
+	parseFrame := a.parseClassic
+	if is(word, "canfd") {
+		word, parseFrame = w.next(), a.parseFD
+	}
+	err := errNoFrame
+	channel, ok := number(word, 10)
+	if ok {
+		err = parseFrame(w, &rec.Frame)
+	}
+	if errors.Is(err, errNoFrame) && !a.header {
+		return errNotASC
+	}
+	if err != nil {
+		return err
+	}
+	// Channels count from 1, interfaces from 0.
+	var name [24]byte
+	rec.Bus = r.bus(strconv.AppendUint(append(name[:0], "can"...), max(channel, 1)-1, 10))
+	if a.start.IsZero() {
+		rec.Time = time.Unix(0, int64(stamp))
+	} else {
+		rec.Time = a.start.Add(stamp)
+	}
+	return nil
+}
+
+func (a *ascState) parseHeader(first []byte, w words) error {
+	switch {
+	case is(first, "date"):
+		start, ok := parseDate(w)
+		*a = ascState{header: true, decimal: a.decimal, relative: a.relative, start: start}
+		if !ok {
+			return fmt.Errorf("cannot read the date %.60q: times count from 0", bytes.TrimSpace(w))
+		}
+	case is(first, "base"):
+		base := w.next()
+		if !is(base, "hex") && !is(base, "dec") {
+			return expected(`"hex" or "dec"`, base)
+		}
+		w.next() // "timestamps"
+		a.header, a.decimal, a.relative = true, is(base, "dec"), is(w.next(), "relative")
+	case is(first, "begin") && is(w.next(), "triggerblock"):
+		// python-can counts from this date, and gives the file's creation as the other.
+		if start, ok := parseDate(w); ok && !a.started {
+			a.start = start
+		}
+		a.header = true
+	case is(first, "end") && is(w.next(), "triggerblock"):
+	case bytes.HasSuffix(w, []byte("events logged")):
+	default:
+		return errNotASC
+	}
+	return errNoFrame
+}
+
+func (a *ascState) base() uint64 {
+	if a.decimal {
+		return 10
+	}
+	return 16
+}
+
+func isDirection(word []byte) bool { return is(word, "rx") || is(word, "tx") }
+
+// parseClassic reads: id direction d length bytes…, or id direction r [length], or ErrorFrame.
+func (a *ascState) parseClassic(w words, f *can.Frame) error {
+	id := w.next()
+	if is(id, "errorframe") {
+		return busError(f)
+	}
+	switch direction := w.next(); {
+	case isDirection(direction):
+	case !is(direction, "txrq") && parseASCID(id, a.base(), f):
+		return expected("Rx or Tx", direction)
+	default:
+		return errNoFrame // statistics, a chip's state, or a request that has yet to be sent
+	}
+	if !parseASCID(id, a.base(), f) {
+		// A symbolic log names the message here, and has its number at the line's end.
+		_, tail, _ := bytes.Cut(w, []byte(" ID = "))
+		if !parseASCID(words(tail).peek(), 10, f) {
+			return expected("a numeric ID", id)
+		}
+	}
+	kind, word := w.next(), w.next()
+	code, ok := number(word, 16)
+	if ok && len(word) > 1 {
+		code, ok = number(word, a.base())
+	}
+	ok = ok && code <= 15
+	if ok {
+		f.Len = uint8(min(code, can.MaxClassicLen))
+	}
+	switch {
+	case is(kind, "r"):
+		f.Flags |= can.Remote
+		return nil
+	case !is(kind, "d"):
+		return expected(`"d" or "r"`, kind)
+	case !ok:
+		return expected("a length code up to 15", word)
+	}
+	return a.parseData(&w, f)
+}
+
+// parseFD reads: direction id [name] brs esi code length bytes… duration bits flags …
+// Such a line can also hold a classic frame, which its flags then show.
+func (a *ascState) parseFD(w words, f *can.Frame) error {
+	direction, id := w.next(), w.next()
+	switch {
+	case is(id, "errorframe"):
+		return busError(f)
+	case is(direction, "txrq"):
+		return errNoFrame
+	case !isDirection(direction):
+		return expected("Rx or Tx", direction)
+	case !parseASCID(id, a.base(), f):
+		return expected("a numeric ID", id)
+	}
+	brs := w.next()
+	if !is(brs, "0") && !is(brs, "1") {
+		brs = w.next() // that was the message's name
+	}
+	esi, codeWord, lengthWord := w.next(), w.next(), w.next()
+	code, isCode := number(codeWord, 16)
+	length, isLength := number(lengthWord, 10)
+	if !isCode || !isLength || length > can.MaxLen {
+		return expected("a length code and a data length up to 64", lengthWord)
+	}
+	f.Len = uint8(length)
+	if err := a.parseData(&w, f); err != nil {
+		return err
+	}
+	const remoteFlag, fdFlag = 1 << 4, 1 << 12
+	w.next()
+	w.next()
+	switch flags, ok := number(w.next(), 16); {
+	case !ok || flags&fdFlag != 0 || length > can.MaxClassicLen || is(brs, "1"):
+		f.Flags |= fdFlags(is(brs, "1"), is(esi, "1"))
+	case flags&remoteFlag != 0:
+		*f = can.Frame{ID: f.ID, Flags: f.Flags | can.Remote, Len: uint8(min(code, can.MaxClassicLen))}
+	}
+	return nil
+}
+
+func parseASCID(word []byte, base uint64, f *can.Frame) bool {
+	n := len(word)
+	marked := n > 0 && word[n-1]|0x20 == 'x'
+	if marked {
+		word = word[:n-1]
+	}
+	id, ok := number(word, base)
+	// Three hex digits over 7FF are a message's name, such as ACC.
+	if !ok || id > can.MaxExtendedID || id > can.MaxStandardID && n <= 3 {
+		return false
+	}
+	f.ID = uint32(id)
+	if marked || id > can.MaxStandardID {
+		f.Flags |= can.Extended
+	}
+	return true
+}
+
+func (a *ascState) parseData(w *words, f *can.Frame) error {
+	for i := range f.Len {
+		word := w.next()
+		b, ok := number(word, a.base())
+		// One hex digit at the line's end is half a byte of a file that was cut off.
+		if !ok || b > 0xFF || !a.decimal && len(word) == 1 && len(*w) == 0 {
+			return expected(fmt.Sprintf("data byte %d of %d", i+1, f.Len), word)
+		}
+		f.Data[i] = byte(b)
+	}
+	return nil
+}
+
+// busError makes f the error frame that Linux sends for a bus error of no known kind.
+func busError(f *can.Frame) error {
+	const classBusError = 0x80
+	*f = can.Frame{ID: classBusError, Flags: can.Error, Len: can.MaxClassicLen}
+	return nil
+}

@@ -1,0 +1,28 @@
+package canlog
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"strings"
+
+	"harnessgateway/can"
+)
+
+// Writer writes candump's log format, which canplayer plays.
+type Writer struct{ out *bufio.Writer }
+
+// NewWriter returns a writer that buffers its lines until Flush.
+func NewWriter(w io.Writer) *Writer { return &Writer{bufio.NewWriter(w)} }
+
+// Write writes one line, with the time in microseconds. The bus needs a name with no spaces.
+func (w *Writer) Write(rec *can.Record) error {
+	if rec.Bus == "" || strings.ContainsFunc(rec.Bus, func(c rune) bool { return c <= ' ' }) {
+		return fmt.Errorf("a candump log cannot hold the bus name %q", rec.Bus)
+	}
+	_, err := w.out.Write(append(rec.Append(w.out.AvailableBuffer()), '\n'))
+	return err
+}
+
+// Flush writes the buffered lines.
+func (w *Writer) Flush() error { return w.out.Flush() }
