@@ -1,0 +1,209 @@
+// Package decode holds the two decode commands, which turn a CAN or NMEA recording into JSON lines.
+package decode
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"harnessgateway/can"
+	"harnessgateway/can/canlog"
+	"harnessgateway/can/dbc"
+	"harnessgateway/can/j1939"
+)
+
+const (
+	maxFlawsShown = 10 // of a DBC file, and of a log; the rest are counted
+	maxBusesKept  = 64
+)
+
+// CAN prints a JSON line for each frame of a log that one of the DBC files knows, and for each such
+// J1939 transport message. With byPGN, every 29-bit message is taken to be J1939.
+func CAN(stdout, stderr io.Writer, dbcPaths []string, logName string, log io.Reader, byPGN bool) error {
+	d := canDecoder{out: newCANPrinter(stdout), stderr: stderr, transports: map[string]*j1939.Reassembler{}}
+	for _, path := range dbcPaths {
+		if err := d.load(path, byPGN); err != nil {
+			return err
+		}
+	}
+	err := d.run(canlog.NewReader(flushingReader{log, d.out}, logName))
+	if flushErr := d.out.flush(); flushErr != nil {
+		return flushErr
+	}
+	if err == nil && d.frames == 0 {
+		return d.noFrames(logName)
+	}
+	d.showBadLines()
+	d.summarize(logName)
+	return err
+}
+
+type canDecoder struct {
+	out    *canPrinter
+	stderr io.Writer
+
+	index      dbc.Index
+	origins    map[*dbc.Message]string // the file of each
+	hasPGNs    bool
+	transports map[string]*j1939.Reassembler // by bus
+
+	unshown                []*canlog.LineError
+	frames, decoded, short int64
+	badLines, unfollowed   int64
+	firstUnknown           *can.Frame
+}
+
+func (d *canDecoder) load(path string, byPGN bool) error {
+	file, err := dbc.Load(path)
+	if err != nil {
+		return err
+	}
+	if d.origins == nil {
+		d.origins = map[*dbc.Message]string{}
+	}
+	warnings := file.Warnings
+	for _, m := range file.Messages {
+		if old := d.index.Lookup(m.ID, m.Extended); old != nil && old.ID == m.ID {
+			warnings = append(warnings, dbc.Warning{File: path, Line: m.Line, Message: fmt.Sprintf(
+				"message %s replaces %s of %s:%d, which has the same ID", m.Name, old.Name, d.origins[old], old.Line)})
+		}
+		d.origins[m] = path
+		d.index.Add(m, byPGN || m.J1939)
+		d.hasPGNs = d.hasPGNs || m.Extended && (byPGN || m.J1939)
+	}
+	for i, w := range warnings {
+		if i == maxFlawsShown {
+			fmt.Fprintf(d.stderr, "warning: %s: %d more warnings\n", path, len(warnings)-i)
+			break
+		}
+		fmt.Fprintln(d.stderr, "warning:", w)
+	}
+	return nil
+}
+
+func (d *canDecoder) run(r *canlog.Reader) error {
+	var rec can.Record
+	for d.out.err == nil {
+		err := r.Read(&rec)
+		if err == nil {
+			d.frame(&rec)
+			continue
+		}
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		bad, ok := errors.AsType[*canlog.LineError](err)
+		if !ok {
+			return err
+		}
+		// Held back until a frame shows that this is a log at all.
+		if d.badLines++; d.badLines <= maxFlawsShown {
+			d.unshown = append(d.unshown, bad)
+		}
+	}
+	return nil
+}
+
+func (d *canDecoder) frame(rec *can.Record) {
+	d.frames++
+	if len(d.unshown) > 0 {
+		d.showBadLines()
+	}
+	if rec.Is(can.Remote | can.Error) {
+		return
+	}
+	if m := d.index.Lookup(rec.ID, rec.Is(can.Extended)); m != nil {
+		d.message(rec, rec.ID, m, rec.Payload())
+	} else if d.firstUnknown == nil {
+		d.firstUnknown = new(rec.Frame)
+	}
+	if d.hasPGNs && rec.Is(can.Extended) {
+		d.reassemble(rec)
+	}
+}
+
+func (d *canDecoder) reassemble(rec *can.Record) {
+	transport := d.transports[rec.Bus]
+	if transport == nil {
+		if len(d.transports) == maxBusesKept {
+			d.unfollowed++
+			return
+		}
+		transport = new(j1939.Reassembler)
+		d.transports[rec.Bus] = transport
+	}
+	var now time.Duration
+	if !rec.Time.IsZero() {
+		now = time.Duration(rec.Time.UnixNano())
+	}
+	if id, data, done := transport.Add(now, &rec.Frame); done {
+		if m := d.index.Lookup(id, true); m != nil {
+			d.message(rec, id, m, data)
+		}
+	}
+}
+
+func (d *canDecoder) message(rec *can.Record, id uint32, m *dbc.Message, data []byte) {
+	d.decoded++
+	if len(data) < m.Size {
+		d.short++
+	}
+	d.out.print(rec.Time, rec.Bus, id, m, data)
+}
+
+func (d *canDecoder) showBadLines() {
+	for _, bad := range d.unshown {
+		fmt.Fprintln(d.stderr, "warning:", bad)
+	}
+	d.unshown = nil
+}
+
+func (d *canDecoder) noFrames(logName string) error {
+	if len(d.unshown) == 0 {
+		return fmt.Errorf("%s: the log holds no CAN frame", logName)
+	}
+	return fmt.Errorf("no readable CAN frame in the log: %w", d.unshown[0])
+}
+
+// summarize accounts for what the output lacks, other than frames that no DBC knows.
+func (d *canDecoder) summarize(logName string) {
+	var aborted int64
+	for _, transport := range d.transports {
+		aborted += int64(transport.Aborted())
+	}
+	for _, loss := range []struct {
+		what  string
+		count int64
+	}{
+		{"unreadable lines", d.badLines},
+		{"frames shorter than their message, decoded as far as they go", d.short},
+		{"incomplete J1939 transfers", aborted},
+		{fmt.Sprintf("frames not reassembled, on buses beyond the first %d", maxBusesKept), d.unfollowed},
+	} {
+		if loss.count > 0 {
+			fmt.Fprintf(d.stderr, "warning: %s: %s: %d\n", logName, loss.what, loss.count)
+		}
+	}
+	if d.decoded == 0 && d.firstUnknown != nil {
+		hint := ""
+		if d.firstUnknown.Is(can.Extended) && !d.hasPGNs {
+			hint = "; for a J1939 bus, add --j1939"
+		}
+		fmt.Fprintf(d.stderr, "warning: %s: no frame matches a message of the DBC files (the first is %v)%s\n",
+			logName, d.firstUnknown, hint)
+	}
+}
+
+// flushingReader empties the output before each wait for input, so that a live pipe shows at once.
+type flushingReader struct {
+	in  io.Reader
+	out *canPrinter
+}
+
+func (r flushingReader) Read(p []byte) (int, error) {
+	if err := r.out.flush(); err != nil {
+		return 0, err
+	}
+	return r.in.Read(p)
+}
