@@ -67,7 +67,7 @@ func statements(text string) iter.Seq[*statement] {
 			for t = sc.next(); st.takes(t, inSymbols); t = sc.next() {
 				st.add(t)
 			}
-			inSymbols = st.keyword == "NS_" || inSymbols && len(st.args) == 0
+			inSymbols = st.keyword == "NS_" || inSymbols && (len(st.args) == 0 || st.keyword == "" && len(st.args) == 1)
 			if !inSymbols && !yield(&st) {
 				return
 			}
@@ -96,7 +96,7 @@ func (st *statement) takes(t token, inSymbols bool) bool {
 		return !inSymbols && st.takesObjectType(t)
 	case !t.startsLine:
 		return true
-	case st.keyword == "":
+	case st.keyword == "" || inSymbols && n == 0:
 		return false
 	case st.keyword == "BO_":
 		return n < messageTokens
