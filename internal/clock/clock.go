@@ -5,6 +5,7 @@
 package clock
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -36,6 +37,7 @@ type Clock struct {
 
 	mu       sync.Mutex
 	gnssBoot time.Time // when this boot began according to GNSS; zero before the first fix
+	memory   Memory
 }
 
 // New returns a clock on the given system, usually Host().
@@ -74,20 +76,77 @@ func (c *Clock) At(uptime time.Duration) Stamp {
 	return Stamp{WallMS: boot.Add(uptime).UnixMilli(), Source: source, Boot: c.sys.Boot, UptimeMS: uptime.Milliseconds()}
 }
 
-// Correct gives an untrusted stamp of this boot a trusted wall time, if there is one by now.
+// Correct gives an untrusted stamp a trusted wall time, if its boot ever had one.
 func (c *Clock) Correct(s Stamp) Stamp {
-	if s.Source.Trusted() || s.Boot != c.sys.Boot {
+	if s.Source.Trusted() {
 		return s
 	}
-	if better := c.At(time.Duration(s.UptimeMS) * time.Millisecond); better.Source.Trusted() {
-		return better
+	if known, ok := c.trustedIn(s.Boot); ok {
+		s.WallMS, s.Source = known.WallMS+s.UptimeMS-known.UptimeMS, known.Source
 	}
 	return s
+}
+
+func (c *Clock) trustedIn(boot uint64) (Stamp, bool) {
+	if boot == c.sys.Boot {
+		if now := c.Now(); now.Source.Trusted() {
+			return now, true
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if i := slices.IndexFunc(c.memory, func(s Stamp) bool { return s.Boot == boot }); i >= 0 {
+		return c.memory[i], true
+	}
+	return Stamp{}, false
+}
+
+// Memory holds one trusted stamp from each of the latest boots that had any, oldest first.
+type Memory []Stamp
+
+const maxBoots = 64
+
+// Restore takes what Remember gave in an earlier run.
+func (c *Clock) Restore(m Memory) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.memory = m
+}
+
+// Remember returns what is worth storing. It is news at most once a boot, or once a day.
+func (c *Clock) Remember() (m Memory, news bool) {
+	const dayMS = 24 * 3600 * 1000
+	now := c.Now()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	m = c.memory
+	sameBoot := len(m) > 0 && m[len(m)-1].Boot == now.Boot
+	if !now.Source.Trusted() || sameBoot && now.UptimeMS-m[len(m)-1].UptimeMS < dayMS {
+		return m, false
+	}
+	if sameBoot {
+		m = m[:len(m)-1]
+	}
+	c.memory = append(slices.Clone(m[max(0, len(m)-maxBoots+1):]), now)
+	return c.memory, true
+}
+
+// AtLeast returns the time if it is trusted, and otherwise the later of the system's time and the
+// last trusted one. Certificates are checked against it.
+func (c *Clock) AtLeast() (t time.Time, trusted bool) {
+	now := c.Now()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if n := len(c.memory); n > 0 && !now.Source.Trusted() {
+		now.WallMS = max(now.WallMS, c.memory[n-1].WallMS)
+	}
+	return now.Time(), now.Source.Trusted()
 }
 
 // Since returns the time that has provably passed since s, which may be less than really has.
 func (c *Clock) Since(s Stamp) time.Duration {
 	now := c.Now()
+	s = c.Correct(s)
 	var ms int64
 	switch {
 	case s.Boot == now.Boot:

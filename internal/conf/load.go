@@ -134,3 +134,10 @@ func withinLimits(n *yaml.Node, depth int, budget *int) bool {
 	}
 	return true
 }
+
+// CheckVersion reports a file written for a later format than the first, which is the only one.
+func CheckVersion(at Pos, key string, version int, problems *Problems) {
+	if version != 1 {
+		problems.Errorf(at.Key(key), "%s is %d, and this program reads version 1", key, version)
+	}
+}

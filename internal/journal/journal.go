@@ -1,0 +1,239 @@
+// Package journal is the vehicle's disk store: numbered items in a segmented, checksummed,
+// append-only log with group commit. The task journal and the outbox both live in it.
+//
+// An item is a base record, which rarely changes, and at most one patch, which each update
+// replaces. A record has small metadata and optional bulk bytes, with a checksum each.
+//
+// Invariants:
+//   - Commit returns, and readers see the change, only once it is synced, unless it is Lazy.
+//   - Bytes are never overwritten. Each start, and each failed write, begins a new segment.
+//   - A segment is removed only after its live records, and a checkpoint that lists the live
+//     items, are synced in another. So nothing forgotten returns, and what is lost is counted.
+//   - Damage costs the records that it touches and no others.
+//   - With nothing to commit, nothing is written.
+package journal
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"log/slog"
+	"os"
+	"sync"
+	"sync/atomic"
+)
+
+// Tag is the owner's summary of an item, kept in memory for queries. It is between 1 and MaxTag.
+type Tag uint16
+
+// MaxTag is the highest Tag.
+const MaxTag = 511
+
+// Item is what the journal knows of an item without reading it.
+type Item struct {
+	Ord  uint64 // later items have higher ones
+	Tag  Tag
+	Size int64 // on disk
+}
+
+// Total sums up the items with some tags.
+type Total struct {
+	Items int
+	Bytes int64
+}
+
+// Options configure a journal.
+type Options struct {
+	// SegmentSize is where a segment is closed. Dead bytes are kept within twice this, or an
+	// eighth of the live bytes if that is more.
+	SegmentSize int64
+	Log         *slog.Logger
+}
+
+// Errors of a journal.
+var (
+	ErrGone   = errors.New("no such item")
+	ErrClosed = errors.New("the journal is closed")
+)
+
+// Journal is safe for concurrent use. The caller keeps other writers out of its folder.
+type Journal struct {
+	dir  string
+	opts Options
+
+	commits chan *commit
+	stop    chan struct{}
+	stopped chan struct{}
+	w       writer // belongs to the goroutine in run
+
+	// recent maps a name's hash to the last ordinal that had it, which spares most scans.
+	recent [1 << 13]atomic.Uint64
+
+	mu       sync.RWMutex
+	index    index
+	segments []*segment // by position
+	totals   [MaxTag + 1]Total
+	end      int64         // the position after the last record
+	grown    chan struct{} // closed when end moves
+	health   Health
+}
+
+// Health says what has gone wrong with the disk since the journal was opened.
+type Health struct {
+	DiskBytes       int64  `json:"disk_bytes"`
+	DamagedRecords  int    `json:"damaged_records"` // a stretch of unreadable bytes counts once
+	DamagedBytes    int64  `json:"damaged_bytes"`
+	MissingSegments int    `json:"missing_segments"`
+	LostItems       int    `json:"lost_items"`
+	Error           string `json:"error,omitempty"` // why writes fail now
+}
+
+// Open reads the journal in dir, whatever state it is in.
+func Open(dir string, opts Options) (*Journal, error) {
+	j := &Journal{
+		dir: dir, opts: opts, commits: make(chan *commit, 256),
+		stop: make(chan struct{}), stopped: make(chan struct{}), grown: make(chan struct{}),
+	}
+	if err := j.recover(); err != nil {
+		j.index.release()
+		return nil, fmt.Errorf("journal %s: %w", dir, err)
+	}
+	go j.run()
+	return j, nil
+}
+
+// Close syncs what was committed lazily. No other call may follow.
+func (j *Journal) Close() error {
+	close(j.stop)
+	<-j.stopped
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.index.release()
+	return j.w.close()
+}
+
+// Health returns the present figures.
+func (j *Journal) Health() Health {
+	j.mu.RLock()
+	defer j.mu.RUnlock()
+	h := j.health
+	for _, s := range j.segments {
+		h.DiskBytes += s.size
+	}
+	return h
+}
+
+// Total sums up the items whose tag matches.
+func (j *Journal) Total(match func(Tag) bool) (sum Total) {
+	j.mu.RLock()
+	defer j.mu.RUnlock()
+	for tag := range j.totals {
+		if t := &j.totals[tag]; t.Items > 0 && match(Tag(tag)) {
+			sum.Items += t.Items
+			sum.Bytes += t.Bytes
+		}
+	}
+	return sum
+}
+
+// Oldest yields the matching items, oldest first. The journal may change meanwhile, but match
+// must not call it.
+func (j *Journal) Oldest(match func(Item) bool) iter.Seq[Item] {
+	return j.walk(0, 1, func(e *entry) bool { return match(e.item()) })
+}
+
+// Newest is Oldest in reverse, from below the given ordinal.
+func (j *Journal) Newest(before uint64, match func(Item) bool) iter.Seq[Item] {
+	return j.walk(before, -1, func(e *entry) bool { return match(e.item()) })
+}
+
+// Named yields the items that may have the name. Only a short hash is kept, so the caller checks.
+func (j *Journal) Named(name string) iter.Seq[Item] {
+	hash := nameHash(name)
+	return func(yield func(Item) bool) {
+		slot := &j.recent[int(hash)%len(j.recent)]
+		guess := slot.Load()
+		if e, ok := j.entry(guess); ok && e.named(hash) && !yield(e.item()) {
+			return
+		}
+		for it := range j.walk(^uint64(0), -1, func(e *entry) bool { return e.named(hash) }) {
+			if it.Ord != guess && !yield(it) {
+				slot.Store(it.Ord)
+				return
+			}
+		}
+	}
+}
+
+func (e *entry) named(hash uint16) bool { return e.names[0] == hash || e.names[1] == hash }
+
+func (j *Journal) remember(e *entry) { j.recent[int(e.names[0])%len(j.recent)].Store(e.ord()) }
+
+func (j *Journal) entry(ord uint64) (entry, bool) {
+	j.mu.RLock()
+	defer j.mu.RUnlock()
+	if e := j.index.find(ord); e != nil {
+		return *e, true
+	}
+	return entry{}, false
+}
+
+// walk yields the matching entries beyond ord, and holds no lock while the caller runs.
+func (j *Journal) walk(ord uint64, step int, match func(*entry) bool) iter.Seq[Item] {
+	next := func() (Item, bool) {
+		j.mu.RLock()
+		defer j.mu.RUnlock()
+		i, found := j.index.search(ord)
+		if found || step < 0 {
+			i += step
+		}
+		for ; i >= 0 && i < len(j.index.entries); i += step {
+			if e := &j.index.entries[i]; e.tag != 0 && match(e) {
+				ord = e.ord()
+				return e.item(), true
+			}
+		}
+		return Item{}, false
+	}
+	return func(yield func(Item) bool) {
+		for it, ok := next(); ok && yield(it); it, ok = next() {
+		}
+	}
+}
+
+// Forget drops an item without writing anything. It may be back after a restart, as it was.
+func (j *Journal) Forget(ord uint64) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if e := j.index.find(ord); e != nil {
+		j.drop(e)
+	}
+}
+
+// drop invalidates e, and every other pointer into the index.
+func (j *Journal) drop(e *entry) {
+	j.account(e, -1)
+	e.tag = 0
+	j.index.gone++
+	j.index.sweep()
+}
+
+// account adds an entry to the totals, or with sign -1 takes it out.
+func (j *Journal) account(e *entry, sign int) {
+	j.totals[e.tag].Items += sign
+	for part, size := range e.size {
+		if size > 0 {
+			j.totals[e.tag].Bytes += int64(sign) * int64(size)
+			j.segmentAt(e.pos[part].get()).live += int64(sign) * int64(size)
+		}
+	}
+}
+
+func syncPath(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return f.Sync()
+}

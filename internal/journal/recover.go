@@ -1,0 +1,211 @@
+package journal
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// recover rebuilds the index from the segments.
+func (j *Journal) recover() error {
+	files, err := os.ReadDir(j.dir)
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	rb := rebuild{index: &j.index, last: checkpoint{nextOrd: 1}, br: bufio.NewReaderSize(nil, 64<<10)}
+	j.w.marked = -1
+	for _, file := range files {
+		if _, err := fmt.Sscanf(file.Name(), newestName, &j.w.marked); err == nil {
+			continue
+		}
+		s := new(segment)
+		if _, err := fmt.Sscanf(file.Name(), segmentName, &s.start); err != nil || filepath.Base(j.path(s)) != file.Name() {
+			continue
+		}
+		if err := j.recoverSegment(s, &rb); err != nil {
+			return fmt.Errorf("%s: %w", file.Name(), err)
+		}
+	}
+	if n := len(j.segments); n > 0 {
+		j.w.pos = j.segments[n-1].start + j.segments[n-1].size
+	}
+
+	j.health.MissingSegments = missingSegments(rb.last, j.segments)
+	if j.w.marked >= j.w.pos {
+		j.health.MissingSegments++
+	}
+	j.w.nextOrd, j.health.LostItems = rb.finish()
+	if err := j.index.shrink(); err != nil {
+		return err
+	}
+	for i := range j.index.entries {
+		j.account(&j.index.entries[i], 1)
+	}
+	j.end = j.w.pos
+	if h := j.health; h != (Health{}) {
+		j.opts.Log.Error("the journal was damaged; the rest of it is in use", "lost_items", h.LostItems,
+			"damaged_records", h.DamagedRecords, "damaged_bytes", h.DamagedBytes, "missing_segments", h.MissingSegments)
+		j.w.unsettled = true
+	}
+	if n := len(j.segments); n > 0 {
+		// What a killed process left in the page cache is about to be relied on. A disk that
+		// cannot sync must not stop the start; the first write will report it.
+		_ = syncPath(j.path(j.segments[n-1]))
+	}
+	if j.w.unsettled {
+		j.clean(j.allowance())
+	}
+	return nil
+}
+
+func (j *Journal) recoverSegment(s *segment, rb *rebuild) error {
+	f, err := os.Open(j.path(s))
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if s.size, err = f.Seek(0, io.SeekEnd); err != nil {
+		return err
+	}
+	if s.size == 0 {
+		_ = os.Remove(j.path(s)) // harmless if it stays
+		return nil
+	}
+	var used int64
+	bad, err := scan(f, s, rb.br, func(r record, pos, size int64, bulkSound bool) error {
+		used = pos + size - s.start
+		return rb.add(r, pos, size, bulkSound)
+	})
+	if err != nil {
+		return err
+	}
+	j.segments = append(j.segments, s)
+	for _, b := range bad {
+		j.health.DamagedRecords++
+		j.health.DamagedBytes += b.to - b.from
+	}
+	s.damaged = len(bad) > 0
+	// Any power cut may tear the tail, which is no reason to rewrite the whole segment.
+	if len(bad) == 1 && bad[0].from == used && used > 0 {
+		j.setAside(s)
+		if os.Truncate(j.path(s), used) == nil {
+			s.size, s.damaged = used, false
+		}
+	}
+	return nil
+}
+
+// missingSegments counts those that the last checkpoint lists in vain, and the holes after it.
+func missingSegments(c checkpoint, segments []*segment) (n int) {
+	for _, start := range c.segments {
+		if !slices.ContainsFunc(segments, func(s *segment) bool { return s.start == start }) {
+			n++
+		}
+	}
+	var end int64
+	for _, s := range segments {
+		if s.start > end && s.start > c.pos {
+			n++
+		}
+		end = s.start + s.size
+	}
+	return n
+}
+
+// rebuild gathers an entry for each record, and folds them by ordinal whenever they have doubled.
+// Copied records come out of order, so inserting each in place would take quadratic time.
+type rebuild struct {
+	index  *index
+	folded int
+	last   checkpoint
+	br     *bufio.Reader
+}
+
+// deleted is the tag of an entry that stands for a delete record.
+const deleted = Tag(0xFFFF)
+
+func (rb *rebuild) add(r record, pos, size int64, bulkSound bool) error {
+	switch k := r.kind &^ copied; {
+	case k == kindCheckpoint:
+		rb.last = parseCheckpoint(r, pos)
+		return nil
+	case k == kindDelete:
+		r.tag = deleted
+	case k != kindBase && k != kindPatch || r.tag == 0 || r.tag > MaxTag:
+		return fmt.Errorf("a record of unknown kind %d or tag %d", r.kind, r.tag)
+	case k == kindPatch && !bulkSound:
+		return nil // the patch before it stands
+	}
+	if len(rb.index.entries) > 2*rb.folded+1024 {
+		rb.fold()
+	}
+	if err := rb.index.reserve(1); err != nil {
+		return err
+	}
+	e := entry{ord48: to48(r.ord), names: r.names}
+	e.set(&r, pos, size)
+	rb.index.entries = append(rb.index.entries, e)
+	return nil
+}
+
+func (rb *rebuild) fold() {
+	latest := func(e entry) int64 { return max(e.pos[base].get(), e.pos[patch].get()) }
+	slices.SortFunc(rb.index.entries, func(a, b entry) int {
+		return cmp.Or(cmp.Compare(a.ord(), b.ord()), cmp.Compare(latest(a), latest(b)))
+	})
+	out := rb.index.entries[:0]
+	for _, e := range rb.index.entries {
+		if len(out) == 0 || out[len(out)-1].ord48 != e.ord48 {
+			out = append(out, e)
+			continue
+		}
+		sum := &out[len(out)-1]
+		for part, size := range e.size {
+			if size > 0 {
+				sum.pos[part], sum.size[part] = e.pos[part], size
+			}
+		}
+		if sum.tag != deleted {
+			sum.tag = e.tag
+		}
+	}
+	rb.index.entries, rb.folded = out, len(out)
+}
+
+// finish keeps the items that should be there: those that the last checkpoint lists, and every
+// one after it. Any of these that has no base is lost.
+func (rb *rebuild) finish() (nextOrd uint64, lost int) {
+	rb.fold()
+	c, entries := rb.last, rb.index.entries
+	nextOrd = c.nextOrd
+	if n := len(entries); n > 0 {
+		nextOrd = max(nextOrd, entries[n-1].ord()+1)
+	}
+	out := entries[:0]
+	expect := func(from, to uint64) {
+		lost += int(to - from)
+		for ; len(entries) > 0 && entries[0].ord() < to; entries = entries[1:] {
+			switch e := entries[0]; {
+			case e.ord() < from:
+			case e.tag == deleted:
+				lost--
+			case e.size[base] > 0:
+				lost--
+				out = append(out, e)
+			}
+		}
+	}
+	for to := uint64(0); len(c.runs) > 0; {
+		from := to + c.next()
+		to = from + c.next()
+		expect(from, to)
+	}
+	expect(c.nextOrd, nextOrd)
+	rb.index.entries = out
+	return nextOrd, lost
+}

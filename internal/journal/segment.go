@@ -1,0 +1,174 @@
+package journal
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"sort"
+	"syscall"
+)
+
+// segment is one file of the log, named after the position of its first byte. Positions run on
+// from one segment to the next, and none is used twice.
+type segment struct {
+	start, size int64
+	live        int64
+	damaged     bool // to be rewritten, so that its damage is reported once
+}
+
+const (
+	segmentName = "%012x.log"
+	newestName  = "newest-%012x"
+)
+
+func (j *Journal) path(s *segment) string {
+	return filepath.Join(j.dir, fmt.Sprintf(segmentName, s.start))
+}
+
+// segmentFrom returns the first segment that ends after pos, or nil.
+func (j *Journal) segmentFrom(pos int64) *segment {
+	i := sort.Search(len(j.segments), func(i int) bool { return j.segments[i].start+j.segments[i].size > pos })
+	if i == len(j.segments) {
+		return nil
+	}
+	return j.segments[i]
+}
+
+// segmentAt returns the segment of a record that the index points to.
+func (j *Journal) segmentAt(pos int64) *segment {
+	return j.segments[sort.Search(len(j.segments), func(i int) bool { return j.segments[i].start > pos })-1]
+}
+
+// readAt reads one record and returns its size. When only the bulk is damaged, the error comes
+// with the rest of the record.
+func (j *Journal) readAt(s *segment, pos int64, withBulk bool) (r record, size int64, err error) {
+	defer func() {
+		if errors.Is(err, io.EOF) || errors.Is(err, os.ErrNotExist) || errors.Is(err, syscall.EIO) {
+			err = ErrDamaged
+		}
+	}()
+	f, err := os.Open(j.path(s))
+	if err != nil {
+		return r, 0, err
+	}
+	defer f.Close()
+	var raw [headerSize]byte
+	if _, err := f.ReadAt(raw[:], pos-s.start); err != nil {
+		return r, 0, err
+	}
+	h, ok := parseHeader(raw[:], pos)
+	if !ok {
+		return r, 0, ErrDamaged
+	}
+	meta := make([]byte, h.metaLen)
+	if _, err := f.ReadAt(meta, pos-s.start+headerSize); err != nil {
+		return r, h.size(), err
+	}
+	if r, err = parseMeta(h, meta); err != nil || !withBulk {
+		return r, h.size(), err
+	}
+	bulk := make([]byte, h.bulkLen)
+	if _, err := f.ReadAt(bulk, pos-s.start+headerSize+int64(h.metaLen)); err != nil {
+		return r, h.size(), err
+	}
+	if crc32.Checksum(bulk, castagnoli) != h.bulkSum {
+		return r, h.size(), ErrDamaged
+	}
+	r.bulk = bulk
+	return r, h.size(), nil
+}
+
+// stretch is a range of offsets in a segment.
+type stretch struct{ from, to int64 }
+
+// scan calls visit for each record whose metadata is sound, and returns the damaged stretches.
+// After damage it searches for the next header, so that the records behind it are kept.
+func scan(f io.ReaderAt, s *segment, br *bufio.Reader, visit func(r record, pos, size int64, bulkSound bool) error) (bad []stretch, err error) {
+	br.Reset(io.NewSectionReader(zeroOnFault{f}, 0, s.size))
+	var off int64
+	var meta []byte
+	skip := func(n int64) {
+		if last := len(bad) - 1; last >= 0 && bad[last].to == off {
+			bad[last].to += n
+		} else {
+			bad = append(bad, stretch{off, off + n})
+		}
+		off += n
+	}
+	for off < s.size {
+		raw, err := br.Peek(headerSize)
+		if err != nil && !errors.Is(err, io.EOF) || len(raw) == 0 {
+			return nil, fmt.Errorf("reading at %d: %w", off, err)
+		}
+		h, ok := parseHeader(raw, s.start+off)
+		if !ok || off+h.size() > s.size {
+			rest, _ := br.Peek(br.Buffered())
+			n := 1 + bytes.IndexByte(rest[1:], magic[0])
+			if n == 0 {
+				n = len(rest)
+			}
+			_, _ = br.Discard(n) // these bytes are buffered
+			skip(int64(n))
+			continue
+		}
+		meta = slices.Grow(meta[:0], headerSize+int(h.metaLen))[:headerSize+h.metaLen]
+		if _, err := io.ReadFull(br, meta); err != nil {
+			return nil, err
+		}
+		sum, err := checksum(br, int(h.bulkLen))
+		if err != nil {
+			return nil, err
+		}
+		r, err := parseMeta(h, meta[headerSize:])
+		sound := err == nil && sum == h.bulkSum
+		if err == nil {
+			err = visit(r, s.start+off, h.size(), sound)
+		}
+		switch {
+		case err != nil && !errors.Is(err, ErrDamaged):
+			return nil, err
+		case sound:
+			off += h.size()
+		default:
+			skip(h.size())
+		}
+	}
+	return bad, nil
+}
+
+func checksum(br *bufio.Reader, n int) (sum uint32, err error) {
+	for n > 0 {
+		b, err := br.Peek(min(n, br.Size()))
+		if err != nil {
+			return 0, err
+		}
+		sum = crc32.Update(sum, castagnoli, b)
+		n -= len(b)
+		_, _ = br.Discard(len(b)) // these bytes are buffered
+	}
+	return sum, nil
+}
+
+// zeroOnFault reads a block that the flash cannot deliver as zeros, which is ordinary damage.
+type zeroOnFault struct{ io.ReaderAt }
+
+func (z zeroOnFault) ReadAt(p []byte, off int64) (int, error) {
+	const block = 4096
+	for done := 0; ; {
+		n, err := z.ReaderAt.ReadAt(p[done:], off+int64(done))
+		if done += n; !errors.Is(err, syscall.EIO) {
+			return done, err
+		}
+		n = min(block-int((off+int64(done))%block), len(p)-done)
+		clear(p[done : done+n])
+		if done += n; done == len(p) {
+			return done, nil
+		}
+	}
+}

@@ -1,0 +1,248 @@
+// Package task is a task as the scheduler, the stores and the link share it: its stored form, the
+// moves that it can make, and the interface of a store.
+package task
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"harnessgateway/internal/clock"
+	"harnessgateway/spawn"
+)
+
+// Cloud is the cloud's node name, which no vehicle may take.
+const Cloud = "cloud"
+
+// Record is a stored task.
+type Record struct {
+	Head
+	State
+
+	// Seq is the task's place in its store; later tasks have higher ones.
+	Seq uint64
+}
+
+// Head is the part of a task that never changes.
+type Head struct {
+	ID          string            `cbor:"1,keyasint"`
+	AgentType   string            `cbor:"2,keyasint"`
+	Constraints spawn.Constraints `cbor:"3,keyasint,omitzero"` // the request's, over the manifest's
+	Extensions  []string          `cbor:"4,keyasint,omitempty"`
+	Trace       []byte            `cbor:"5,keyasint,omitempty"` // only when the caller brought one
+	Trigger     string            `cbor:"6,keyasint,omitempty"`
+	Truncated   bool              `cbor:"7,keyasint,omitempty"`
+	Queued      clock.Stamp       `cbor:"8,keyasint"`            // when this node accepted it
+	Arose       clock.Stamp       `cbor:"9,keyasint,omitzero"`   // the origin's time, if earlier than Queued
+	WaitedMS    int64             `cbor:"10,keyasint,omitempty"` // on the node that it came from
+	From        string            `cbor:"11,keyasint,omitempty"` // the node that awaits the result
+	To          string            `cbor:"12,keyasint,omitempty"` // the node that is to run it
+	Key         []byte            `cbor:"13,keyasint,omitempty"` // hash of the caller and its idempotency key
+	Digest      []byte            `cbor:"14,keyasint,omitempty"` // hash of the request, beside Key
+	// Input's Data is set only on the way into a store; Store.Input reads it back.
+	Input     Payload `cbor:"15,keyasint,omitzero"`
+	InputSize int     `cbor:"16,keyasint,omitempty"`
+}
+
+// State is the part of a task that changes.
+type State struct {
+	Steps []Step `cbor:"1,keyasint,omitempty"` // the events after spawn.requested
+	// Output's Data is set only on the way into a store; Store.Output reads it back.
+	Output    Payload    `cbor:"2,keyasint,omitzero"`
+	Retries   int        `cbor:"3,keyasint,omitempty"`
+	Fallback  bool       `cbor:"4,keyasint,omitempty"` // the fallback agent has taken over
+	Fixed     *Fixed     `cbor:"5,keyasint,omitempty"`
+	Withdrawn spawn.Code `cbor:"6,keyasint,omitempty"` // only a stub is left, which asks To
+	Dropped   bool       `cbor:"7,keyasint,omitempty"` // the input's room was taken back
+	Returned  bool       `cbor:"8,keyasint,omitempty"` // From has the result
+	// Fresh counts the Steps that this version of the state added, for the event stream.
+	Fresh int `cbor:"9,keyasint,omitempty"`
+}
+
+// Fixed holds what must not change once an agent or another node may have seen the task.
+type Fixed struct {
+	_        struct{} `cbor:",toarray"`
+	ShiftMS  int64    // corrects the origin's time
+	Source   spawn.TimeSource
+	WaitedMS int64
+}
+
+// Step is one event, without what the task itself says.
+type Step struct {
+	Kind   Kind       `cbor:"1,keyasint"`
+	WallMS int64      `cbor:"2,keyasint"`
+	Node   string     `cbor:"3,keyasint,omitempty"`
+	MS     int64      `cbor:"4,keyasint,omitempty"` // time in the queue, or the attempt's duration
+	PID    int        `cbor:"5,keyasint,omitempty"`
+	Code   spawn.Code `cbor:"6,keyasint,omitempty"`
+	Reason string     `cbor:"7,keyasint,omitempty"`
+	Stderr string     `cbor:"8,keyasint,omitempty"`
+}
+
+// Kind is the status that a step leads to.
+type Kind uint8
+
+// The kinds of step.
+const (
+	Assigned Kind = iota + 1
+	Started
+	Completed
+	Failed
+)
+
+var statuses = [...]spawn.Status{spawn.Requested, spawn.Assigned, spawn.Started, spawn.Completed, spawn.Failed}
+
+// MaxSteps bounds a task's events; the oldest attempts give way.
+const MaxSteps = 33
+
+// Phase is what a task is waiting for. The values are stored.
+type Phase uint8
+
+// The phases.
+const (
+	Local     Phase = iota + 1 // to be run here
+	Waiting                    // to be receipted by To
+	Stub                       // the same, but withdrawn
+	Away                       // for its result from To
+	Returning                  // for From to receipt its result
+	Done                       // for nothing; it may be forgotten
+)
+
+// Outgoing reports whether the link has something to send for a task in this phase.
+func (p Phase) Outgoing() bool { return p == Waiting || p == Stub || p == Returning }
+
+// ErrUnchanged is returned by a move that does not apply. Store.Update then writes nothing.
+var ErrUnchanged = errors.New("the task is unchanged")
+
+// Status returns how far the task has come.
+func (s *State) Status() spawn.Status {
+	if len(s.Steps) == 0 {
+		return spawn.Requested
+	}
+	return statuses[s.Steps[len(s.Steps)-1].Kind]
+}
+
+// Phase returns what the task is waiting for.
+func (r *Record) Phase() Phase {
+	switch final := r.Status().Final(); {
+	case final && r.From != "" && !r.Returned:
+		return Returning
+	case final:
+		return Done
+	case r.To == "":
+		return Local
+	case len(r.Steps) > 0:
+		return Away
+	case r.Withdrawn != "":
+		return Stub
+	}
+	return Waiting
+}
+
+// Peer returns the node at the other end of the link for this task, if any.
+func (h *Head) Peer() string { return h.From + h.To }
+
+// Priority returns the task's priority.
+func (h *Head) Priority() int {
+	if p := h.Constraints.Priority; p != nil {
+		return *p
+	}
+	return spawn.DefaultPriority
+}
+
+// Add appends steps, unless the task already has its one final event.
+func (s *State) Add(steps ...Step) error {
+	if s.Status().Final() {
+		return ErrUnchanged
+	}
+	s.Steps = append(s.Steps, steps...)
+	s.Steps = slices.Delete(s.Steps, 0, max(0, len(s.Steps)-MaxSteps))
+	s.Fresh = min(s.Fresh+len(steps), len(s.Steps))
+	return nil
+}
+
+// Failure returns the step that fails a task now.
+func Failure(c *clock.Clock, code spawn.Code, reason string) Step {
+	return Step{Kind: Failed, WallMS: c.Now().WallMS, Code: code, Reason: reason}
+}
+
+// Withdraw gives up a task that waits for the link. If it was never sent it fails here; otherwise
+// only the other node can know, so a stub is left to ask it.
+func (r *Record) Withdraw(c *clock.Clock, code spawn.Code) error {
+	if r.Phase() != Waiting {
+		return ErrUnchanged
+	}
+	if r.Fixed != nil {
+		r.Withdrawn = code
+		return nil
+	}
+	return r.Add(Withdrawal(c, code))
+}
+
+// Withdrawal returns the step that fails a task which was given up for this reason.
+func Withdrawal(c *clock.Clock, code spawn.Code) Step {
+	return Failure(c, code, withdrawals[code])
+}
+
+var withdrawals = map[spawn.Code]string{
+	spawn.CodeEvicted: "the outbox was full, and this was its oldest task of the lowest priority",
+	spawn.CodeExpired: "it waited longer than expires_sec",
+	spawn.CodeDamaged: "its stored input can no longer be read",
+}
+
+func (h *Head) arose() clock.Stamp {
+	if h.Arose.Source == "" {
+		return h.Queued
+	}
+	return h.Arose
+}
+
+// Fix settles the task's time at the best now known.
+func (r *Record) Fix(c *clock.Clock) {
+	r.Fixed = r.fixed(c)
+}
+
+func (r *Record) fixed(c *clock.Clock) *Fixed {
+	if r.Fixed != nil {
+		return r.Fixed
+	}
+	better := c.Correct(r.arose())
+	return &Fixed{ShiftMS: better.WallMS - r.arose().WallMS, Source: better.Source, WaitedMS: r.Waited(c).Milliseconds()}
+}
+
+// Waited returns how long the task has provably been queued, here and before.
+func (h *Head) Waited(c *clock.Clock) time.Duration {
+	waited := c.Since(h.Queued) + time.Duration(h.WaitedMS)*time.Millisecond
+	if h.From != "" {
+		// The sender's figure dates from its first try, which may be long ago.
+		waited = max(waited, c.Since(h.Arose))
+	}
+	return waited
+}
+
+// Expiry returns how much longer the task may wait; ok is false if no limit applies.
+func (r *Record) Expiry(c *clock.Clock) (left time.Duration, ok bool) {
+	if !r.Expires() {
+		return 0, false
+	}
+	return Seconds(r.Constraints.ExpiresSec) - r.Waited(c), true
+}
+
+// Expires reports whether the task is in its first queue, with a limit on the wait.
+func (r *Record) Expires() bool {
+	return r.Constraints.ExpiresSec > 0 && len(r.Steps) == 0 && r.Withdrawn == ""
+}
+
+// Expire gives up the task if it has waited too long.
+func (r *Record) Expire(c *clock.Clock) error {
+	switch left, ok := r.Expiry(c); {
+	case !ok || left > 0:
+		return ErrUnchanged
+	case r.To != "":
+		return r.Withdraw(c, spawn.CodeExpired)
+	}
+	return r.Add(Withdrawal(c, spawn.CodeExpired))
+}
+
+// Seconds converts a constraint.
+func Seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }

@@ -1,0 +1,63 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"iter"
+)
+
+// Errors of a store.
+var (
+	ErrExists   = errors.New("a task with this id is already stored")
+	ErrNotFound = errors.New("no such task")
+	// ErrNoPayload means that a payload was dropped or damaged, and will not come back.
+	ErrNoPayload = errors.New("the payload is no longer stored")
+)
+
+// Store keeps tasks: a journal on the vehicle, JetStream in the cloud. It forgets the oldest Done
+// tasks to stay within its bound, and never any other.
+type Store interface {
+	// Create returns once the task would survive a power cut.
+	Create(ctx context.Context, r *Record) error
+	// Update applies change to the stored task, atomically, and returns the task as it then is.
+	// A final event, or a newly fixed time of a task for the link, is durable before anyone sees
+	// it. When change returns ErrUnchanged, so does Update, along with the task.
+	Update(ctx context.Context, id string, change func(*Record) error) (*Record, error)
+
+	Get(ctx context.Context, id string) (*Record, error)
+	ByKey(ctx context.Context, key []byte) (*Record, error)
+	Input(ctx context.Context, r *Record) (Payload, error)
+	Output(ctx context.Context, r *Record) (Payload, error)
+
+	// Newest yields the tasks whose Seq is below before, newest first.
+	Newest(ctx context.Context, before uint64) iter.Seq2[*Record, error]
+	// Local yields the tasks that are to be run here, oldest first.
+	Local(ctx context.Context) iter.Seq2[*Record, error]
+	// Expiring yields the tasks for which Expires is true.
+	Expiring(ctx context.Context) iter.Seq2[*Record, error]
+	// Outgoing yields what the link has for a peer: the highest priority first, then the oldest.
+	// Tasks for which skip is true are not even read.
+	Outgoing(ctx context.Context, peer string, skip func(seq uint64, priority int) bool) iter.Seq2[*Record, error]
+
+	// Changes yields each change from the given position on, waiting for more until ctx ends.
+	Changes(ctx context.Context, from uint64) iter.Seq2[Change, error]
+	// End returns the position that the next change will have, or one before it.
+	End(ctx context.Context) (uint64, error)
+
+	Usage() Usage
+}
+
+// Change is a version of a task. Its last Fresh steps are new, and so is the task if Created.
+// Without a Record, it says that changes before Position are no longer kept.
+type Change struct {
+	Position uint64
+	Record   *Record
+	Created  bool
+}
+
+// Usage counts a store's tasks by phase.
+type Usage struct {
+	Tasks     [Done + 1]int
+	Bytes     [Done + 1]int64
+	Forgotten uint64 // Done tasks forgotten since the start
+}

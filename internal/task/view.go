@@ -1,0 +1,71 @@
+package task
+
+import (
+	"crypto/sha256"
+	"time"
+
+	"harnessgateway/internal/clock"
+	"harnessgateway/spawn"
+)
+
+// TraceID returns the caller's trace id, or else one derived from the task's id, which costs no
+// bytes on the disk or the link.
+func (h *Head) TraceID() spawn.TraceID {
+	if len(h.Trace) == len(spawn.TraceID{}) {
+		return spawn.TraceID(h.Trace)
+	}
+	sum := sha256.Sum256([]byte(h.ID))
+	return spawn.TraceID(sum[:])
+}
+
+// Origin returns where and when the task arose, at the best time known unless that is fixed.
+func (r *Record) Origin(c *clock.Clock) spawn.Origin {
+	fixed := r.fixed(c)
+	o := spawn.Origin{
+		Trigger: r.Trigger, Truncated: r.Truncated,
+		Time: wall(r.arose().WallMS + fixed.ShiftMS), TimeSource: fixed.Source,
+	}
+	if node, _ := spawn.NodeOf(r.ID); node != Cloud {
+		o.Vehicle = node
+	}
+	return o
+}
+
+func wall(ms int64) time.Time { return time.UnixMilli(ms).UTC() }
+
+// View returns the task as the API shows it.
+func (r *Record) View(c *clock.Clock, input, output spawn.Object) spawn.Task {
+	t := spawn.Task{
+		TaskID: r.ID, AgentType: r.AgentType, Status: r.Status(), TraceID: r.TraceID(), Origin: r.Origin(c),
+		Constraints: r.Constraints, Extensions: r.Extensions, InputData: input, Output: output, RetryCount: r.Retries,
+	}
+	event := func(status spawn.Status, ms int64) spawn.Event {
+		return spawn.Event{Type: status.EventType(), TaskID: t.TaskID, AgentType: t.AgentType, Time: wall(ms), TraceID: t.TraceID}
+	}
+
+	queued := r.Queued.WallMS
+	if r.Queued.Boot == r.arose().Boot && !r.Queued.Source.Trusted() {
+		queued += r.fixed(c).ShiftMS
+	}
+	e := event(spawn.Requested, queued)
+	e.InputData, e.Constraints, e.Extensions = input, &r.Constraints, r.Extensions
+	t.Events = append(t.Events, e)
+
+	for _, s := range r.Steps {
+		e := event(statuses[s.Kind], s.WallMS)
+		switch s.Kind {
+		case Assigned:
+			e.NodeID, e.QueueTime = s.Node, &s.MS
+			t.NodeID = s.Node
+		case Started:
+			e.PID, e.StartTime = s.PID, new(e.Time)
+		case Completed:
+			e.Output, e.DurationMS = output, &s.MS
+		case Failed:
+			e.ErrorCode, e.ErrorMessage, e.StackTrace, e.RetryCount = s.Code, s.Reason, &s.Stderr, &r.Retries
+			t.ErrorCode, t.ErrorMessage = s.Code, s.Reason
+		}
+		t.Events = append(t.Events, e)
+	}
+	return t
+}

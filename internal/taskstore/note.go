@@ -1,0 +1,80 @@
+package taskstore
+
+import (
+	"errors"
+	"fmt"
+
+	"harnessgateway/internal/codec"
+	"harnessgateway/internal/journal"
+)
+
+// Note is a durable value that is not a task, such as a firing or the bytes used this month. It
+// shares the tasks' log, and so their syncs. One goroutine uses a Note at a time.
+type Note[T any] struct {
+	Value T
+
+	store *Store
+	kind  string
+	ord   uint64 // 0 until saved
+}
+
+// NewNote returns an unsaved note of some kind.
+func NewNote[T any](s *Store, kind string) *Note[T] { return &Note[T]{store: s, kind: kind} }
+
+// Notes returns the saved notes of a kind, oldest first. The journal has counted any damaged one.
+func Notes[T any](s *Store, kind string) (notes []*Note[T], err error) {
+	for it := range s.j.Oldest(func(it journal.Item) bool { return it.Tag == noteTag }) {
+		name, patch, err := s.j.Meta(it.Ord)
+		if err == nil && string(name) != kind {
+			continue
+		}
+		read := s.j.BaseBulk
+		if patch != nil {
+			read = s.j.PatchBulk
+		}
+		n := &Note[T]{store: s, kind: kind, ord: it.Ord}
+		switch data, err := read(it.Ord); {
+		case errors.Is(err, journal.ErrGone), errors.Is(err, journal.ErrDamaged), err == nil && len(data) == 0:
+			s.j.Forget(it.Ord)
+		case err != nil:
+			return nil, err
+		case codec.Unmarshal(data, &n.Value) != nil:
+			return nil, fmt.Errorf("journal item %d is not a note of kind %s", it.Ord, kind)
+		default:
+			notes = append(notes, n)
+		}
+	}
+	return notes, nil
+}
+
+// OnlyNote returns the one note of a kind, with a zero Value if it was never saved.
+func OnlyNote[T any](s *Store, kind string) (*Note[T], error) {
+	notes, err := Notes[T](s, kind)
+	if len(notes) == 0 {
+		return NewNote[T](s, kind), err
+	}
+	return notes[len(notes)-1], nil
+}
+
+// Save returns once Value would survive a power cut.
+func (n *Note[T]) Save() error {
+	data, err := codec.Marshal(&n.Value)
+	if err != nil {
+		return err
+	}
+	if n.ord == 0 {
+		n.ord, err = n.store.j.Commit(journal.Synced, journal.Create(noteTag, "", "", []byte(n.kind), data))
+		return err
+	}
+	_, err = n.store.j.Commit(journal.Synced, journal.Patch(n.ord, noteTag, []byte(n.kind), data))
+	return err
+}
+
+// Delete removes the note. A power cut may bring it back.
+func (n *Note[T]) Delete() error {
+	if n.ord == 0 {
+		return nil
+	}
+	_, err := n.store.j.Commit(journal.Lazy, journal.Delete(n.ord))
+	return err
+}

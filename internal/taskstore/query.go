@@ -1,0 +1,165 @@
+package taskstore
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"slices"
+
+	"harnessgateway/internal/journal"
+	"harnessgateway/internal/task"
+	"harnessgateway/spawn"
+)
+
+// A task's tag holds what queries need, so that they read only the tasks that they yield:
+//
+//	bit 8      7..5   4        3..0
+//	dropped    phase  expires  priority
+const (
+	priorityMask = 0xF
+	expiresBit   = 1 << 4
+	phaseShift   = 5
+	droppedBit   = 1 << 8
+
+	noteTag journal.Tag = 1 // phase 0
+)
+
+func tagOf(r *task.Record) journal.Tag {
+	tag := journal.Tag(r.Phase())<<phaseShift | journal.Tag(r.Priority())
+	if r.Expires() {
+		tag |= expiresBit
+	}
+	if r.Dropped {
+		tag |= droppedBit
+	}
+	return tag
+}
+
+func phaseOf(t journal.Tag) task.Phase { return task.Phase(t >> phaseShift & 7) }
+
+func priorityOf(t journal.Tag) int { return int(t & priorityMask) }
+
+func in(phases ...task.Phase) func(journal.Tag) bool {
+	return func(t journal.Tag) bool { return slices.Contains(phases, phaseOf(t)) }
+}
+
+func item(match func(journal.Tag) bool) func(journal.Item) bool {
+	return func(it journal.Item) bool { return match(it.Tag) }
+}
+
+func (s *Store) records(items iter.Seq[journal.Item]) iter.Seq2[*task.Record, error] {
+	return func(yield func(*task.Record, error) bool) {
+		for it := range items {
+			if r, err := s.load(it.Ord); !errors.Is(err, task.ErrNotFound) && !yield(r, err) {
+				return
+			}
+		}
+	}
+}
+
+// Newest implements task.Store.
+func (s *Store) Newest(_ context.Context, before uint64) iter.Seq2[*task.Record, error] {
+	return s.records(s.j.Newest(before, func(it journal.Item) bool { return it.Tag != noteTag }))
+}
+
+// Local implements task.Store.
+func (s *Store) Local(context.Context) iter.Seq2[*task.Record, error] {
+	return s.records(s.j.Oldest(item(in(task.Local))))
+}
+
+// Expiring implements task.Store.
+func (s *Store) Expiring(context.Context) iter.Seq2[*task.Record, error] {
+	return s.records(s.j.Oldest(func(it journal.Item) bool { return it.Tag&expiresBit != 0 }))
+}
+
+// Outgoing implements task.Store. A vehicle has one peer.
+func (s *Store) Outgoing(_ context.Context, _ string, skip func(seq uint64, priority int) bool) iter.Seq2[*task.Record, error] {
+	return s.records(func(yield func(journal.Item) bool) {
+		for p := spawn.MaxPriority; p >= spawn.MinPriority; p-- {
+			match := func(t journal.Tag) bool { return priorityOf(t) == p && phaseOf(t).Outgoing() }
+			if s.j.Total(match).Items == 0 {
+				continue
+			}
+			for it := range s.j.Oldest(func(it journal.Item) bool { return match(it.Tag) && !skip(it.Ord, p) }) {
+				if !yield(it) {
+					return
+				}
+			}
+		}
+	})
+}
+
+// Holders selects the tasks in one phase that still have their input, up to some priority.
+type Holders struct {
+	Phase       task.Phase
+	MaxPriority int
+}
+
+func (h Holders) match(t journal.Tag) bool {
+	return phaseOf(t) == h.Phase && t&droppedBit == 0 && priorityOf(t) <= h.MaxPriority
+}
+
+// Bytes returns the disk space of the selected tasks.
+func (s *Store) Bytes(h Holders) int64 { return s.j.Total(h.match).Bytes }
+
+// Lowest yields the selected tasks: the lowest priority first, then the oldest.
+func (s *Store) Lowest(h Holders) iter.Seq2[*task.Record, error] {
+	return s.records(func(yield func(journal.Item) bool) {
+		for p := spawn.MinPriority; p <= h.MaxPriority; p++ {
+			match := func(t journal.Tag) bool { return h.match(t) && priorityOf(t) == p }
+			if s.j.Total(match).Items == 0 {
+				continue
+			}
+			for it := range s.j.Oldest(item(match)) {
+				if !yield(it) {
+					return
+				}
+			}
+		}
+	})
+}
+
+// Usage implements task.Store.
+func (s *Store) Usage() task.Usage {
+	u := task.Usage{Forgotten: s.forgotten.Load()}
+	for p := task.Local; p <= task.Done; p++ {
+		total := s.j.Total(in(p))
+		u.Tasks[p], u.Bytes[p] = total.Items, total.Bytes
+	}
+	return u
+}
+
+// End implements task.Store.
+func (s *Store) End(context.Context) (uint64, error) { return uint64(s.j.End()), nil }
+
+// Changes implements task.Store.
+func (s *Store) Changes(ctx context.Context, from uint64) iter.Seq2[task.Change, error] {
+	return func(yield func(task.Change, error) bool) {
+		for c, err := range s.j.Tail(ctx, int64(from)) {
+			if err == nil && c.Tag == noteTag {
+				continue
+			}
+			change := task.Change{Position: uint64(c.Position), Created: c.Created}
+			if err == nil && c.Ord != 0 {
+				change.Record, err = s.version(c)
+			}
+			if !yield(change, err) {
+				return
+			}
+		}
+	}
+}
+
+// version returns the task as the change left it, or nil if the task has been forgotten.
+func (s *Store) version(c journal.Change) (*task.Record, error) {
+	head, _, err := s.j.Meta(c.Ord)
+	switch {
+	case errors.Is(err, journal.ErrGone):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	case c.Created:
+		return decode(c.Ord, c.Meta, nil)
+	}
+	return decode(c.Ord, head, c.Meta)
+}

@@ -1,0 +1,142 @@
+package registry
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/santhosh-tekuri/jsonschema/v6/kind"
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+
+	"harnessgateway/internal/conf"
+	"harnessgateway/spawn"
+)
+
+// Schema is a compiled JSON Schema.
+type Schema struct{ compiled *jsonschema.Schema }
+
+// compileSchema also replaces a path in *source by the file's content, for the API to show.
+func compileSchema(source *any, m *Manifest, key string, problems *conf.Problems) *Schema {
+	if *source == nil {
+		return nil
+	}
+	location := filepath.Join(m.Dir, filepath.Base(m.Pos.File))
+	var err error
+	if path, isPath := (*source).(string); isPath {
+		if location = path; !filepath.IsAbs(path) {
+			location = filepath.Join(m.Dir, path)
+		}
+		*source, err = readSchema(location)
+	}
+	var compiled *jsonschema.Schema
+	if err == nil {
+		c := jsonschema.NewCompiler()
+		c.DefaultDraft(jsonschema.Draft2020)
+		c.AssertFormat()
+		c.UseLoader(fileLoader{})
+		address := (&url.URL{Scheme: "file", Path: location}).String()
+		if err = c.AddResource(address, *source); err == nil {
+			compiled, err = c.Compile(address)
+		}
+	}
+	if invalid, ok := errors.AsType[*jsonschema.SchemaValidationError](err); ok {
+		err = fmt.Errorf("not a valid JSON Schema: %w", explain("", invalid.Err))
+	}
+	if err != nil {
+		problems.Errorf(m.Pos.Key(key), "%s: %v", key, err)
+		return nil
+	}
+	return &Schema{compiled}
+}
+
+// fileLoader resolves $ref to files, and never to the network, which a vehicle may not have.
+type fileLoader struct{}
+
+func (fileLoader) Load(address string) (any, error) {
+	u, err := url.Parse(address)
+	if err != nil || u.Scheme != "file" {
+		return nil, errors.New("a $ref can name only a file")
+	}
+	return readSchema(u.Path)
+}
+
+func readSchema(file string) (any, error) {
+	if strings.EqualFold(filepath.Ext(file), ".json") {
+		data, err := conf.ReadFile(file)
+		var schema spawn.Object
+		if err == nil {
+			schema, err = spawn.ParseObject(spawn.JSON, data)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", file, err)
+		}
+		return schema, nil
+	}
+	var schema any
+	var problems conf.Problems
+	conf.Load(file, &schema, &problems)
+	return schema, problems.Err()
+}
+
+// Check returns a *spawn.Error with the field and the rule that data breaks. The data is in normal
+// form, and root is what the caller knows it as.
+func (s *Schema) Check(root string, data spawn.Object) error {
+	if s == nil {
+		return nil
+	}
+	return explain(root, s.compiled.Validate(data))
+}
+
+// Required returns the keys that every valid object has, as far as the top level says.
+func (s *Schema) Required() []string {
+	if s == nil {
+		return nil
+	}
+	return s.compiled.Required
+}
+
+var english = message.NewPrinter(language.English)
+
+func explain(root string, err error) error {
+	v, ok := errors.AsType[*jsonschema.ValidationError](err)
+	if !ok {
+		return err
+	}
+	// One branch of a choice is not the reason, so a choice is reported as such.
+	for len(v.Causes) > 0 && !isChoice(v.ErrorKind) {
+		v = slices.MinFunc(v.Causes, func(a, b *jsonschema.ValidationError) int {
+			return slices.Compare(a.InstanceLocation, b.InstanceLocation)
+		})
+	}
+	path := append([]string{root}, v.InstanceLocation...)
+	text := v.ErrorKind.LocalizedString(english)
+	switch k := v.ErrorKind.(type) {
+	case *kind.Required:
+		path, text = append(path, k.Missing[0]), "is required"
+	case *kind.AdditionalProperties:
+		path, text = append(path, slices.Min(k.Properties)), "is not allowed"
+	case *kind.AnyOf, *kind.OneOf:
+		if len(v.Causes) > 0 {
+			text = "fits none of the alternatives; for the first, " + explain(root, v.Causes[0]).Error()
+		}
+	}
+	rule := "schema"
+	if keywords := v.ErrorKind.KeywordPath(); len(keywords) > 0 {
+		rule = keywords[0]
+	}
+	field := strings.TrimPrefix(strings.Join(path, "."), ".")
+	return &spawn.Error{Code: spawn.CodeInvalidInput, Field: fmt.Sprintf("%.200s", field), Rule: rule, Message: fmt.Sprintf("%.400s", text)}
+}
+
+func isChoice(k jsonschema.ErrorKind) bool {
+	switch k.(type) {
+	case *kind.AnyOf, *kind.OneOf:
+		return true
+	}
+	return false
+}

@@ -1,0 +1,185 @@
+package scheduler
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"math"
+	"slices"
+	"strconv"
+
+	"harnessgateway/internal/task"
+	"harnessgateway/spawn"
+)
+
+// Task returns a task. Its errors are *spawn.Error.
+func (s *Scheduler) Task(ctx context.Context, id string) (spawn.Task, error) {
+	var r *task.Record
+	err := task.ErrNotFound
+	if _, ok := spawn.NodeOf(id); ok {
+		r, err = s.store.Get(ctx, id)
+	}
+	if errors.Is(err, task.ErrNotFound) {
+		return spawn.Task{}, &spawn.Error{Code: spawn.CodeNotFound, Message: fmt.Sprintf("no task %.128q is kept here", id)}
+	} else if err != nil {
+		return spawn.Task{}, refusal(err)
+	}
+	return s.view(ctx, r, true)
+}
+
+func (s *Scheduler) view(ctx context.Context, r *task.Record, withInput bool) (t spawn.Task, err error) {
+	read := func(wanted bool, from func(context.Context, *task.Record) (task.Payload, error)) spawn.Object {
+		if !wanted {
+			return nil
+		}
+		p, readErr := from(ctx, r)
+		if readErr != nil && !errors.Is(readErr, task.ErrNoPayload) {
+			err = refusal(readErr)
+		}
+		o, _ := p.Decode() // a task that failed for its unreadable input is still shown
+		return o
+	}
+	t = r.View(s.clock, read(withInput, s.store.Input), read(r.Status() == spawn.Completed, s.store.Output))
+	return t, err
+}
+
+// A page ends early at these bounds, so that no listing holds much memory or takes long.
+const (
+	pageWeight = 8 << 20
+	pageReads  = 20_000
+)
+
+// Tasks lists tasks, newest first. Its errors are *spawn.Error.
+func (s *Scheduler) Tasks(ctx context.Context, f spawn.Filter) (spawn.Page, error) {
+	before, err := checkFilter(f)
+	if err != nil {
+		return spawn.Page{}, err
+	}
+	page := spawn.Page{Tasks: []spawn.Task{}}
+	var weight, reads int
+	for r, err := range s.store.Newest(ctx, before) {
+		if err != nil {
+			return spawn.Page{}, refusal(err)
+		}
+		match := s.matches(f, r)
+		if reads++; reads > pageReads || match && (len(page.Tasks) == cmp.Or(f.Limit, spawn.DefaultLimit) || weight > pageWeight) {
+			page.Next = strconv.FormatUint(r.Seq+1, 10)
+			break
+		}
+		if match {
+			t, err := s.view(ctx, r, true)
+			if err != nil {
+				return spawn.Page{}, err
+			}
+			page.Tasks, weight = append(page.Tasks, t), weight+weigh(t.InputData)+weigh(t.Output)
+		}
+	}
+	return page, nil
+}
+
+func checkFilter(f spawn.Filter) (before uint64, err error) {
+	bad := func(field, message string) (uint64, error) {
+		return 0, &spawn.Error{Code: spawn.CodeInvalidRequest, Field: field, Rule: "range", Message: message}
+	}
+	if !slices.Contains([]spawn.Status{"", spawn.Requested, spawn.Assigned, spawn.Started, spawn.Completed, spawn.Failed}, f.Status) {
+		return bad("status", "must be requested, assigned, started, completed or failed")
+	}
+	if f.Limit < 0 || f.Limit > spawn.MaxLimit {
+		return bad("limit", fmt.Sprintf("must be between 1 and %d", spawn.MaxLimit))
+	}
+	if f.Next == "" {
+		return math.MaxUint64, nil
+	}
+	if before, err = strconv.ParseUint(f.Next, 10, 64); err != nil {
+		return bad("next", "must be the next of an earlier page")
+	}
+	return before, nil
+}
+
+func (s *Scheduler) matches(f spawn.Filter, r *task.Record) bool {
+	if f.Status != "" && f.Status != r.Status() || f.AgentType != "" && f.AgentType != r.AgentType {
+		return false
+	}
+	o := r.Origin(s.clock)
+	return (f.Vehicle == "" || f.Vehicle == o.Vehicle || f.Vehicle == r.Constraints.NodeSelector[vehicleLabel]) &&
+		!o.Time.Before(f.Since) && (f.Until.IsZero() || o.Time.Before(f.Until))
+}
+
+// weigh estimates the memory of decoded data, which compression hides from its stored size.
+func weigh(v any) int {
+	n := 16
+	switch v := v.(type) {
+	case string:
+		n += len(v)
+	case []any:
+		for _, e := range v {
+			n += weigh(e)
+		}
+	case spawn.Object:
+		for k, e := range v {
+			n += len(k) + weigh(e)
+		}
+	}
+	return n
+}
+
+// Notice is an event and its place in the stream.
+type Notice struct {
+	Cursor string // resumes the stream after this event; empty for a spawn.EventGap
+	Event  spawn.Event
+}
+
+// Oldest is the cursor before every event that is still kept.
+const Oldest = "0"
+
+// Events returns the stream of events after a cursor, or from now on if the cursor is empty.
+// The stream waits for more until ctx ends.
+func (s *Scheduler) Events(ctx context.Context, cursor string) (iter.Seq2[Notice, error], error) {
+	var from uint64
+	var seen int
+	var err error
+	if cursor == "" {
+		if from, err = s.store.End(ctx); err != nil {
+			return nil, refusal(err)
+		}
+	} else if _, err = fmt.Sscanf(cursor+"\n", "%d.%d\n", &from, &seen); err != nil && cursor != Oldest {
+		return nil, &spawn.Error{Code: spawn.CodeInvalidRequest, Field: "after", Rule: "format", Message: "must be 0 or the id of an earlier event"}
+	}
+	return func(yield func(Notice, error) bool) {
+		inGap := cursor == Oldest // whoever asks for what is kept has missed nothing
+		for c, err := range s.store.Changes(ctx, from) {
+			var events []spawn.Event
+			if err == nil && c.Record != nil {
+				events, err = s.news(ctx, c)
+			}
+			if err != nil {
+				yield(Notice{}, refusal(err))
+				return
+			}
+			if c.Record == nil {
+				if seen = 0; !inGap && !yield(Notice{Event: spawn.Event{Type: spawn.EventGap, Time: s.clock.Now().Time()}}, nil) {
+					return
+				}
+			}
+			inGap = c.Record == nil
+			for i, e := range events {
+				if (c.Position != from || i >= seen) && !yield(Notice{fmt.Sprintf("%d.%d", c.Position, i+1), e}, nil) {
+					return
+				}
+			}
+		}
+	}, nil
+}
+
+func (s *Scheduler) news(ctx context.Context, c task.Change) ([]spawn.Event, error) {
+	if !c.Created && c.Record.Fresh == 0 {
+		return nil, nil
+	}
+	t, err := s.view(ctx, c.Record, c.Created)
+	if c.Created {
+		return t.Events, err
+	}
+	return t.Events[len(t.Events)-c.Record.Fresh:], err
+}
