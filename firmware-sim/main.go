@@ -1,0 +1,101 @@
+// Package firmwaresim is the firmware-sim program: a simulated car or truck that writes CAN frames
+// and NMEA sentences, for trying the gateway without a vehicle.
+package firmwaresim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"harnessgateway/firmware-sim/internal/ecu"
+	"harnessgateway/firmware-sim/internal/scenario"
+)
+
+// Main runs the command line args, without the program's name, and returns the exit status: 0 on
+// success, 1 on a failure and 2 on bad usage. A drive ends cleanly when ctx does.
+func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	root := &cobra.Command{
+		Use:           "firmware-sim",
+		Short:         "A simulated vehicle with a CAN bus and a GNSS receiver",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(runCommand(), scenariosCommand(), dbcCommand())
+	root.SetArgs(append([]string{}, args...)) // cobra reads os.Args for nil
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintln(stderr, "firmware-sim:", err)
+	if errors.As(err, new(failure)) {
+		return 1
+	}
+	fmt.Fprintf(stderr, "See '%s --help'.\n", cmd.CommandPath())
+	return 2
+}
+
+// failure marks an error that is not the command line's fault.
+type failure struct{ error }
+
+func failed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return failure{err}
+}
+
+func scenariosCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:       "scenarios [NAME]",
+		Short:     "List the built-in scenarios, or print one to start your own from",
+		Args:      cobra.MaximumNArgs(1),
+		ValidArgs: scenario.Names(),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return failed(listScenarios(cmd.OutOrStdout()))
+			}
+			text, err := scenario.Builtin(args[0])
+			if err != nil {
+				return err
+			}
+			_, err = cmd.OutOrStdout().Write(text)
+			return failed(err)
+		},
+	}
+}
+
+func listScenarios(w io.Writer) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "NAME\tVEHICLE\tLENGTH\tDESCRIPTION")
+	for _, name := range scenario.Names() {
+		sc, err := scenario.Load(name)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(table, "%s\t%s\t%v\t%s\n", name, sc.Kind.Name, sc.Duration(), sc.Description)
+	}
+	return table.Flush()
+}
+
+func dbcCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:       "dbc car|truck",
+		Short:     "Print a vehicle's DBC",
+		Args:      cobra.ExactArgs(1),
+		ValidArgs: []string{"car", "truck"},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			kind, err := ecu.KindOf(args[0])
+			if err != nil {
+				return err
+			}
+			_, err = cmd.OutOrStdout().Write(kind.DBC)
+			return failed(err)
+		},
+	}
+}
