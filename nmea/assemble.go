@@ -1,0 +1,135 @@
+package nmea
+
+// maxUnplaced bounds the sentences that wait to learn which epoch they belong to.
+const maxUnplaced = 64
+
+// assembler groups sentences into epochs, and publishes each epoch that has a fix once.
+//
+// An epoch is surely over when a position sentence has another time, and that is all a recording
+// needs. On a live port it would be an epoch late, so there the assembler also publishes when the
+// cycle says that nothing more will come, or the line falls quiet.
+type assembler struct {
+	publish func(Fix)
+	cycle   *cycle // nil for a recording
+
+	epoch    epoch
+	calendar calendar
+	errors   sentence // the latest GST, which may come before the rest of its epoch
+
+	// Sentences with no time that follow a silence: they lead the next epoch if one starts before
+	// the next silence, and otherwise trail this one.
+	afterSilence bool
+	unplaced     []sentence
+}
+
+func (a *assembler) add(s *sentence) {
+	e := &a.epoch
+	same := e.covers(s)
+	a.note(s, same)
+	switch {
+	case same:
+		a.placeLate()
+		a.extend(s)
+	case s.kind <= gns && (s.time.known() || e.signature.count(s.kind) > 0):
+		a.begin(s)
+	case a.afterSilence && len(a.unplaced) < maxUnplaced:
+		a.unplaced = append(a.unplaced, *s)
+		return
+	default:
+		a.placeLate()
+		a.extend(s)
+	}
+	a.afterSilence = false
+	if a.cycle != nil && !s.more && a.cycle.complete(e.signature) {
+		a.flush()
+	}
+}
+
+// note keeps what ZDA and GST say. They never start an epoch, because some receivers stamp them
+// with the time of sending, seconds away from that of the fix.
+func (a *assembler) note(s *sentence, same bool) {
+	e := &a.epoch
+	switch {
+	case s.kind == gst:
+		if a.errors = *s; same {
+			e.fix.Accuracy, e.fix.VerticalAccuracy = s.accuracy, s.verticalAccuracy
+		}
+	case s.kind == zda && s.time.known() && !s.date.IsZero():
+		a.calendar = calendar{last: s.date.Add(s.time.since), dated: true}
+		at := following(a.calendar.last.Add(-nearby), e.time.since)
+		if e.time.known() && at.Sub(a.calendar.last) <= nearby {
+			a.calendar.fixed = e.hasFix()
+			e.calendar = a.calendar
+		}
+	}
+}
+
+func (a *assembler) extend(s *sentence) {
+	if a.cycle != nil {
+		a.cycle.continued(a.epoch.signature, a.afterSilence)
+	}
+	a.epoch.merge(s)
+}
+
+func (a *assembler) placeLate() {
+	for i := range a.unplaced {
+		a.extend(&a.unplaced[i])
+		a.afterSilence = false
+	}
+	a.unplaced = a.unplaced[:0]
+}
+
+func (a *assembler) begin(s *sentence) {
+	a.flush()
+	e := &a.epoch
+	if !e.hasFix() && !e.date.IsZero() && !a.calendar.fixed {
+		a.calendar = calendar{last: e.date.Add(e.time.since), dated: true}
+	}
+	if a.cycle != nil {
+		a.cycle.ended(e.signature)
+	}
+	*e = epoch{time: s.time, calendar: a.calendar}
+	e.fix.Arrived = s.began
+	if e.covers(&a.errors) {
+		e.fix.Accuracy, e.fix.VerticalAccuracy = a.errors.accuracy, a.errors.verticalAccuracy
+	}
+	a.errors.time = timeOfDay{}
+	if len(a.unplaced) > 0 {
+		e.fix.Arrived = a.unplaced[0].began
+	}
+	a.afterSilence = false
+	a.placeLate()
+	a.extend(s)
+}
+
+// silence says that the line has been quiet for longer than it is within a burst of sentences.
+func (a *assembler) silence() {
+	a.placeLate()
+	a.afterSilence = true
+	if !a.cycle.pauses(a.epoch.signature) {
+		a.flush()
+	}
+}
+
+// flush publishes the epoch as it stands. It stays open, so that late sentences are known for
+// what they are.
+func (a *assembler) flush() {
+	e := &a.epoch
+	if e.published || !e.hasFix() {
+		return
+	}
+	e.published = true
+	now := e.calendar.resolve(e.time.since, e.date)
+	if a.calendar == e.calendar { // or else a ZDA has already told of the next epoch
+		a.calendar = now
+	}
+	f := e.result()
+	f.Time, f.NoDate = now.last, !now.dated
+	a.publish(f)
+}
+
+// forget drops the date and the open epoch, after a break in which whole days may have passed.
+func (a *assembler) forget() {
+	a.flush()
+	a.epoch, a.calendar, a.unplaced, a.afterSilence = epoch{}, calendar{}, a.unplaced[:0], false
+}

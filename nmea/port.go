@@ -1,0 +1,29 @@
+package nmea
+
+import (
+	"errors"
+	"io/fs"
+
+	"go.bug.st/serial"
+)
+
+func openPort(device string, baud int) (serial.Port, error) {
+	return withCloseOnExec(func() (serial.Port, error) {
+		return serial.Open(device, &serial.Mode{BaudRate: baud})
+	})
+}
+
+func describeOpenError(err error) (State, string) {
+	if errors.Is(err, fs.ErrNotExist) {
+		return StateAbsent, "the device does not exist; waiting for it to be plugged in"
+	}
+	if portErr, ok := errors.AsType[*serial.PortError](err); ok {
+		switch portErr.Code() {
+		case serial.PermissionDenied:
+			return StateError, "permission denied; add the user to the device's group, usually dialout"
+		case serial.PortBusy:
+			return StateError, "another program holds the port, perhaps gpsd or ModemManager"
+		}
+	}
+	return StateError, err.Error()
+}
