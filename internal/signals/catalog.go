@@ -57,8 +57,8 @@ type Def struct {
 	Labels  map[float64]string // the value table, by physical value
 	Keep    time.Duration      // how far back History must reach, if Record
 	Record  bool
-	// Derived signals are computed from others, and last until they are cleared.
-	Derived bool
+	// Derived signals are computed from others. Like Lasting ones, they never go stale by themselves.
+	Derived, Lasting bool
 	// EverySample has the signal reported by Table.Updates even when its value repeats.
 	EverySample bool
 

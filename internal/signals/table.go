@@ -22,7 +22,7 @@ type slot struct {
 	timeout time.Duration
 	update  int // 1 + the signal's place in updates, or 0
 
-	awaited, derived, everySample bool
+	seen, awaited, lasting, everySample bool
 
 	history *history
 	feeds   []*window
@@ -44,7 +44,7 @@ func NewTable(c *Catalog, start time.Duration, historyBytes int64) *Table {
 		s := &t.slots[i]
 		*s = slot{
 			value: math.NaN(), expires: start + d.Timeout, timeout: d.Timeout,
-			awaited: true, derived: d.Derived, everySample: d.EverySample,
+			awaited: true, lasting: d.Derived || d.Lasting, everySample: d.EverySample,
 		}
 		if d.Record {
 			s.history = &history{keep: d.Keep, limit: limit, cut: -Never}
@@ -65,6 +65,9 @@ func (t *Table) Value(id ID) float64 { return t.slots[id].value }
 // Known reports whether the signal has a value.
 func (t *Table) Known(id ID) bool { return !math.IsNaN(t.slots[id].value) }
 
+// Seen reports whether the signal has ever had a value.
+func (t *Table) Seen(id ID) bool { return t.slots[id].seen }
+
 // Awaited reports whether the signal has not been seen, but is not yet overdue.
 func (t *Table) Awaited(id ID) bool { return t.slots[id].awaited }
 
@@ -78,18 +81,18 @@ func (t *Table) Overflows() uint64 { return t.overflows }
 func (t *Table) Set(id ID, now time.Duration, v float64) {
 	s := &t.slots[id]
 	if math.IsNaN(v - v) {
-		if t.Known(id) || !s.derived {
+		if t.Known(id) { // one that is awaited stays so
 			t.Clear(id)
 		}
 		return
 	}
-	if s.derived {
+	if s.lasting {
 		s.expires = Never
 	} else if s.expires = now + s.timeout; math.IsNaN(s.value) {
 		t.deadlines.Set(int(id), s.expires)
 	}
 	if changed := v != s.value; changed || s.everySample {
-		s.value, s.awaited = v, false
+		s.value, s.awaited, s.seen = v, false, true
 		t.report(id, changed)
 	}
 	if s.history != nil {

@@ -58,15 +58,16 @@ func (w *worklist) add(items ...int) {
 type state struct {
 	*Trigger
 	holds  bool          // the condition is true
-	rested time.Duration // the end of the cooldown
+	rested time.Duration // the end of the cooldown or the period
 	open   []Firing      // oldest first
 	stats  Status
 }
 
-// NewEngine starts a program at the given frame time.
-func NewEngine(p *Program, start time.Duration, historyBytes int64, sink Sink) *Engine {
+// NewEngine starts a program at the given frame time, with its first Offset.
+func NewEngine(p *Program, start, offset time.Duration, historyBytes int64, sink Sink) *Engine {
 	e := &Engine{
-		Table: signals.NewTable(&p.Catalog, start, historyBytes), program: p, sink: sink, now: start, target: start,
+		Table: signals.NewTable(&p.Catalog, start, historyBytes), Offset: offset,
+		program: p, sink: sink, now: start, target: start,
 		triggers:      make([]state, len(p.Triggers)),
 		deadlines:     signals.NewDeadlines(2 * len(p.Triggers)),
 		readers:       make([]readers, len(p.Catalog.Defs)),
@@ -214,12 +215,11 @@ func (e *Engine) noteFault(s *state) {
 // schedule sets a trigger's next firing, just after one.
 func (e *Engine) schedule(i int) {
 	s := &e.triggers[i]
-	s.rested = e.now + s.Cooldown
-	if s.Every == 0 {
+	period := max(s.Every, s.Cooldown)
+	if s.rested = e.now + period; s.Every == 0 {
 		e.deadlines.Set(i, signals.Never)
 		return
 	}
-	period := max(s.Every, s.Cooldown)
 	next := e.now + period
 	if behind := e.target - next; behind > maxBehind && behind/period > maxPeriodsBehind {
 		skipped := int64((behind + period - 1) / period)

@@ -96,6 +96,8 @@ type Status struct {
 	LastError string `json:"last_error,omitempty"`
 	// WaitingFor lists the unknown signals that keep its condition false.
 	WaitingFor []string `json:"waiting_for,omitempty"`
+	// NeverSeen lists the signals, of its input and capture too, that have not had a value yet.
+	NeverSeen []string `json:"never_seen,omitempty"`
 }
 
 // Status describes each trigger, in the program's order.
@@ -104,6 +106,11 @@ func (e *Engine) Status() []Status {
 	for i, s := range e.triggers {
 		all[i] = s.stats
 		all[i].Name, all[i].Active, all[i].Capturing = s.Name, s.holds, len(s.open)
+		for _, id := range s.uses {
+			if def := e.program.Catalog.Defs[id]; !def.Derived && !e.Table.Seen(id) {
+				all[i].NeverSeen = append(all[i].NeverSeen, def.Name)
+			}
+		}
 		if s.When == nil {
 			continue
 		}

@@ -35,7 +35,7 @@ var textTests = map[string]func(s, part string) bool{
 	"contains": strings.Contains, "startsWith": strings.HasPrefix, "endsWith": strings.HasSuffix,
 }
 
-// same forgives the rounding of a DBC's scaling, by which 3 * 0.1 is more than 0.3. Whole numbers
+// same forgives the rounding of binary arithmetic, by which 3 * 0.1 is more than 0.3. Whole numbers
 // are compared exactly.
 func same(a, b float64) bool {
 	return a == b || math.Abs(a-b) <= min(1e-13*max(math.Abs(a), math.Abs(b), 1), 1e-3)

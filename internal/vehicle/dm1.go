@@ -1,0 +1,126 @@
+package vehicle
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"harnessgateway/can/j1939"
+	"harnessgateway/internal/signals"
+	"harnessgateway/spawn"
+)
+
+// dm1Timeout is how long an ECU's report stands. It is longer than three cycles because a long
+// list takes 50 to 200 ms a packet.
+const dm1Timeout = 5 * time.Second
+
+// report is one ECU's latest DM1.
+type report struct {
+	j1939.Faults
+	source uint8
+	at     time.Duration
+}
+
+// dm1Field makes one signal of the reports of the ECUs asked for. With no function it is "new".
+type dm1Field struct {
+	kind   signals.Kind
+	number func([]report) float64
+	item   func(source uint8, d j1939.DTC) any // an entry of a list, for each fault
+}
+
+var dm1Fields = map[string]dm1Field{
+	"count": {kind: signals.Number, number: func(reports []report) (n float64) {
+		for _, r := range reports {
+			n += float64(len(r.DTCs))
+		}
+		return n
+	}},
+	"new":           {kind: signals.Bool},
+	"mil":           lamp(func(f j1939.Faults) j1939.Lamp { return f.Malfunction }),
+	"red_stop":      lamp(func(f j1939.Faults) j1939.Lamp { return f.RedStop }),
+	"amber_warning": lamp(func(f j1939.Faults) j1939.Lamp { return f.AmberWarning }),
+	"protect":       lamp(func(f j1939.Faults) j1939.Lamp { return f.Protect }),
+	"spns":          {kind: signals.Numbers, item: func(_ uint8, d j1939.DTC) any { return float64(d.SPN) }},
+	"codes":         {kind: signals.Texts, item: func(_ uint8, d j1939.DTC) any { return fmt.Sprintf("%d-%d", d.SPN, d.FMI) }},
+	"faults": {kind: signals.Data, item: func(source uint8, d j1939.DTC) any {
+		return spawn.Object{"source": int64(source), "spn": int64(d.SPN), "fmi": int64(d.FMI), "count": int64(d.Count)}
+	}},
+}
+
+// lamp is on if any ECU has it on, and unknown if none has such a lamp.
+func lamp(of func(j1939.Faults) j1939.Lamp) dm1Field {
+	return dm1Field{kind: signals.Bool, number: func(reports []report) float64 {
+		state := unknown
+		for _, r := range reports {
+			switch of(r.Faults) {
+			case j1939.LampOn:
+				return 1
+			case j1939.LampOff:
+				state = 0
+			}
+		}
+		return state
+	}}
+}
+
+type dm1Output struct {
+	dm1Field
+	id     signals.ID
+	source int
+}
+
+// dm1 takes one ECU's list of active faults.
+func (p *pipeline) dm1(d *decoder, source uint8, data []byte) {
+	faults, ok := j1939.ParseDM1(data)
+	if !ok {
+		d.malformed++
+		return
+	}
+	table, now := p.engine.Table, p.engine.Now()
+	before := len(d.reports)
+	d.reports = slices.DeleteFunc(d.reports, func(r report) bool { return now-r.at > dm1Timeout })
+	i, found := slices.BinarySearchFunc(d.reports, source, func(r report, s uint8) int { return cmp.Compare(r.source, s) })
+	changed := len(d.reports) != before || !found || !slices.Equal(d.reports[i].DTCs, faults.DTCs)
+	if !found {
+		d.reports = slices.Insert(d.reports, i, report{source: source})
+	}
+	raised := slices.ContainsFunc(faults.DTCs, func(a j1939.DTC) bool {
+		return !slices.ContainsFunc(d.reports[i].DTCs, func(b j1939.DTC) bool { return a.SPN == b.SPN && a.FMI == b.FMI })
+	})
+	d.reports[i].Faults, d.reports[i].at = faults, now
+
+	var pulses []signals.ID
+	for _, out := range d.wiring.dm1 {
+		reports := d.reports
+		if out.source == int(source) {
+			reports = reports[i : i+1]
+		} else if out.source != anySource {
+			continue
+		}
+		switch {
+		case out.number != nil:
+			table.Set(out.id, now, out.number(reports))
+		case out.item == nil:
+			if table.Set(out.id, now, flag(raised)); raised {
+				pulses = append(pulses, out.id)
+			}
+		case !changed && table.Known(out.id):
+			table.SetData(out.id, now, table.Data(out.id))
+		default:
+			list := []any{}
+			for _, r := range reports {
+				for _, dtc := range r.DTCs {
+					list = append(list, out.item(r.source, dtc))
+				}
+			}
+			table.SetData(out.id, now, list)
+		}
+	}
+	p.engine.Settle()
+	// "new" is true for an instant, so that each new fault is an onset of its own.
+	for _, id := range pulses {
+		table.Set(id, now, 0)
+	}
+	p.engine.Settle()
+}

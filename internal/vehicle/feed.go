@@ -1,0 +1,190 @@
+package vehicle
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"harnessgateway/can"
+	"harnessgateway/internal/clock"
+	"harnessgateway/internal/signals"
+)
+
+const (
+	// patience is how long after a moment a frame of that moment may still turn up. Frames come in
+	// batches and from several buses, so nothing later is acted on until then, unless every bus
+	// has already delivered past it.
+	patience = 100 * time.Millisecond
+
+	// busBacklog is a few seconds of a saturated bus. Logs wait for room, and need less.
+	busBacklog = 16384
+	logBacklog = 1024
+)
+
+// event is a frame, or else something rarer to do to the pipeline.
+type event struct {
+	at    time.Duration
+	apply func(*pipeline)
+	bus   int
+	frame can.Frame
+}
+
+// feed merges the inputs' events into one sequence in frame time, which is the uptime plus lead.
+type feed struct {
+	clock *clock.Clock
+	wake  chan struct{}
+
+	mu     sync.Mutex
+	room   sync.Cond
+	queues []*queue
+	lead   time.Duration // how far a FIFO has been written ahead of real time
+	closed bool
+}
+
+// promise is what an input guarantees about its next event.
+type promise uint8
+
+const (
+	prompt  promise = iota // it is not earlier than the moment it is queued
+	patient                // it is at most patience old
+	ordered                // only that it follows the one before, so all else waits for it
+)
+
+// queue holds one input's events, in order of time.
+type queue struct {
+	limit int
+
+	// Guarded by feed.mu.
+	promise promise
+	in      []event
+	last    time.Duration // of the latest event ever queued
+	dropped uint64
+
+	// The consumer's own.
+	taken []event
+	next  int
+	late  uint64
+}
+
+func newFeed(c *clock.Clock) *feed {
+	f := &feed{clock: c, wake: make(chan struct{}, 1)}
+	f.room.L = &f.mu
+	return f
+}
+
+func (f *feed) newQueue(p promise, limit int) *queue {
+	q := &queue{promise: p, limit: limit}
+	f.queues = append(f.queues, q)
+	return q
+}
+
+// now returns the present frame time. The caller holds mu.
+func (f *feed) now() time.Duration { return f.clock.Uptime() + f.lead }
+
+// push queues an event, or counts it as dropped. The caller holds mu, and calls notify afterwards.
+func (q *queue) push(e event) {
+	if len(q.in) >= q.limit {
+		q.dropped++
+		return
+	}
+	e.at = max(e.at, q.last)
+	q.in, q.last = append(q.in, e), e.at
+}
+
+// waitForRoom reports false if the feed was closed instead. The caller holds mu.
+func (f *feed) waitForRoom(q *queue) bool {
+	for len(q.in) >= q.limit && !f.closed {
+		f.room.Wait()
+	}
+	return !f.closed
+}
+
+func (f *feed) notify() {
+	select {
+	case f.wake <- struct{}{}:
+	default:
+	}
+}
+
+// post queues something that happens now.
+func (f *feed) post(q *queue, apply func(*pipeline)) {
+	f.mu.Lock()
+	q.push(event{at: f.now(), apply: apply})
+	f.mu.Unlock()
+	f.notify()
+}
+
+func (f *feed) close() {
+	f.mu.Lock()
+	f.closed = true
+	f.mu.Unlock()
+	f.room.Broadcast()
+}
+
+// take hands queued events to the consumer. Up to the horizon that it returns, no other will
+// come. With final, no input is waited for any more.
+func (f *feed) take(final bool) (horizon, lead time.Duration) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	now := f.now()
+	horizon = now
+	for _, q := range f.queues {
+		if len(q.in) > 0 && len(q.taken)-q.next < q.limit {
+			q.taken, q.next = append(slices.Delete(q.taken, 0, q.next), q.in...), 0
+			clear(q.in)
+			q.in = q.in[:0]
+			f.room.Broadcast()
+		}
+		switch {
+		case len(q.in) > 0:
+			horizon = min(horizon, q.in[0].at)
+		case final || q.promise == prompt:
+		case q.promise == patient:
+			horizon = min(horizon, max(q.last, now-patience))
+		default:
+			horizon = min(horizon, q.last)
+		}
+	}
+	return horizon, f.lead
+}
+
+// earliest returns the queue with the first event that was taken, or nil.
+func (f *feed) earliest() (first *queue) {
+	for _, q := range f.queues {
+		if q.next < len(q.taken) && (first == nil || q.taken[q.next].at < first.taken[first.next].at) {
+			first = q
+		}
+	}
+	return first
+}
+
+// delay returns how long it is until the horizon reaches a deadline or the next event, if no input
+// delivers anything meanwhile. It is signals.Never if only an input can bring that about.
+func (f *feed) delay(deadline time.Duration) time.Duration {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	target := deadline
+	if target != signals.Never {
+		target++ // the engine acts on a deadline once time has passed it
+	}
+	for _, q := range f.queues {
+		if q.next < len(q.taken) {
+			target = min(target, q.taken[q.next].at)
+		} else if len(q.in) > 0 {
+			return 0
+		}
+	}
+	if target == signals.Never {
+		return target
+	}
+	wait := target - f.now()
+	for _, q := range f.queues {
+		if q.last < target && q.promise == ordered {
+			return signals.Never
+		}
+	}
+	if slices.ContainsFunc(f.queues, func(q *queue) bool { return q.last < target && q.promise == patient }) {
+		wait += patience
+	}
+	return max(wait, 0)
+}

@@ -1,0 +1,72 @@
+package vehicle
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"harnessgateway/internal/geofence"
+	"harnessgateway/internal/signals"
+	"harnessgateway/nmea"
+)
+
+const (
+	gnssPrefix  = "gnss."
+	fencePrefix = "geofence."
+)
+
+type fixField func(*nmea.Fix) (value float64, ok bool)
+
+var fixFields = map[string]fixField{
+	"lat":                 func(f *nmea.Fix) (float64, bool) { return f.Lat, true },
+	"lon":                 func(f *nmea.Fix) (float64, bool) { return f.Lon, true },
+	"speed_mps":           func(f *nmea.Fix) (float64, bool) { return f.Speed.Get() },
+	"speed_kph":           func(f *nmea.Fix) (float64, bool) { return f.Speed.Value * 3.6, f.Speed.Valid },
+	"course_deg":          func(f *nmea.Fix) (float64, bool) { return f.Course.Get() },
+	"heading_deg":         func(f *nmea.Fix) (float64, bool) { return f.Heading.Get() },
+	"alt_m":               func(f *nmea.Fix) (float64, bool) { return f.Altitude.Get() },
+	"hdop":                func(f *nmea.Fix) (float64, bool) { return f.HDOP.Get() },
+	"vdop":                func(f *nmea.Fix) (float64, bool) { return f.VDOP.Get() },
+	"pdop":                func(f *nmea.Fix) (float64, bool) { return f.PDOP.Get() },
+	"accuracy_m":          func(f *nmea.Fix) (float64, bool) { return f.Accuracy.Get() },
+	"vertical_accuracy_m": func(f *nmea.Fix) (float64, bool) { return f.VerticalAccuracy.Get() },
+	"satellites":          func(f *nmea.Fix) (float64, bool) { return f.Satellites.Get() },
+	"satellites_in_view":  func(f *nmea.Fix) (float64, bool) { return f.SatellitesInView.Get() },
+}
+
+// fixOutput is a signal in use that comes from each fix.
+type fixOutput struct {
+	id    signals.ID
+	field fixField
+}
+
+func fixSignal(name string, fences map[string]geofence.Area) (fixOutput, signals.Def, bool) {
+	def := signals.Def{Name: name, Timeout: signals.Timeout(0)}
+	if field, ok := strings.CutPrefix(name, gnssPrefix); ok {
+		return fixOutput{field: fixFields[field]}, def, fixFields[field] != nil
+	}
+	fence, isFence := strings.CutPrefix(name, fencePrefix)
+	area, exists := fences[fence]
+	def.Kind = signals.Bool
+	inside := func(f *nmea.Fix) (float64, bool) { return flag(area.Contains(f.Lat, f.Lon)), true }
+	return fixOutput{field: inside}, def, isFence && exists
+}
+
+func fixNames(fences map[string]geofence.Area) []string {
+	var names []string
+	for name := range maps.Keys(fixFields) {
+		names = append(names, gnssPrefix+name)
+	}
+	for name := range maps.Keys(fences) {
+		names = append(names, fencePrefix+name)
+	}
+	slices.Sort(names)
+	return names
+}
+
+func flag(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,220 @@
+package vehicle
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"harnessgateway/can"
+	"harnessgateway/can/canlog"
+	"harnessgateway/internal/trigger"
+	"harnessgateway/nmea"
+	"harnessgateway/spawn"
+)
+
+// Input is a recording. R is nil if there is none.
+type Input struct {
+	Name string
+	R    io.Reader
+}
+
+const (
+	// lookahead is how many frames are searched for the name of a configuration's only bus.
+	lookahead = 4096
+	// maxRepeats is how many warnings of one kind are printed before they are only counted.
+	maxRepeats = 10
+)
+
+// Replay runs the triggers over recordings, in their time and at full speed, and writes a JSON
+// line for each request. Warnings go to stderr.
+func (p *Plan) Replay(ctx context.Context, stdout, stderr io.Writer, canLog, nmeaFile Input) error {
+	out := bufio.NewWriter(stdout)
+	r := &replay{
+		plan: p, out: json.NewEncoder(out), stderr: stderr, repeats: map[string]int{},
+		canLog: canLog, nmeaFile: nmeaFile, router: newRouter(p.buses, func(*bus) bool { return true }),
+	}
+	r.out.SetEscapeHTML(false)
+	err := r.run(ctx)
+	if r.pipeline != nil {
+		r.pipeline.engine.End()
+	}
+	if flushErr := out.Flush(); err == nil {
+		err = errors.Join(flushErr, r.report())
+	}
+	return err
+}
+
+type replay struct {
+	plan     *Plan
+	pipeline *pipeline // nil before the first frame or fix
+	timeline timeline
+	router   *router
+
+	canLog, nmeaFile Input
+	frames           *canlog.Reader // nil at its end, as is fixes
+	fixes            *nmea.Reader
+	ahead            []can.Record
+	frame            can.Record
+	fix              nmea.Fix
+	frameSpan        span
+	fixSpan          span
+
+	out     *json.Encoder
+	stderr  io.Writer
+	repeats map[string]int
+	err     error
+}
+
+// span is the first and last timestamp of a recording.
+type span struct {
+	first, last time.Time
+	count       uint64
+}
+
+func (s *span) add(t time.Time) {
+	if s.count++; s.count == 1 {
+		s.first = t
+	}
+	s.last = t
+}
+
+func (s span) String() string {
+	return s.first.UTC().Format(time.DateTime) + " to " + s.last.UTC().Format(time.DateTime) + " UTC"
+}
+
+func (r *replay) run(ctx context.Context) error {
+	if r.canLog.R != nil {
+		r.frames = canlog.NewReader(r.canLog.R, r.canLog.Name)
+		r.adoptOnlyBus()
+	}
+	if r.nmeaFile.R != nil {
+		r.fixes = nmea.NewReader(r.nmeaFile.R)
+		r.fixes.OnDamage = func(line int, cause error) {
+			r.warnOften("damaged sentences", "%s:%d: %v", r.nmeaFile.Name, line, cause)
+		}
+	}
+	haveFrame, haveFix := r.nextFrame(), r.nextFix()
+	for n := 0; r.err == nil && (haveFrame || haveFix); n++ {
+		if n%256 == 0 && ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if haveFix && (!haveFrame || !r.fix.Time.After(r.frame.Time)) {
+			r.fixSpan.add(r.fix.Time)
+			r.advance(r.fix.Time)
+			r.pipeline.position(r.fix)
+			haveFix = r.nextFix()
+			continue
+		}
+		r.frameSpan.add(r.frame.Time)
+		r.advance(r.frame.Time)
+		if bus, _ := r.router.route(r.frame.Bus); bus != noBus {
+			r.pipeline.frame(bus, &r.frame.Frame)
+		}
+		haveFrame = r.nextFrame()
+	}
+	return r.err
+}
+
+// adoptOnlyBus lets a configuration with one bus take a recording that calls it something else.
+func (r *replay) adoptOnlyBus() {
+	if len(r.plan.buses) != 1 || r.router.fallback != noBus {
+		return
+	}
+	for len(r.ahead) < lookahead && r.readFrame() {
+		r.ahead = append(r.ahead, r.frame)
+		if _, ok := r.router.byName[r.frame.Bus]; ok {
+			return
+		}
+	}
+	r.router.fallback = 0
+}
+
+func (r *replay) nextFrame() bool {
+	if len(r.ahead) == 0 {
+		return r.readFrame()
+	}
+	r.frame, r.ahead = r.ahead[0], r.ahead[1:]
+	return true
+}
+
+func (r *replay) readFrame() bool {
+	for r.frames != nil {
+		err := r.frames.Read(&r.frame)
+		if err == nil && !r.frame.Time.IsZero() {
+			return true
+		}
+		if line, ok := errors.AsType[*canlog.LineError](err); ok {
+			r.warnOften("unreadable lines", "%v", line)
+			continue
+		}
+		if err == nil {
+			err = fmt.Errorf("%s: %w", r.canLog.Name, errNoTimestamps)
+		}
+		if r.frames = nil; !errors.Is(err, io.EOF) {
+			r.err = err
+		}
+	}
+	return false
+}
+
+var errNoTimestamps = errors.New("a frame has no timestamp; record with candump -L or -ta")
+
+func (r *replay) nextFix() bool {
+	if r.fixes == nil {
+		return false
+	}
+	var err error
+	if r.fix, err = r.fixes.Read(); err != nil && !errors.Is(err, io.EOF) {
+		r.err = fmt.Errorf("%s: %w", r.nmeaFile.Name, err)
+	}
+	return err == nil
+}
+
+func (r *replay) advance(stamp time.Time) {
+	previous := r.timeline.stamp
+	at, stepped := r.timeline.place(stamp)
+	if r.pipeline == nil {
+		r.pipeline = newPipeline(r.plan, 0, time.Duration(stamp.UnixNano()), r)
+	}
+	if stepped {
+		r.warnOften("jumps in time", "time jumps from %s to %s; taken as the clock being set, with no time passing",
+			previous.UTC().Format(time.RFC3339Nano), stamp.UTC().Format(time.RFC3339Nano))
+		r.pipeline.engine.Offset = time.Duration(stamp.UnixNano()) - at
+	}
+	r.pipeline.engine.Advance(at)
+}
+
+func (r *replay) Opened(trigger.Firing) {}
+
+func (r *replay) Closed(f trigger.Firing) {
+	s := r.plan.spawns[f.Trigger]
+	err := r.out.Encode(struct {
+		Time        float64           `json:"time"`
+		Trigger     string            `json:"trigger"`
+		AgentType   string            `json:"agent_type"`
+		InputData   spawn.Object      `json:"input_data"`
+		Constraints spawn.Constraints `json:"constraints,omitzero"`
+		Extensions  []string          `json:"extensions,omitempty"`
+		Truncated   bool              `json:"truncated,omitempty"`
+	}{float64((f.At + f.Offset).Microseconds()) / 1e6, s.Trigger, s.AgentType, f.Input, s.Constraints, s.Extensions, f.Truncated})
+	if r.err == nil {
+		r.err = err
+	}
+}
+
+func (r *replay) warn(format string, args ...any) {
+	fmt.Fprintf(r.stderr, "warning: "+format+"\n", args...)
+}
+
+func (r *replay) warnOften(kind, format string, args ...any) {
+	if r.repeats[kind]++; r.repeats[kind] <= maxRepeats {
+		r.warn(format, args...)
+	}
+}
+
+func list(names []string) string { return strings.Join(names, ", ") }

@@ -1,0 +1,105 @@
+package vehicle
+
+import (
+	"slices"
+
+	"harnessgateway/can/obd"
+	"harnessgateway/can/socketcan"
+	"harnessgateway/internal/trigger"
+	"harnessgateway/nmea"
+)
+
+// Status is the condition of each input and trigger.
+type Status struct {
+	Buses    []BusStatus      `json:"buses"`
+	GNSS     *GNSSStatus      `json:"gnss,omitempty"`
+	Triggers []trigger.Status `json:"triggers"`
+	// WindowOverflows counts the samples that a time window had no room for.
+	WindowOverflows uint64 `json:"window_overflows,omitempty"`
+}
+
+// BusStatus is one bus. State and Detail are those of its Interface or Log, whichever it has.
+type BusStatus struct {
+	Name   string `json:"name"`
+	State  string `json:"state"`
+	Detail string `json:"detail,omitempty"`
+	Frames uint64 `json:"frames"`
+	// Used counts the messages that a trigger had a use for.
+	Used uint64 `json:"used"`
+	// Dropped counts the frames lost in the kernel or on the way to the triggers.
+	Dropped uint64 `json:"dropped"`
+	// Late counts the frames that came after time had moved on, and were given a later time.
+	Late uint64 `json:"late"`
+	// Discarded counts incomplete J1939 transfers and malformed DM1 messages.
+	Discarded uint64 `json:"discarded,omitempty"`
+
+	Interface *socketcan.Status `json:"interface,omitempty"`
+	Log       *LogStatus        `json:"log,omitempty"`
+	OBD       *obd.Status       `json:"obd,omitempty"`
+}
+
+// GNSSStatus is the source of positions. State and Detail are those of its Receiver or Log.
+type GNSSStatus struct {
+	State  string `json:"state"`
+	Detail string `json:"detail,omitempty"`
+	Fixes  uint64 `json:"fixes"`
+
+	Receiver *nmea.Status `json:"receiver,omitempty"`
+	Log      *LogStatus   `json:"log,omitempty"`
+}
+
+// Status may be called at any time, from any goroutine.
+func (v *Vehicle) Status() Status {
+	s := v.pipelineStatus()
+	for i, in := range v.buses {
+		b := &s.Buses[i]
+		if in.player != nil {
+			b.Log = in.player.snapshot()
+			b.State, b.Detail = b.Log.State, b.Log.Detail
+			continue
+		}
+		b.Interface = new(in.device.Status())
+		v.feed.mu.Lock()
+		b.State, b.Detail, b.Dropped = string(b.Interface.State), b.Interface.Detail, b.Interface.Dropped+in.queue.dropped
+		v.feed.mu.Unlock()
+		if in.poller != nil {
+			b.OBD = new(in.poller.status())
+		}
+	}
+	if v.receiver != nil {
+		r := v.receiver.Status()
+		s.GNSS = &GNSSStatus{State: string(r.State), Detail: r.Detail, Fixes: r.Fixes, Receiver: &r}
+	} else if v.gnssLog != nil {
+		l := v.gnssLog.snapshot()
+		s.GNSS = &GNSSStatus{State: l.State, Detail: l.Detail, Fixes: l.Records, Log: l}
+	}
+	return s
+}
+
+func (v *Vehicle) pipelineStatus() Status {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	engine := v.pipeline.engine
+	s := Status{Buses: make([]BusStatus, len(v.buses)), Triggers: engine.Status(), WindowOverflows: engine.Table.Overflows()}
+	for i, d := range v.pipeline.decoders {
+		b := &s.Buses[i]
+		*b = BusStatus{Name: d.name, Frames: d.frames, Used: d.used, Late: v.buses[i].queue.late, Discarded: d.malformed}
+		if d.transport != nil {
+			b.Discarded += d.transport.Aborted()
+		}
+		if d.listener != nil {
+			b.OBD = new(d.listener.Status())
+		}
+	}
+	return s
+}
+
+func (p *player) snapshot() *LogStatus {
+	p.vehicle.feed.mu.Lock()
+	defer p.vehicle.feed.mu.Unlock()
+	s := p.status
+	if p.router != nil {
+		s.Buses = slices.Clone(p.router.recorded)
+	}
+	return &s
+}

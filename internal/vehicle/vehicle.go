@@ -1,0 +1,174 @@
+package vehicle
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"harnessgateway/can/socketcan"
+	"harnessgateway/internal/clock"
+	"harnessgateway/internal/signals"
+	"harnessgateway/internal/trigger"
+	"harnessgateway/nmea"
+	"harnessgateway/spawn"
+)
+
+// Firing is a trigger's request for a task.
+type Firing struct {
+	ID        uint64 // unique within one Vehicle; the same when opened and closed
+	Trigger   string
+	Request   spawn.Request
+	At        clock.Stamp
+	Truncated bool // the capture lacks samples of its window
+}
+
+// Sink receives firings, one call at a time, and owns their data. It must not block.
+type Sink interface {
+	// Opened is called at a firing that an after window follows, with the samples up to then.
+	Opened(Firing)
+	// Closed is called for every firing, with the whole request.
+	Closed(Firing)
+}
+
+// shortestNap gathers the frames of a log that is being played into fewer wake-ups.
+const shortestNap = 2 * time.Millisecond
+
+// Vehicle reads the live inputs of a Plan and fires its triggers.
+//
+// Each input has a goroutine that only queues events. One more runs the pipeline, and sleeps until
+// an event or a deadline is due.
+type Vehicle struct {
+	plan    *Plan
+	clock   *clock.Clock
+	sink    Sink
+	log     *slog.Logger
+	feed    *feed
+	started time.Duration
+
+	buses    []busInput
+	receiver *nmea.Receiver
+	gnssLog  *player
+	players  []*player
+
+	stop   context.CancelFunc
+	inputs sync.WaitGroup
+	done   chan struct{}
+
+	mu       sync.Mutex // guards the pipeline and each queue's late count
+	pipeline *pipeline
+	unended  int // inputs that may still deliver
+
+	fired outbox
+}
+
+// outbox holds firings until no lock is held, so that a sink may ask for Status.
+type outbox []notice
+
+type notice struct {
+	trigger.Firing
+	closed bool
+}
+
+func (o *outbox) Opened(f trigger.Firing) { *o = append(*o, notice{f, false}) }
+func (o *outbox) Closed(f trigger.Firing) { *o = append(*o, notice{f, true}) }
+
+// Start begins to read the plan's inputs. One that is not there yet is waited for.
+func Start(p *Plan, c *clock.Clock, sink Sink, log *slog.Logger) *Vehicle {
+	return start(p, c, sink, log, func(iface string, o socketcan.BusOptions) device { return socketcan.NewBus(iface, o) })
+}
+
+func start(p *Plan, c *clock.Clock, sink Sink, log *slog.Logger, open func(string, socketcan.BusOptions) device) *Vehicle {
+	ctx, stop := context.WithCancel(context.Background())
+	v := &Vehicle{plan: p, clock: c, sink: sink, log: log, feed: newFeed(c), stop: stop, done: make(chan struct{})}
+	v.started = c.Uptime()
+	v.pipeline = newPipeline(p, v.started, 0, &v.fired)
+	for _, run := range v.connect(open) {
+		v.inputs.Go(func() { run(ctx) })
+	}
+	go v.run(ctx)
+	return v
+}
+
+// Close stops the inputs, acts on what they had delivered, and closes open captures as truncated.
+func (v *Vehicle) Close() {
+	v.stop()
+	v.feed.close()
+	<-v.done
+}
+
+func (v *Vehicle) run(ctx context.Context) {
+	defer close(v.done)
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		select {
+		case <-v.feed.wake:
+		case <-timer.C:
+		case <-ctx.Done():
+			v.inputs.Wait()
+			v.step(true) // makes room for the rest
+			v.step(true)
+			v.mu.Lock()
+			v.pipeline.engine.End()
+			v.mu.Unlock()
+			v.deliver()
+			return
+		}
+		switch delay := v.feed.delay(v.step(false)); delay {
+		case signals.Never:
+			timer.Stop()
+		case 0:
+			timer.Reset(0)
+		default:
+			timer.Reset(max(delay, shortestNap))
+		}
+	}
+}
+
+// step runs the pipeline as far as is safe, and returns its next deadline.
+func (v *Vehicle) step(final bool) time.Duration {
+	defer v.deliver()
+	horizon, lead := v.feed.take(final)
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	engine := v.pipeline.engine
+	for q := v.feed.earliest(); q != nil && q.taken[q.next].at <= horizon; q = v.feed.earliest() {
+		e := &q.taken[q.next]
+		q.next++
+		if e.at < engine.Now() {
+			q.late++
+		}
+		engine.Offset = -lead
+		if engine.Advance(e.at); e.apply != nil {
+			e.apply(v.pipeline)
+		} else {
+			v.pipeline.frame(e.bus, &e.frame)
+		}
+	}
+	engine.Advance(horizon)
+	return engine.Next()
+}
+
+func (v *Vehicle) deliver() {
+	for _, n := range v.fired {
+		f := Firing{
+			ID: n.ID, Trigger: v.plan.spawns[n.Trigger].Trigger, Request: v.plan.request(n.Firing),
+			At: v.clock.At(max(n.At+n.Offset, v.started)), Truncated: n.Truncated,
+		}
+		if n.closed {
+			v.sink.Closed(f)
+		} else {
+			v.sink.Opened(f)
+		}
+	}
+	clear(v.fired)
+	v.fired = v.fired[:0]
+}
+
+// ended notes that a file was played to its end. After the last input, no capture can grow.
+func (v *Vehicle) ended(p *pipeline) {
+	if v.unended--; v.unended == 0 {
+		p.engine.End()
+	}
+}
