@@ -12,12 +12,13 @@ import (
 
 // ascState is what an ASC file's header says about its lines. The zero value suits one with none.
 type ascState struct {
-	header   bool // one was seen
-	decimal  bool // "base dec"
-	relative bool // each time counts from the event before
-	started  bool // an event was seen since the date
-	start    time.Time
-	elapsed  time.Duration
+	header     bool // one was seen
+	decimal    bool // "base dec"
+	relative   bool // each time counts from the event before
+	started    bool // an event was seen since the date
+	unfinished bool // the line has no end, so the file may have been cut off in it
+	start      time.Time
+	elapsed    time.Duration
 }
 
 var errNotASC = errors.New("not a line of an ASC file")
@@ -33,7 +34,7 @@ func (r *Reader) parseASC(w words, rec *can.Record) error {
 	if a.relative {
 		stamp += a.elapsed
 	}
-	a.elapsed, a.started = stamp, true
+	a.elapsed, a.started, a.unfinished = stamp, true, r.err != nil
 
 	word := w.next()
 	parseFrame := a.parseClassic
@@ -44,6 +45,8 @@ func (r *Reader) parseASC(w words, rec *can.Record) error {
 	channel, ok := number(word, 10)
 	if ok {
 		err = parseFrame(w, &rec.Frame)
+	} else if w.next(); isDirection(w.next()) && is(w.next(), "d") {
+		return expected("a channel number", word)
 	}
 	if errors.Is(err, errNoFrame) && !a.header {
 		return errNotASC
@@ -84,7 +87,7 @@ func (a *ascState) parseHeader(first []byte, w words) error {
 		}
 		a.header = true
 	case is(first, "end") && is(w.next(), "triggerblock"):
-	case bytes.HasSuffix(w, []byte("events logged")):
+	case (is(first, "internal") || is(first, "no")) && bytes.HasSuffix(w, []byte("logged")):
 	default:
 		return errNotASC
 	}
@@ -115,8 +118,11 @@ func (a *ascState) parseClassic(w words, f *can.Frame) error {
 	}
 	if !parseASCID(id, a.base(), f) {
 		// A symbolic log names the message here, and has its number at the line's end.
-		_, tail, _ := bytes.Cut(w, []byte(" ID = "))
-		if !parseASCID(words(tail).peek(), 10, f) {
+		tail := w
+		for word := tail.next(); len(word) > 0 && !is(word, "id"); {
+			word = tail.next()
+		}
+		if !is(tail.next(), "=") || !parseASCID(tail.next(), 10, f) {
 			return expected("a numeric ID", id)
 		}
 	}
@@ -188,8 +194,8 @@ func parseASCID(word []byte, base uint64, f *can.Frame) bool {
 		word = word[:n-1]
 	}
 	id, ok := number(word, base)
-	// Three hex digits over 7FF are a message's name, such as ACC.
-	if !ok || id > can.MaxExtendedID || id > can.MaxStandardID && n <= 3 {
+	// Some writers leave the x off a long ID. A short word over 7FF is a message's name, such as EEC1.
+	if !ok || id > can.MaxExtendedID || id > can.MaxStandardID && !marked && n < 7 {
 		return false
 	}
 	f.ID = uint32(id)
@@ -203,8 +209,8 @@ func (a *ascState) parseData(w *words, f *can.Frame) error {
 	for i := range f.Len {
 		word := w.next()
 		b, ok := number(word, a.base())
-		// One hex digit at the line's end is half a byte of a file that was cut off.
-		if !ok || b > 0xFF || !a.decimal && len(word) == 1 && len(*w) == 0 {
+		halfByte := a.unfinished && !a.decimal && len(word) == 1 && len(*w) == 0
+		if !ok || b > 0xFF || halfByte {
 			return expected(fmt.Sprintf("data byte %d of %d", i+1, f.Len), word)
 		}
 		f.Data[i] = byte(b)

@@ -2,6 +2,7 @@ package dbc
 
 import (
 	"cmp"
+	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -67,11 +68,8 @@ func (p *parser) attribute(f *fields) {
 	case object == "SG_" && name == attrSignalName:
 		m, signals := p.signalsNamed(f)
 		long := f.value()
-		if f.err == nil && long != "" && len(m.byName[long]) == 0 {
-			m.byName[long] = signals
-			for _, s := range signals {
-				s.Name = long
-			}
+		if f.err == nil && long != "" {
+			f.err = m.rename(signals, long)
 		}
 	case object == "BO_" && (name == attrMessageName || name == attrFormat || name == attrCycleTime):
 		m := p.messageNamed(f)
@@ -85,6 +83,20 @@ func (p *parser) attribute(f *fields) {
 			m.cycleTime = value
 		}
 	}
+}
+
+// rename gives signals their long name. Later statements may use either name.
+func (m *messageDraft) rename(signals []*signalDraft, long string) error {
+	switch holders := m.byName[long]; {
+	case len(holders) == 0:
+		m.byName[long] = signals
+	case holders[0] != signals[0] && holders[0].Name == long:
+		return fmt.Errorf("message %.80s already has a signal %.80s", m.Name, long)
+	}
+	for _, s := range signals {
+		s.Name = long
+	}
+	return nil
 }
 
 func (a *attributes) formatName(value string) string {

@@ -57,6 +57,9 @@ type Message struct {
 	CycleTime time.Duration // zero where the file gives none
 	Line      int
 	Signals   []*Signal // in the file's order
+
+	plain     []plainSignal // nil unless every signal is plain
+	plainNeed int           // the payload length that holds them all
 }
 
 // Load reads the DBC file at path.

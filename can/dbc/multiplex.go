@@ -64,16 +64,22 @@ func readSpans(f *fields) []span {
 // left out: decoded regardless, it would show another signal's bits.
 func (p *parser) linkMultiplexers(m *messageDraft) {
 	var tops []*signalDraft
+	hasChildren := map[*signalDraft]bool{}
 	for _, s := range m.signals {
+		hasChildren[s.parent] = true
 		replaced := s.leftOut && !slices.Contains(m.byName[s.Name], s)
 		if s.isMultiplexer && !s.multiplexed && !replaced {
 			tops = append(tops, s)
 		}
 	}
+	// A nested multiplexer that no SG_MUL_VAL_ gives a signal could own any of the unassigned ones.
+	rivals := slices.DeleteFunc(slices.Clone(m.signals), func(s *signalDraft) bool {
+		return !s.isMultiplexer || !s.multiplexed || hasChildren[s]
+	})
 	for _, s := range m.signals {
 		switch {
 		case !s.multiplexed || s.parent != nil:
-		case len(tops) == 1:
+		case len(tops) == 1 && (len(rivals) == 0 || len(rivals) == 1 && rivals[0] == s):
 			s.parent = tops[0]
 		case len(tops) == 0:
 			p.leaveOut(s, s.line, fmt.Errorf("it is multiplexed, but message %.80s has no multiplexer (M)", m.Name))

@@ -295,6 +295,7 @@ func (p *parser) finish() {
 			s.prepare()
 			m.Signals = append(m.Signals, s.Signal)
 		}
+		m.prepare()
 		if old := byName[m.Name]; old != nil {
 			p.warn(m.Line, "message %.80s has the same name as the one of line %d", m.Name, old.Line)
 		}

@@ -9,8 +9,7 @@ import (
 // scale is a signal's factor and offset in forms that lose nothing. No float64 is exactly 0.1, so
 // 294 * 0.1 gives 29.400000000000002; but 294 / 10 has exact operands, and is rounded only once.
 type scale struct {
-	// The physical value is (raw*times + plus) / over. All three are integers where they can be.
-	times, plus, over float64
+	ratio
 
 	// With decimal set, it is also (raw*factor + offset) / 10^places, and int64 holds every step.
 	factor, offset int64
@@ -18,10 +17,13 @@ type scale struct {
 	decimal        bool
 }
 
+// ratio gives the physical value as (raw*times + plus) / over. All three are integers where they can be.
+type ratio struct{ times, plus, over float64 }
+
 const maxPlaces = 18
 
 func newScale(factor, offset float64, bits int) scale {
-	s := scale{times: factor, plus: offset, over: 1}
+	s := scale{ratio: ratio{factor, offset, 1}}
 	f, fPlaces, fShort := shortDecimal(factor)
 	o, oPlaces, oShort := shortDecimal(offset)
 	places := max(fPlaces, oPlaces)
@@ -58,7 +60,7 @@ func gcd(a, b int64) int64 {
 	return max(a, -a)
 }
 
-func (s *scale) apply(n float64) float64 {
+func (s *ratio) apply(n float64) float64 {
 	// The conversion forbids a fused multiply-add, so that ARM and x86 agree to the last bit.
 	return (float64(n*s.times) + s.plus) / s.over
 }

@@ -94,6 +94,8 @@ func (st *statement) takes(t token, inSymbols bool) bool {
 		return false
 	case t.kind == tokenKeyword:
 		return !inSymbols && st.takesObjectType(t)
+	case inSymbols && n == 0 && t.text == "FILTER":
+		return false
 	case !t.startsLine:
 		return true
 	case st.keyword == "" || inSymbols && n == 0:

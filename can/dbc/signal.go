@@ -42,19 +42,9 @@ type span struct{ low, high uint64 }
 // window locates a signal within eight bytes of the payload, so that one load reads it.
 type window struct {
 	mask  uint64 // zero for a signal spread over nine bytes, which is read bit by bit
-	sign  uint64 // the sign bit of a signed integer
 	at    uint16 // the first of the eight bytes
 	need  uint16 // the payload length that holds the signal
 	shift uint8
-	swap  bool
-	quick bool // an integer that Decode can scale as an int64
-}
-
-// Value is a signal as one payload has it.
-type Value struct {
-	Signal   *Signal
-	Raw      uint64
-	Physical float64
 }
 
 // prepare works out once what each decoding needs.
@@ -64,16 +54,12 @@ func (s *Signal) prepare() {
 	if s.Start/8 < at {
 		return
 	}
-	w := window{mask: s.mask(), at: uint16(at), need: uint16(need), swap: s.BigEndian}
+	w := window{mask: s.mask(), at: uint16(at), need: uint16(need)}
 	if s.BigEndian {
 		w.shift = uint8(64 - (mirror(s.Start) - 8*at) - s.Bits)
 	} else {
 		w.shift = uint8(s.Start - 8*at)
 	}
-	if s.Signed {
-		w.sign = 1 << (s.Bits - 1)
-	}
-	w.quick = !s.Float && (s.Signed || s.Bits < 64)
 	s.window = w
 }
 
@@ -98,15 +84,6 @@ func (s *Signal) position(i int) int {
 	return s.Start + i
 }
 
-// read takes the signal from a payload of at least eight bytes.
-func (w *window) read(data []byte) uint64 {
-	word := binary.LittleEndian.Uint64(data[w.at:])
-	if w.swap {
-		word = bits.ReverseBytes64(word)
-	}
-	return word >> (w.shift & 63) & w.mask
-}
-
 // Raw returns the signal's bits, with no sign extension. It reports false if the signal does not
 // fit in data, or if its multiplexers do not select it.
 func (s *Signal) Raw(data []byte) (raw uint64, ok bool) {
@@ -115,17 +92,36 @@ func (s *Signal) Raw(data []byte) (raw uint64, ok bool) {
 			return 0, false
 		}
 	}
-	switch w := &s.window; {
-	case w.mask == 0:
+	return s.read(data)
+}
+
+// read is Raw without regard to multiplexers.
+func (s *Signal) read(data []byte) (raw uint64, ok bool) {
+	w := &s.window
+	if w.mask == 0 {
 		return s.readBits(data)
-	case len(data) < int(w.need):
+	}
+	if len(data) < int(w.need) {
 		return 0, false
-	case len(data) < 8:
-		var padded [8]byte
-		copy(padded[:], data)
-		return w.read(padded[:]), true
+	}
+	word := firstBytes(data[w.at:])
+	if s.BigEndian {
+		word = bits.ReverseBytes64(word)
+	}
+	return word >> (w.shift & 63) & w.mask, true
+}
+
+// firstBytes returns up to eight bytes of data, which is not empty, as a little-endian word.
+// Overlapping loads are several times quicker than padding a copy.
+func firstBytes(data []byte) uint64 {
+	n := uint(len(data))
+	switch {
+	case n >= 8:
+		return binary.LittleEndian.Uint64(data)
+	case n >= 4:
+		return uint64(binary.LittleEndian.Uint32(data)) | uint64(binary.LittleEndian.Uint32(data[n-4:]))<<(8*(n-4)&63)
 	default:
-		return w.read(data), true
+		return uint64(data[0]) | uint64(data[n/2])<<(8*(n/2)&63) | uint64(data[n-1])<<(8*(n-1)&63)
 	}
 }
 
@@ -147,41 +143,6 @@ func (s *Signal) selected(choice uint64) bool {
 		}
 	}
 	return false
-}
-
-// Decode appends to values each signal that fits in data and that the multiplexers select.
-// It allocates only if values lacks the room.
-func (m *Message) Decode(values []Value, data []byte) []Value {
-	words := data
-	if len(data) < 8 {
-		var padded [8]byte
-		copy(padded[:], data)
-		words = padded[:]
-	}
-	// Neighbours mostly share a multiplexer, so the last one read is remembered.
-	var (
-		multiplexer *Signal
-		choice      uint64
-		chosen      bool
-	)
-	for _, s := range m.Signals {
-		if s.multiplexer != nil {
-			if s.multiplexer != multiplexer {
-				multiplexer = s.multiplexer
-				choice, chosen = multiplexer.Raw(data)
-			}
-			if !chosen || !s.selected(choice) {
-				continue
-			}
-		}
-		if w := &s.window; w.quick && int(w.need) <= len(data) {
-			raw := w.read(words)
-			values = append(values, Value{s, raw, s.scale.apply(float64(int64(raw ^ w.sign - w.sign)))})
-		} else if raw, ok := s.Raw(data); ok {
-			values = append(values, Value{s, raw, s.Physical(raw)})
-		}
-	}
-	return values
 }
 
 // integer returns raw with its sign extended, if the signal has one.

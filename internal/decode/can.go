@@ -2,6 +2,7 @@
 package decode
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -21,14 +22,15 @@ const (
 // CAN prints a JSON line for each frame of a log that one of the DBC files knows, and for each such
 // J1939 transport message. With byPGN, every 29-bit message is taken to be J1939.
 func CAN(stdout, stderr io.Writer, dbcPaths []string, logName string, log io.Reader, byPGN bool) error {
-	d := canDecoder{out: newCANPrinter(stdout), stderr: stderr, transports: map[string]*j1939.Reassembler{}}
+	out := bufio.NewWriterSize(stdout, 64<<10)
+	d := canDecoder{out: newCANPrinter(out), stderr: stderr, transports: map[string]*j1939.Reassembler{}}
 	for _, path := range dbcPaths {
 		if err := d.load(path, byPGN); err != nil {
 			return err
 		}
 	}
-	err := d.run(canlog.NewReader(flushingReader{log, d.out}, logName))
-	if flushErr := d.out.flush(); flushErr != nil {
+	err := d.run(canlog.NewReader(promptInput{log, out}, logName))
+	if flushErr := out.Flush(); flushErr != nil {
 		return flushErr
 	}
 	if err == nil && d.frames == 0 {
@@ -74,24 +76,24 @@ func (d *canDecoder) load(path string, byPGN bool) error {
 	}
 	for i, w := range warnings {
 		if i == maxFlawsShown {
-			fmt.Fprintf(d.stderr, "warning: %s: %d more warnings\n", path, len(warnings)-i)
+			fmt.Fprintf(d.stderr, "%s: warning: %d more warnings\n", path, len(warnings)-i)
 			break
 		}
-		fmt.Fprintln(d.stderr, "warning:", w)
+		fmt.Fprintf(d.stderr, "%s:%d: warning: %s\n", w.File, w.Line, w.Message)
 	}
 	return nil
 }
 
 func (d *canDecoder) run(r *canlog.Reader) error {
 	var rec can.Record
-	for d.out.err == nil {
+	for { // a failed write ends it too, at the next read of the input
 		err := r.Read(&rec)
 		if err == nil {
 			d.frame(&rec)
 			continue
 		}
 		if errors.Is(err, io.EOF) {
-			break
+			return nil
 		}
 		bad, ok := errors.AsType[*canlog.LineError](err)
 		if !ok {
@@ -102,7 +104,6 @@ func (d *canDecoder) run(r *canlog.Reader) error {
 			d.unshown = append(d.unshown, bad)
 		}
 	}
-	return nil
 }
 
 func (d *canDecoder) frame(rec *can.Record) {
@@ -154,7 +155,7 @@ func (d *canDecoder) message(rec *can.Record, id uint32, m *dbc.Message, data []
 
 func (d *canDecoder) showBadLines() {
 	for _, bad := range d.unshown {
-		fmt.Fprintln(d.stderr, "warning:", bad)
+		fmt.Fprintf(d.stderr, "%s:%d: warning: %v\n", bad.File, bad.Line, bad.Err)
 	}
 	d.unshown = nil
 }
@@ -182,7 +183,7 @@ func (d *canDecoder) summarize(logName string) {
 		{fmt.Sprintf("frames not reassembled, on buses beyond the first %d", maxBusesKept), d.unfollowed},
 	} {
 		if loss.count > 0 {
-			fmt.Fprintf(d.stderr, "warning: %s: %s: %d\n", logName, loss.what, loss.count)
+			fmt.Fprintf(d.stderr, "%s: warning: %s: %d\n", logName, loss.what, loss.count)
 		}
 	}
 	if d.decoded == 0 && d.firstUnknown != nil {
@@ -190,20 +191,7 @@ func (d *canDecoder) summarize(logName string) {
 		if d.firstUnknown.Is(can.Extended) && !d.hasPGNs {
 			hint = "; for a J1939 bus, add --j1939"
 		}
-		fmt.Fprintf(d.stderr, "warning: %s: no frame matches a message of the DBC files (the first is %v)%s\n",
+		fmt.Fprintf(d.stderr, "%s: warning: no frame matches a message of the DBC files (the first is %v)%s\n",
 			logName, d.firstUnknown, hint)
 	}
-}
-
-// flushingReader empties the output before each wait for input, so that a live pipe shows at once.
-type flushingReader struct {
-	in  io.Reader
-	out *canPrinter
-}
-
-func (r flushingReader) Read(p []byte) (int, error) {
-	if err := r.out.flush(); err != nil {
-		return 0, err
-	}
-	return r.in.Read(p)
 }

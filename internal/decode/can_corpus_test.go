@@ -46,7 +46,7 @@ func decodeLogFile(t *testing.T, dbcPath, logPath string) []printedFrame {
 	if err := CAN(&out, &warnings, []string{dbcPath}, "log", bytes.NewReader(mustRead(t, logPath)), false); err != nil {
 		t.Fatal(err)
 	}
-	if strings.Contains(warnings.String(), "warning: log") {
+	if strings.Contains(warnings.String(), "log:") {
 		t.Errorf("warnings about the log:\n%s", &warnings)
 	}
 	return parseFrames(t, out.Bytes())

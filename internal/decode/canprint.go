@@ -1,21 +1,18 @@
 package decode
 
 import (
+	"bufio"
 	"encoding/json"
-	"io"
 	"strconv"
 	"time"
 
 	"harnessgateway/can/dbc"
 )
 
-const canFlushSize = 64 << 10
-
 // canPrinter writes decoded messages as JSON lines. It quotes each name once, not once a frame.
 type canPrinter struct {
-	w   io.Writer
-	err error // of the first failed write
-	buf []byte
+	w    *bufio.Writer
+	line []byte
 
 	forms  map[*dbc.Message]*messageForm
 	values []dbc.Value
@@ -35,7 +32,7 @@ type messageForm struct {
 	keys []string // `"Name":` for each signal
 }
 
-func newCANPrinter(w io.Writer) *canPrinter {
+func newCANPrinter(w *bufio.Writer) *canPrinter {
 	return &canPrinter{w: w, forms: map[*dbc.Message]*messageForm{}, buses: map[string]string{}}
 }
 
@@ -58,7 +55,7 @@ func (p *canPrinter) form(m *dbc.Message) *messageForm {
 }
 
 func (p *canPrinter) print(t time.Time, bus string, id uint32, m *dbc.Message, data []byte) {
-	b := p.appendTime(p.buf, t)
+	b := p.appendTime(p.line[:0], t)
 	b = p.appendBus(b, bus)
 	form := p.form(m)
 	if id == m.ID {
@@ -78,9 +75,8 @@ func (p *canPrinter) print(t time.Time, bus string, id uint32, m *dbc.Message, d
 		b = v.Signal.AppendPhysical(append(b, form.keys[i]...), v.Raw)
 	}
 	b = append(b, "}}\n"...)
-	if p.buf = b; len(b) >= canFlushSize {
-		_ = p.flush() // kept in p.err
-	}
+	_, _ = p.w.Write(b) // the next Flush returns the error
+	p.line = b
 }
 
 // appendTime prints the seconds digit for digit; a float64 would lose the nanoseconds.
@@ -96,17 +92,7 @@ func (p *canPrinter) appendTime(b []byte, t time.Time) []byte {
 	if second != p.second || p.secondText == nil {
 		p.second, p.secondText = second, strconv.AppendInt(p.secondText[:0], second, 10)
 	}
-	b = append(b, p.secondText...)
-	if nanos == 0 {
-		return b
-	}
-	point := len(b)
-	b = strconv.AppendInt(b, 1e9+int64(nanos), 10) // the leading 1 keeps the zeros after it
-	b[point] = '.'
-	for b[len(b)-1] == '0' {
-		b = b[:len(b)-1]
-	}
-	return b
+	return appendFraction(append(b, p.secondText...), int64(nanos), 9, 0)
 }
 
 func (p *canPrinter) appendBus(b []byte, bus string) []byte {
@@ -121,12 +107,4 @@ func (p *canPrinter) appendBus(b []byte, bus string) []byte {
 		p.bus, p.busText = bus, text
 	}
 	return append(b, p.busText...)
-}
-
-func (p *canPrinter) flush() error {
-	if p.err == nil && len(p.buf) > 0 {
-		_, p.err = p.w.Write(p.buf)
-	}
-	p.buf = p.buf[:0]
-	return p.err
 }
