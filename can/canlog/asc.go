@@ -12,13 +12,13 @@ import (
 
 // ascState is what an ASC file's header says about its lines. The zero value suits one with none.
 type ascState struct {
-	header     bool // one was seen
-	decimal    bool // "base dec"
-	relative   bool // each time counts from the event before
-	started    bool // an event was seen since the date
-	unfinished bool // the line has no end, so the file may have been cut off in it
-	start      time.Time
-	elapsed    time.Duration
+	header   bool // one was seen
+	decimal  bool // "base dec"
+	relative bool // each time counts from the event before
+	started  bool // an event was seen since the date
+	start    time.Time
+	elapsed  time.Duration
+	badDate  *LineError // reported once events begin, unless the trigger block has a good one
 }
 
 var errNotASC = errors.New("not a line of an ASC file")
@@ -29,17 +29,17 @@ func (r *Reader) parseASC(w words, rec *can.Record) error {
 	first := w.next()
 	stamp, ok := seconds(first)
 	if !ok || !bytes.ContainsAny(first, ".,") {
-		return a.parseHeader(first, w)
+		return r.parseASCHeader(first, w)
 	}
 	if a.relative {
 		stamp += a.elapsed
 	}
-	a.elapsed, a.started, a.unfinished = stamp, true, r.err != nil
+	a.elapsed, a.started = stamp, true
 
 	word := w.next()
-	parseFrame := a.parseClassic
+	parseFrame := r.parseASCClassic
 	if is(word, "canfd") {
-		word, parseFrame = w.next(), a.parseFD
+		word, parseFrame = w.next(), r.parseASCFD
 	}
 	err := errNoFrame
 	channel, ok := number(word, 10)
@@ -65,13 +65,14 @@ func (r *Reader) parseASC(w words, rec *can.Record) error {
 	return nil
 }
 
-func (a *ascState) parseHeader(first []byte, w words) error {
+func (r *Reader) parseASCHeader(first []byte, w words) error {
+	a := &r.asc
 	switch {
 	case is(first, "date"):
 		start, ok := parseDate(w)
 		*a = ascState{header: true, decimal: a.decimal, relative: a.relative, start: start}
 		if !ok {
-			return fmt.Errorf("cannot read the date %.60q: times count from 0", bytes.TrimSpace(w))
+			a.badDate = &LineError{r.name, r.line, fmt.Errorf("cannot read the date %.60q: times count from 0", bytes.TrimSpace(w))}
 		}
 	case is(first, "base"):
 		base := w.next()
@@ -83,7 +84,7 @@ func (a *ascState) parseHeader(first []byte, w words) error {
 	case is(first, "begin") && is(w.next(), "triggerblock"):
 		// python-can counts from this date, and gives the file's creation as the other.
 		if start, ok := parseDate(w); ok && !a.started {
-			a.start = start
+			a.start, a.badDate = start, nil
 		}
 		a.header = true
 	case is(first, "end") && is(w.next(), "triggerblock"):
@@ -103,20 +104,20 @@ func (a *ascState) base() uint64 {
 
 func isDirection(word []byte) bool { return is(word, "rx") || is(word, "tx") }
 
-// parseClassic reads: id direction d length bytes…, or id direction r [length], or ErrorFrame.
-func (a *ascState) parseClassic(w words, f *can.Frame) error {
+// parseASCClassic reads: id direction d length bytes…, or id direction r [length], or ErrorFrame.
+func (r *Reader) parseASCClassic(w words, f *can.Frame) error {
 	id := w.next()
 	if is(id, "errorframe") {
 		return busError(f)
 	}
 	switch direction := w.next(); {
 	case isDirection(direction):
-	case !is(direction, "txrq") && parseASCID(id, a.base(), f):
+	case !is(direction, "txrq") && parseASCID(id, r.asc.base(), f):
 		return expected("Rx or Tx", direction)
 	default:
 		return errNoFrame // statistics, a chip's state, or a request that has yet to be sent
 	}
-	if !parseASCID(id, a.base(), f) {
+	if !parseASCID(id, r.asc.base(), f) {
 		// A symbolic log names the message here, and has its number at the line's end.
 		tail := w
 		for word := tail.next(); len(word) > 0 && !is(word, "id"); {
@@ -129,7 +130,7 @@ func (a *ascState) parseClassic(w words, f *can.Frame) error {
 	kind, word := w.next(), w.next()
 	code, ok := number(word, 16)
 	if ok && len(word) > 1 {
-		code, ok = number(word, a.base())
+		code, ok = number(word, r.asc.base())
 	}
 	ok = ok && code <= 15
 	if ok {
@@ -144,12 +145,12 @@ func (a *ascState) parseClassic(w words, f *can.Frame) error {
 	case !ok:
 		return expected("a length code up to 15", word)
 	}
-	return a.parseData(&w, f)
+	return r.parseASCData(&w, f)
 }
 
-// parseFD reads: direction id [name] brs esi code length bytes… duration bits flags …
+// parseASCFD reads: direction id [name] brs esi code length bytes… duration bits flags …
 // Such a line can also hold a classic frame, which its flags then show.
-func (a *ascState) parseFD(w words, f *can.Frame) error {
+func (r *Reader) parseASCFD(w words, f *can.Frame) error {
 	direction, id := w.next(), w.next()
 	switch {
 	case is(id, "errorframe"):
@@ -158,7 +159,7 @@ func (a *ascState) parseFD(w words, f *can.Frame) error {
 		return errNoFrame
 	case !isDirection(direction):
 		return expected("Rx or Tx", direction)
-	case !parseASCID(id, a.base(), f):
+	case !parseASCID(id, r.asc.base(), f):
 		return expected("a numeric ID", id)
 	}
 	brs := w.next()
@@ -172,7 +173,7 @@ func (a *ascState) parseFD(w words, f *can.Frame) error {
 		return expected("a length code and a data length up to 64", lengthWord)
 	}
 	f.Len = uint8(length)
-	if err := a.parseData(&w, f); err != nil {
+	if err := r.parseASCData(&w, f); err != nil {
 		return err
 	}
 	const remoteFlag, fdFlag = 1 << 4, 1 << 12
@@ -205,12 +206,11 @@ func parseASCID(word []byte, base uint64, f *can.Frame) bool {
 	return true
 }
 
-func (a *ascState) parseData(w *words, f *can.Frame) error {
+func (r *Reader) parseASCData(w *words, f *can.Frame) error {
 	for i := range f.Len {
 		word := w.next()
-		b, ok := number(word, a.base())
-		halfByte := a.unfinished && !a.decimal && len(word) == 1 && len(*w) == 0
-		if !ok || b > 0xFF || halfByte {
+		b, ok := number(word, r.asc.base())
+		if !ok || b > 0xFF || !r.asc.decimal && r.halfByte(word, *w) {
 			return expected(fmt.Sprintf("data byte %d of %d", i+1, f.Len), word)
 		}
 		f.Data[i] = byte(b)

@@ -34,7 +34,7 @@ func (r *Reader) parseCandump(w words, rec *can.Record) error {
 	case is(bus, "dropcount:"):
 		return fmt.Errorf("candump lost frames here: %.80q", []byte(w))
 	case bytes.ContainsAny(w, "[{"):
-		err = parseScreenFrame(w, &rec.Frame)
+		err = r.parseScreenFrame(w, &rec.Frame)
 		r.screen.afterError = rec.Is(can.Error)
 	case stamp != nil:
 		return expected("a frame such as 123#1122", w)

@@ -29,9 +29,9 @@ func ExampleReader() {
 		if err != nil {
 			log.Fatal(err)
 		}
-		fmt.Println(rec.Bus, rec.ID, rec.Payload())
+		fmt.Printf("%s %d %X\n", rec.Bus, rec.ID, rec.Payload())
 	}
 	// Output:
 	// drive.log:2: expected data as pairs of hex digits, found "2"
-	// can0 180 [1 38]
+	// can0 180 0126
 }

@@ -67,6 +67,10 @@ func (r *Reader) Read(rec *can.Record) error {
 	if r.in == nil {
 		r.err = r.open()
 	}
+	if bad := r.asc.badDate; bad != nil && r.asc.started {
+		r.asc.badDate = nil
+		return bad
+	}
 	for r.err == nil {
 		line, err := r.readLine()
 		if err == nil {
@@ -166,6 +170,11 @@ func (r *Reader) parse(line []byte, rec *can.Record) error {
 		return err
 	}
 	return r.parseCandump(w, rec)
+}
+
+// halfByte reports whether word may be the first hex digit of a byte at which the file was cut off.
+func (r *Reader) halfByte(word []byte, rest words) bool {
+	return len(word) == 1 && len(rest) == 0 && r.err != nil
 }
 
 // bus returns name as a string, without allocating for one seen before.

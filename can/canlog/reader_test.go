@@ -110,6 +110,7 @@ func TestFrameForms(t *testing.T) {
 		"can0 123#11":                          "123#11",
 		"  can0  123   [2]  23 5B   '#['":      "123#235B",
 		"  can0  123   [1]  00010001":          "123#11",
+		"  can0  E [2] AF 2\n":                 "00E#AF02",
 		"  can0  123  [01]  11":                "123##011",
 		"  can0  TX B E  123  [01]  11":        "123##311",
 		"  can0  123   {C}  " + eight:          "123#1122334455667788",
@@ -158,7 +159,6 @@ func TestBadLineCostsOnlyItself(t *testing.T) {
 		"1.0 1 Engine Rx d 1 11":          "a numeric ID",
 		"1.0 CAN1 123 Rx d 1 11":          "a channel number",
 		"1.0 CANFD 1 Rx 123 1 0 f 65":     "up to 64",
-		"date someday":                    "cannot read the date",
 		"1.0,123,8,11":                    "not a line of a candump log or an ASC file",
 		strings.Repeat("x", 3*bufferSize): "longer than 8192 bytes",
 	} {
@@ -167,6 +167,9 @@ func TestBadLineCostsOnlyItself(t *testing.T) {
 			t.Errorf("%.80s: got %q, want %q on line 2", line, got, cause)
 		}
 	}
+	wantLines(t, "date someday\n1.0 1 123 Rx d 1 11\n", good, `f:1: cannot read the date "someday": times count from 0`)
+	wantLines(t, "date someday\nBegin Triggerblock Thu Jan 1 00:00:00 1970\n1.0 1 123 Rx d 1 11\n", good)
+	wantLines(t, "can0 123 [2] 11 2", `f:1: expected data byte 2 of 2, found "2"`)
 	wantLines(t, "1.0 1 123 Rx d 2 11 2", `f:1: expected data byte 2 of 2, found "2"`)
 }
 

@@ -19,7 +19,7 @@ type screenState struct {
 }
 
 // parseScreenFrame reads what follows the interface: [RX B E] id [length] bytes or "remote request".
-func parseScreenFrame(w words, f *can.Frame) error {
+func (r *Reader) parseScreenFrame(w words, f *can.Frame) error {
 	id := w.next()
 	brs, esi := false, false
 	if is(id, "rx") || is(id, "tx") {
@@ -49,7 +49,7 @@ func parseScreenFrame(w words, f *can.Frame) error {
 		switch {
 		case bytes.IndexByte(word, '`') >= 0:
 			return errors.New("the bytes are swapped: record without candump's -S")
-		case !ok || base == 16 && len(word) != 2:
+		case !ok || base == 16 && len(word) > 2 || r.halfByte(word, w):
 			return expected(fmt.Sprintf("data byte %d of %d", i+1, f.Len), word)
 		}
 		f.Data[i] = byte(b)

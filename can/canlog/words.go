@@ -81,30 +81,30 @@ func number(word []byte, base uint64) (n uint64, ok bool) {
 // seconds reads a time such as 1700000000.25, up to the year 2255. It drops what is below a nanosecond.
 func seconds(word []byte) (time.Duration, bool) {
 	const limit = 9e9
-	var whole time.Duration
+	var whole int64
 	i := 0
 	for ; i < len(word) && word[i]-'0' <= 9 && whole < limit; i++ {
-		whole = whole*10 + time.Duration(word[i]-'0')
+		whole = whole*10 + int64(word[i]-'0')
 	}
 	if i == 0 || whole >= limit {
 		return 0, false
 	}
 	if i == len(word) {
-		return whole * time.Second, true
+		return time.Duration(whole) * time.Second, true
 	}
 	if word[i] != '.' && word[i] != ',' {
 		return 0, false
 	}
-	fraction, digits := time.Duration(0), 0
+	fraction, digits := int64(0), 0
 	for _, c := range word[i+1:] {
 		if c-'0' > 9 {
 			return 0, false
 		}
 		if digits < 9 {
-			fraction, digits = fraction*10+time.Duration(c-'0'), digits+1
+			fraction, digits = fraction*10+int64(c-'0'), digits+1
 		}
 	}
-	return whole*time.Second + fraction*nanosPerUnit[digits], true
+	return time.Duration(whole*1e9 + fraction*nanosPerUnit[digits]), true
 }
 
-var nanosPerUnit = [...]time.Duration{1e9, 1e8, 1e7, 1e6, 1e5, 1e4, 1e3, 100, 10, 1}
+var nanosPerUnit = [...]int64{1e9, 1e8, 1e7, 1e6, 1e5, 1e4, 1e3, 100, 10, 1}

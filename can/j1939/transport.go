@@ -2,6 +2,7 @@ package j1939
 
 import (
 	"encoding/binary"
+	"slices"
 	"time"
 
 	"harnessgateway/can"
@@ -153,12 +154,12 @@ func (r *Reassembler) packet(now time.Duration, f *can.Frame) (id uint32, data [
 }
 
 func (r *Reassembler) expire(now time.Duration) {
-	for i := len(r.transfers) - 1; i >= 0; i-- {
+	for i, t := range slices.Backward(r.transfers) {
 		timeout := connectionTimeout
-		if r.transfers[i].destination == everyone {
+		if t.destination == everyone {
 			timeout = broadcastTimeout
 		}
-		if (now - r.transfers[i].seen).Abs() > timeout {
+		if (now - t.seen).Abs() > timeout {
 			r.abort(i)
 		}
 	}
