@@ -36,6 +36,7 @@ func (r *Reader) parseASC(w words, rec *can.Record) error {
 	}
 	a.elapsed, a.started = stamp, true
 
+	event := w
 	word := w.next()
 	parseFrame := r.parseASCClassic
 	if is(word, "canfd") {
@@ -45,8 +46,9 @@ func (r *Reader) parseASC(w words, rec *can.Record) error {
 	channel, ok := number(word, 10)
 	if ok {
 		err = parseFrame(w, &rec.Frame)
-	} else if w.next(); isDirection(w.next()) && is(w.next(), "d") {
-		return expected("a channel number", word)
+	}
+	if errors.Is(err, errNoFrame) && hasFrameData(w) {
+		return expected("a channel number and an ID before Rx or Tx", bytes.TrimSpace(event))
 	}
 	if errors.Is(err, errNoFrame) && !a.header {
 		return errNotASC
@@ -103,6 +105,19 @@ func (a *ascState) base() uint64 {
 }
 
 func isDirection(word []byte) bool { return is(word, "rx") || is(word, "tx") }
+
+// hasFrameData tells a damaged frame from an event of another kind, so that none is lost in silence.
+func hasFrameData(w words) bool {
+	if is(w.peek(), "j1939tp") {
+		return false // the sum of packets that have lines of their own
+	}
+	for word := w.next(); len(word) > 0; word = w.next() {
+		if isDirection(word) && is(w.peek(), "d") {
+			return true
+		}
+	}
+	return false
+}
 
 // parseASCClassic reads: id direction d length bytes…, or id direction r [length], or ErrorFrame.
 func (r *Reader) parseASCClassic(w words, f *can.Frame) error {

@@ -38,6 +38,7 @@ func (e *LineError) Unwrap() error { return e.Err }
 
 var (
 	errNoFrame     = errors.New("the line holds no frame and no flaw")
+	errLoneCR      = errors.New("a line ends with CR alone: save the file with LF or CRLF")
 	errLineTooLong = fmt.Errorf("the line is longer than %d bytes", maxLineLen)
 )
 
@@ -148,6 +149,9 @@ func (r *Reader) readLine() ([]byte, error) {
 	}
 	for len(line) > 0 && line[len(line)-1] <= ' ' {
 		line = line[:len(line)-1]
+	}
+	if bytes.IndexByte(line, '\r') > 0 {
+		return nil, errLoneCR
 	}
 	return line, nil
 }
