@@ -28,6 +28,7 @@ func (p *Poller) continueDiscovery(now time.Duration) {
 	switch pid := p.last.pid; {
 	case pid == 0 && !p.last.answered:
 		if len(p.searches) == 0 {
+			p.rest.credit = true // so the next answer means that the ignition came on
 			p.sleep(now)
 		}
 	case pid < 256-pidsPerMap && p.supported(current(pid+pidsPerMap)):

@@ -23,11 +23,11 @@ const (
 	yieldFor = 5 * time.Second
 	minAge   = 5 * time.Second
 	// never is far off, yet safe to add to.
-	never = 100 * 365 * 24 * time.Hour
+	never = time.Duration(1 << 62)
 )
 
-// Poller asks a vehicle for its values and decodes the replies. Times are durations since any fixed
-// moment, and never go back. It is not safe for concurrent use.
+// Poller asks a vehicle for its values and decodes the replies. Times are durations since a fixed
+// moment in the past, and never go back. It is not safe for concurrent use.
 type Poller struct {
 	addressing    Addressing
 	interval, gap time.Duration
@@ -108,13 +108,12 @@ func (p *Poller) MaxAge(signal int) time.Duration {
 // too: traffic after a silence then wakes a sleeping Poller. Call Tick afterwards, as its next
 // time may have changed.
 func (p *Poller) Handle(now time.Duration, f *can.Frame, out *Output) {
+	p.sumOverdue(now, out)
 	switch {
 	case f.Is(can.Error | can.Remote):
 	case isReply(f):
-		p.sumOverdue(now, out)
 		p.handleReply(now, f, out)
 	case isRequest(f):
-		p.sumOverdue(now, out)
 		if own := requestFrame(p.last.query, p.extended); !p.last.open || *f != own { // some adapters echo
 			p.yieldUntil = now + yieldFor
 		}
@@ -137,7 +136,7 @@ func (p *Poller) handleReply(now time.Duration, f *can.Frame, out *Output) {
 	if s.lost {
 		p.status.Discarded++
 	}
-	ours := p.last.open && f.Is(can.Extended) == p.extended
+	ours := (p.last.open || now < p.last.sentAt+replyTimeout) && f.Is(can.Extended) == p.extended
 	if s.began && ours && p.last.isAnsweredBy(e.transfer.data) {
 		out.Frames = append(out.Frames, clearToSend(e.id))
 	}
@@ -241,6 +240,7 @@ func (p *Poller) send(now time.Duration, q query, out *Output) {
 		}
 	}
 	p.status.Requests++
+	p.rest.lastTraffic = now
 	out.Frames = append(out.Frames, requestFrame(q, p.extended))
 }
 

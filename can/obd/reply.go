@@ -178,7 +178,8 @@ func (p *Poller) notePart(now time.Duration, e *ecu, signal int, share part, out
 	share.until = now + p.MaxAge(signal)
 	e.parts[signal] = share
 	p.sumAt[signal] = now + replyTimeout
-	if p.mapped && !slices.ContainsFunc(p.ecus, func(o *ecu) bool { return o.supports(pidStatus) && now >= o.parts[signal].until }) {
+	missing := func(o *ecu) bool { return (o.maps[0] == 0 || o.supports(pidStatus)) && now >= o.parts[signal].until }
+	if !slices.ContainsFunc(p.ecus, missing) {
 		p.sum(now, signal, out)
 	}
 }

@@ -22,7 +22,7 @@ type rest struct {
 	pause       time.Duration // between the next sleep and its probe
 	probeAt     time.Duration
 	sleptAt     time.Duration
-	lastTraffic time.Duration
+	lastTraffic time.Duration // our own requests included
 }
 
 // inUse notes proof that the vehicle is being driven or its engine runs.
@@ -33,7 +33,7 @@ func (r *rest) inUse(now time.Duration) {
 
 // traffic notes a frame that is not diagnostics.
 func (r *rest) traffic(now time.Duration) {
-	if now-max(r.lastTraffic, r.sleptAt) >= quietBus {
+	if now-r.lastTraffic >= quietBus {
 		r.credit, r.pause, r.probeAt = true, firstProbe, min(r.probeAt, now)
 	}
 	r.lastTraffic = now
@@ -42,7 +42,7 @@ func (r *rest) traffic(now time.Duration) {
 // wake begins polling, for at least the glance that it takes to read the speeds.
 func (r *rest) wake(now, glance time.Duration) {
 	if r.credit {
-		r.credit, glance = false, max(glance, r.idle)
+		r.credit, r.pause, glance = false, firstProbe, max(glance, r.idle)
 	}
 	r.activeUntil = max(r.activeUntil, now+glance)
 }

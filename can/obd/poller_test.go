@@ -1,0 +1,216 @@
+package obd
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+func expect[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func TestReadsTwoECUsInEitherFormat(t *testing.T) {
+	for _, extended := range []bool{false, true} {
+		e, g := engine(), gearbox()
+		if extended {
+			e.listen, e.reply, g.listen, g.reply = 0x18DA10F1, 0x18DAF110, 0x18DA18F1, 0x18DAF118
+		}
+		c := newCar(Options{}, e, g)
+		requests := c.run(time.Minute)
+		// One value each: neither the gearbox's speed nor the engine's "no codes" shows through.
+		for name, want := range map[string]string{
+			"rpm": "1726", "speed_kph": "88", "coolant_c": "83", "fuel_level_pct": "20",
+			"mil": "1", "dtc_count": "1", "dtcs": "U0100", "vin": testVIN,
+		} {
+			expect(t, name, c.seen(name), want)
+		}
+		expect(t, "readings of rpm", len(c.values["rpm"]), 60)
+		expect(t, "requests for the VIN", asked(requests, "0902"), 1)
+		expect(t, "requests for an unsupported PID", asked(requests, "0111"), 0)
+		expect(t, "ECUs", fmt.Sprint(c.Status().ECUs), fmt.Sprintf("[%X %X]", e.reply, g.reply))
+	}
+}
+
+func TestKeepsToAConfiguredFormat(t *testing.T) {
+	for addressing, id := range map[Addressing]uint32{Standard: 0x7DF, Extended: 0x18DB33F1} {
+		c := newCar(Options{Addressing: addressing})
+		c.run(time.Hour)
+		if len(c.requests) == 0 || slices.ContainsFunc(c.requests, func(r timed) bool { return r.frame.ID != id }) {
+			t.Errorf("wanted requests on %X alone, got %d", id, len(c.requests))
+		}
+	}
+}
+
+func TestAsksOnlyForWhatIsWanted(t *testing.T) {
+	c := newCar(Options{Signals: []string{"coolant_c", "oil_c"}}, engine())
+	requests := c.run(time.Minute)
+	expect(t, "coolant", asked(requests, "0105"), 12)
+	expect(t, "others", len(requests)-asked(requests, "0105")-asked(requests, "010C")-asked(requests, "010D"), 2)
+	expect(t, "unsupported", fmt.Sprint(c.Status().Unsupported), "[oil_c]")
+}
+
+func TestRateHoldsAndValuesStayFresh(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		o := Options{
+			Rate:     rapid.Float64Range(0.5, 100).Draw(t, "rate"),
+			Interval: time.Duration(rapid.IntRange(1, 3000).Draw(t, "interval")) * time.Millisecond,
+		}
+		c := newCar(o, engine(), gearbox())
+		c.run(30 * time.Second)
+		for range 5 {
+			before := len(c.values["rpm"])
+			if c.run(c.MaxAge(signalRPM)); len(c.values["rpm"]) == before {
+				t.Fatal("rpm went stale")
+			}
+		}
+		for i, r := range c.requests[1:] {
+			if gap := r.at - c.requests[i].at; gap.Seconds()*min(o.Rate, MaxRate) < 0.9999 {
+				t.Fatalf("requests %v apart", gap)
+			}
+		}
+	})
+}
+
+func TestWaitsForAPendingResponse(t *testing.T) {
+	e := engine()
+	e.answers["0902"] = "7F0978 7F0978 " + e.answers["0902"]
+	c := newCar(Options{Signals: []string{"vin"}}, e)
+	expect(t, "requests while waiting", len(c.run(6*time.Second)), 5) // two maps, two speeds, the VIN
+	c.run(time.Second)
+	expect(t, "vin", c.seen("vin"), testVIN)
+}
+
+func TestGivesUpOnAMissingVIN(t *testing.T) {
+	for _, answer := range []string{"", "7F0912", "7F0978"} {
+		e := engine()
+		e.answers["0902"] = answer
+		c := newCar(Options{}, e)
+		expect(t, "requests", asked(c.run(5*time.Minute), "0902"), onceTries)
+		expect(t, "state", c.Status().State, StatePolling)
+	}
+}
+
+func TestReadsANewCodeAtOnce(t *testing.T) {
+	e := engine()
+	c := newCar(Options{}, e)
+	c.run(2 * time.Second)
+	e.answers["0101"], e.answers["03"] = "410183070000", "430303014123B2AB"
+	c.run(5 * time.Second)
+	expect(t, "dtcs", c.seen("dtcs"), " B32AB,C0123,P0301")
+	expect(t, "mil", c.seen("mil"), "0 1")
+}
+
+func TestScalesAsTheECUSays(t *testing.T) {
+	c := newCar(Options{}, &unit{reply: 0x7E8, answers: map[string]string{
+		"0100": "410000210001", "0120": "412000000001", "0140": "414000030000",
+		"014F": "414F00000033", "0150": "415000000000", "010B": "410B64", "0110": "41100100",
+	}})
+	c.run(5 * time.Second)
+	expect(t, "pressure, with a full scale of 510 kPa", c.seen("manifold_kpa"), "200")
+	expect(t, "air flow, with the usual scale", c.seen("maf_gps"), "2.56")
+}
+
+func TestLeavesAParkedCarInPeace(t *testing.T) {
+	for name, park := range map[string]func(*car){
+		"ECUs fall silent":       func(c *car) { c.off = true },
+		"ECUs answer for ever":   func(c *car) { c.units[0].stand() },
+		"electric, with no PIDs": func(c *car) { c.units[0].answers = map[string]string{"0100": "410080000000"} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCar(Options{}, engine())
+			c.run(10 * time.Minute)
+			expect(t, "driving", c.Status().State, StatePolling)
+			park(c)
+			c.run(3 * time.Minute)
+			if n := len(c.run(time.Hour)); n > 100 {
+				t.Errorf("%d requests in the first hour", n)
+			}
+			night, wakings := c.run(10*time.Hour), 0
+			for i, r := range night[1:] {
+				if gap := r.at - night[i].at; gap >= 15*time.Minute {
+					wakings++
+				} else if gap > time.Second {
+					t.Fatalf("a pause of %v", gap)
+				}
+			}
+			expect(t, "pauses in ten hours", wakings, 39)
+
+			c.off, c.units[0] = false, engine()
+			c.run(16 * time.Minute)
+			expect(t, "driving again", c.Status().State, StatePolling)
+		})
+	}
+}
+
+func TestStopsAtOnceWhenNothingAnswers(t *testing.T) {
+	c := newCar(Options{Probe: -1}, engine())
+	c.run(10 * time.Second)
+	c.off = true
+	expect(t, "requests", len(c.run(24*time.Hour)), giveUpAfter)
+}
+
+func TestPollsThroughAStopWithTheEngineOff(t *testing.T) {
+	c := newCar(Options{}, engine())
+	c.run(10 * time.Minute)
+	c.units[0].stand()
+	expect(t, "readings", asked(c.run(100*time.Second), "010C"), 100)
+}
+
+func TestWakes(t *testing.T) {
+	for name, wake := range map[string]func(*car){
+		"motion":  func(c *car) { c.Moving(c.now) },
+		"traffic": func(c *car) { c.Handle(c.now, parse("123#00"), &Output{}) },
+	} {
+		c := newCar(Options{Probe: -1}, engine())
+		c.off = true
+		c.run(time.Hour)
+		c.off = false
+		wake(c)
+		c.run(time.Second)
+		expect(t, name, c.seen("rpm"), "1726")
+	}
+}
+
+func TestTrafficThatAProbeCausedDoesNotWake(t *testing.T) {
+	c := newCar(Options{Addressing: Standard}, engine())
+	c.off = true
+	c.run(time.Hour)
+	for len(c.run(time.Second)) == 0 {
+		expect(t, "state", c.Status().State, StateAsleep)
+	}
+	for range 60 {
+		c.Handle(c.now, parse("123#00"), &Output{})
+		expect(t, "requests", len(c.run(time.Second)), 0)
+	}
+}
+
+func TestMotionKeepsAnElectricCarPolled(t *testing.T) {
+	c := newCar(Options{}, &unit{reply: 0x7EC, answers: map[string]string{
+		"0100": "410000000001", "0120": "412000000001", "0140": "414000000020", "015B": "415BCC",
+	}})
+	for range 600 {
+		c.Moving(c.now)
+		c.run(time.Second)
+	}
+	expect(t, "readings", len(c.values["battery_pct"]), 120)
+	expect(t, "value", c.seen("battery_pct"), "80")
+}
+
+func TestYieldsToAnotherTester(t *testing.T) {
+	c := newCar(Options{}, engine())
+	c.run(3 * time.Second)
+	for range 10 {
+		c.Handle(c.now, parse("7DF#0201110000000000"), &Output{})
+		expect(t, "requests", len(c.run(time.Second)), 0)
+	}
+	expect(t, "state", c.Status().State, StateListening)
+	c.run(yieldFor)
+	expect(t, "state afterwards", c.Status().State, StatePolling)
+}
