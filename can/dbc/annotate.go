@@ -67,25 +67,36 @@ func (p *parser) labels(f *fields) {
 		return // of an environment variable
 	}
 	_, signals := p.signalsNamed(f)
-	var labels map[int64]string
-	if len(f.rest) == 1 && p.tables[f.peek().text] != nil {
-		labels = p.tables[f.peek().text]
-	} else {
-		labels = readLabels(f)
+	table := p.tables[f.peek().text]
+	if table == nil || len(f.rest) > 1 {
+		table = &valueTable{labels: readLabels(f)}
 	}
-	if f.err != nil || len(labels) == 0 {
+	if f.err != nil || len(table.labels) == 0 {
 		return
 	}
 	for _, s := range signals {
-		s.Labels = labels
-		if s.Signed && len(labels) <= maxSignedLabels {
-			s.Labels = signedLabels(labels, s.Signal)
-		}
+		s.Labels = table.labelsFor(s.Signal)
 	}
 }
 
-// maxSignedLabels bounds what a shared table costs each signal. A larger one is taken as written.
-const maxSignedLabels = 256
+// valueTable is a set of labels, which many signals may share.
+type valueTable struct {
+	labels map[int64]string
+	signed map[int]map[int64]string // rekeyed for signed signals, by their length
+}
+
+func (t *valueTable) labelsFor(s *Signal) map[int64]string {
+	if !s.Signed {
+		return t.labels
+	}
+	if t.signed == nil {
+		t.signed = map[int]map[int64]string{}
+	}
+	if t.signed[s.Bits] == nil {
+		t.signed[s.Bits] = signedLabels(t.labels, s)
+	}
+	return t.signed[s.Bits]
+}
 
 func readLabels(f *fields) map[int64]string {
 	labels := map[int64]string{}
@@ -110,7 +121,9 @@ func signedLabels(labels map[int64]string, s *Signal) map[int64]string {
 		if _, taken := labels[value]; taken {
 			value = written
 		}
-		signed[value] = label
+		if other, taken := signed[value]; !taken || label < other { // the same choice on every run
+			signed[value] = label
+		}
 	}
 	return signed
 }

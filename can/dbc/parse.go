@@ -26,7 +26,7 @@ type parser struct {
 	byID     map[uint32]*messageDraft // by canonicalID; also holds the ones left out
 	current  *messageDraft            // what an SG_ statement belongs to
 
-	tables     map[string]map[int64]string
+	tables     map[string]*valueTable
 	attributes attributes
 }
 
@@ -51,7 +51,7 @@ type signalDraft struct {
 }
 
 func parse(name, text string) (*File, error) {
-	p := parser{file: &File{Name: name}, byID: map[uint32]*messageDraft{}, tables: map[string]map[int64]string{}}
+	p := parser{file: &File{Name: name}, byID: map[uint32]*messageDraft{}, tables: map[string]*valueTable{}}
 	// Two passes, because a statement may refer to a definition further down.
 	isDBC := false
 	for st := range statements(text) {
@@ -90,7 +90,7 @@ func (p *parser) define(st *statement) {
 	case "VAL_TABLE_":
 		name := f.word("the table's name")
 		if labels := readLabels(f); f.err == nil {
-			p.tables[name] = labels
+			p.tables[name] = &valueTable{labels: labels}
 		} else {
 			p.warn(st.line, "value table %.80s is left out: %v", name, f.err)
 		}
