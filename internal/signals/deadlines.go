@@ -23,9 +23,6 @@ func NewDeadlines(n int) Deadlines {
 	return d
 }
 
-// At returns a key's deadline.
-func (d Deadlines) At(key int) time.Duration { return d.nodes[len(d.nodes)/2+key].at }
-
 // Set replaces a key's deadline.
 func (d Deadlines) Set(key int, at time.Duration) {
 	i, first := len(d.nodes)/2+key, deadline{at, key}

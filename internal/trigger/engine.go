@@ -8,7 +8,7 @@ import (
 )
 
 // A periodic trigger that is further behind than both of these skips to the present: such a gap
-// is a pause in a recording or a board asleep, not a quiet bus.
+// is a pause in a recording, not a quiet bus.
 const (
 	maxBehind        = 10 * time.Minute
 	maxPeriodsBehind = 1000
@@ -22,6 +22,8 @@ type Engine struct {
 	Table *signals.Table
 	// Offset is copied to each firing, for a caller whose own time can shift against frame time.
 	Offset time.Duration
+	// Missed is the time before which periods are not made up for, as after a board's sleep.
+	Missed time.Duration
 
 	program *Program
 	sink    Sink
@@ -221,7 +223,11 @@ func (e *Engine) schedule(i int) {
 		return
 	}
 	next := e.now + period
-	if behind := e.target - next; behind > maxBehind && behind/period > maxPeriodsBehind {
+	behind := e.target - next
+	if behind <= maxBehind || behind/period <= maxPeriodsBehind {
+		behind = min(e.Missed, e.target) - next
+	}
+	if behind > 0 {
 		skipped := int64((behind + period - 1) / period)
 		s.stats.Skipped += uint64(skipped)
 		next += time.Duration(skipped) * period

@@ -130,6 +130,7 @@ func (p *Program) compile(node ast.Node) (*Expr, error) {
 type compiler struct {
 	*Program
 	reads, guarded []signals.ID
+	inItem         bool
 	err            error
 }
 
@@ -141,6 +142,9 @@ func (c *compiler) fail(err error) term {
 }
 
 func (c *compiler) failf(format string, args ...any) term {
+	if c.err != nil {
+		return term{}
+	}
 	return c.fail(fmt.Errorf(format, args...))
 }
 
@@ -168,7 +172,7 @@ func (c *compiler) term(node ast.Node) term {
 	case *ast.BinaryNode:
 		return c.binary(n)
 	case *ast.ConditionalNode:
-		return c.choose(c.typed(n.Cond, signals.Bool).scalar, n.Exp1, c.term(n.Exp1), n.Exp2)
+		return c.choose(n)
 	case *ast.BuiltinNode:
 		return c.call(n.Name, n.Arguments)
 	case *ast.CallNode:
@@ -210,9 +214,8 @@ func (c *compiler) read(id signals.ID) term {
 	return term{kind: def.Kind, labels: def.Labels, scalar: func(e *env) float64 { return e.Value(id) }}
 }
 
-// choose gives a where cond is true, and b where it is false. Either may be nil.
-func (c *compiler) choose(cond func(*env) float64, aNode ast.Node, a term, bNode ast.Node) term {
-	b := c.term(bNode)
+// alike checks that two alternatives have one kind. Either may be nil.
+func (c *compiler) alike(aNode ast.Node, a term, bNode ast.Node, b term) (term, term) {
 	if _, ok := aNode.(*ast.NilNode); ok {
 		a.kind, a.scalar = b.kind, constant(b.kind, unknown).scalar
 	}
@@ -220,8 +223,17 @@ func (c *compiler) choose(cond func(*env) float64, aNode ast.Node, a term, bNode
 		b.kind, b.scalar = a.kind, constant(a.kind, unknown).scalar
 	}
 	if a.kind != b.kind {
-		return c.failf("%s is %s but %s is %s", aNode, a.kind, bNode, b.kind)
+		c.failf("%s is %s but %s is %s", aNode, a.kind, bNode, b.kind)
 	}
+	return a, b
+}
+
+func (c *compiler) choose(n *ast.ConditionalNode) term {
+	if n.Cond == n.Exp1 {
+		return c.failf("write a ?? b for a default, or a ? b : c")
+	}
+	cond := c.typed(n.Cond, signals.Bool).scalar
+	a, b := c.alike(n.Exp1, c.term(n.Exp1), n.Exp2, c.term(n.Exp2))
 	if a.kind.Scalar() {
 		return term{kind: a.kind, scalar: either(cond, a.scalar, b.scalar, unknown)}
 	}

@@ -143,12 +143,20 @@ func (c *compiler) fallback(first, second ast.Node) term {
 	from := len(c.reads)
 	t := c.term(first)
 	c.guarded = append(c.guarded, c.reads[from:]...)
-	return c.choose(func(e *env) float64 {
-		if t.kind.Scalar() {
-			return truth(!math.IsNaN(t.scalar(e)))
+	a, b := c.alike(first, t, second, c.term(second))
+	if a.kind.Scalar() {
+		return term{kind: a.kind, scalar: orElse(a.scalar, b.scalar, math.IsNaN)}
+	}
+	return term{kind: a.kind, data: orElse(a.data, b.data, func(v any) bool { return v == nil })}
+}
+
+func orElse[T any](a, b func(*env) T, missing func(T) bool) func(*env) T {
+	return func(e *env) T {
+		if v := a(e); !missing(v) {
+			return v
 		}
-		return truth(t.data(e) != nil)
-	}, first, t, second)
+		return b(e)
+	}
 }
 
 func (c *compiler) equal(left, right ast.Node) term {
@@ -206,7 +214,13 @@ func (c *compiler) labelled(node ast.Node, t term, label string) term {
 }
 
 func (c *compiler) member(item, set ast.Node) term {
+	// The item is evaluated for each entry of the set, which nesting would multiply.
+	if c.inItem {
+		return c.failf("in cannot be used inside the left side of another in")
+	}
+	c.inItem = true
 	t := c.term(item)
+	c.inItem = false
 	if list, ok := set.(*ast.ArrayNode); ok {
 		found := constant(signals.Bool, 0)
 		for _, n := range list.Nodes {

@@ -14,8 +14,11 @@ import (
 	"github.com/expr-lang/expr/parser"
 )
 
-// maxSource also bounds how deep an expression can nest.
-const maxSource = 4096
+const (
+	maxSource = 4096
+	// a < b < c holds b twice, so the work can double with each level of brackets.
+	maxDepth = 12
+)
 
 var (
 	// A quoted text, to be left alone, or a run of words joined by dots.
@@ -33,6 +36,17 @@ func parse(source string) (ast.Node, error) {
 	}
 	if strings.TrimSpace(source) == "" {
 		return nil, errors.New("the expression is empty")
+	}
+	depth := 0
+	for _, r := range token.ReplaceAllString(source, "") {
+		if strings.ContainsRune(")]}", r) {
+			depth = max(depth-1, 0)
+		} else if strings.ContainsRune("([{", r) {
+			depth++
+		}
+		if depth > maxDepth {
+			return nil, fmt.Errorf("an expression is limited to %d levels of brackets", maxDepth)
+		}
 	}
 	tree, err := parser.Parse(token.ReplaceAllStringFunc(source, respell))
 	if syntax, ok := errors.AsType[*file.Error](err); ok {

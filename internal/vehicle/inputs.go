@@ -74,7 +74,7 @@ func (v *Vehicle) readBus(ctx context.Context, bus int, in busInput) {
 		if in.poller != nil {
 			in.poller.handle(batch)
 		}
-		stamps.observe(v.clock.Uptime)
+		stamps.observe(v.clock.Uptime, time.Now)
 		v.feed.mu.Lock()
 		for i := range batch {
 			in.queue.push(event{at: stamps.uptime(batch[i].Time, in.queue.last), bus: bus, frame: batch[i].Frame})
@@ -113,12 +113,12 @@ type kernelStamps struct {
 }
 
 // observe compares the two clocks, once for each batch.
-func (k *kernelStamps) observe(uptime func() time.Duration) {
+func (k *kernelStamps) observe(uptime func() time.Duration, wallTime func() time.Time) {
 	const noise = time.Millisecond
 	var boot time.Time
 	for range 3 { // try again if this goroutine was held up between the readings
 		first := uptime()
-		wall := time.Now().Round(0)
+		wall := wallTime().Round(0)
 		k.now = uptime()
 		if boot = wall.Add(-k.now); k.now-first < noise/2 {
 			break

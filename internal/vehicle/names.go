@@ -23,24 +23,20 @@ type unknownSignal struct{ name, hint string }
 
 func (e *unknownSignal) Error() string { return fmt.Sprintf("unknown signal %q%s", e.name, e.hint) }
 
-// maxNesting bounds how far named signals may be defined through one another.
-const maxNesting = 32
-
 // binding gives names their meaning, and records which signals are in use and where they come from.
 type binding struct {
 	program trigger.Program
 	wiring  []*wiring // by bus
 	fix     []fixOutput
 
-	fences   map[string]geofence.Area
-	named    map[string]string
-	ids      map[string]signals.ID
-	broken   map[string]bool // named signals that failed
-	defining []string
+	fences map[string]geofence.Area
+	named  map[string]string
+	ids    map[string]signals.ID
+	failed map[string]error // of named signals; errCircular while one is being defined
 }
 
 func newBinding(buses []*bus, fences map[string]geofence.Area, named map[string]string) *binding {
-	b := &binding{fences: fences, named: named, ids: map[string]signals.ID{}, broken: map[string]bool{}}
+	b := &binding{fences: fences, named: named, ids: map[string]signals.ID{}, failed: map[string]error{}}
 	b.program.Resolve = b.resolve
 	for _, bus := range buses {
 		b.wiring = append(b.wiring, newWiring(bus, &b.program.Catalog))
@@ -60,42 +56,39 @@ func (b *binding) checkNamed(name string) error {
 	if _, err := b.provided(name); err == nil && strings.TrimSpace(b.named[name]) != name {
 		return errors.New("a signal of the vehicle already has this name")
 	}
-	_, err := b.define(name)
-	return err
+	_, _ = b.resolve(name) // the cause is kept in failed
+	return b.failed[name]
 }
+
+var errCircular = errors.New("a named signal cannot be defined through itself")
 
 func (b *binding) resolve(name string) (id signals.ID, err error) {
 	if id, ok := b.ids[name]; ok {
 		return id, nil
 	}
-	if _, ok := b.named[name]; !ok {
+	source, named := b.named[name]
+	switch failure := b.failed[name]; {
+	case !named:
 		id, err = b.provided(name)
-	} else if b.broken[name] {
-		err = errReported
-	} else if id, err = b.define(name); err != nil && !errors.Is(err, errCircular) {
-		b.broken[name], err = true, errReported
+	case failure == errCircular: //nolint:errorlint // a wrapped one is a finished definition
+		return 0, fmt.Errorf("%s: %w", name, failure)
+	case failure != nil:
+		return 0, errReported
+	default:
+		b.failed[name] = errCircular
+		if strings.TrimSpace(source) == name {
+			id, b.failed[name] = b.provided(name)
+		} else {
+			id, b.failed[name] = b.program.Define(name, source)
+		}
+		if b.failed[name] != nil {
+			err = errReported
+		}
 	}
 	if err == nil {
 		b.ids[name] = id
-	} else if len(b.defining) == 0 && errors.Is(err, errCircular) {
-		err = errReported
 	}
 	return id, err
-}
-
-var errCircular = errors.New("a named signal cannot be defined through itself, or through more than 32 others")
-
-func (b *binding) define(name string) (signals.ID, error) {
-	source := strings.TrimSpace(b.named[name])
-	if source == name {
-		return b.provided(name)
-	}
-	if slices.Contains(b.defining, name) || len(b.defining) > maxNesting {
-		return 0, fmt.Errorf("%w (%s)", errCircular, strings.Join(append(b.defining, name), " -> "))
-	}
-	b.defining = append(b.defining, name)
-	defer func() { b.defining = b.defining[:len(b.defining)-1] }()
-	return b.program.Define(name, source)
 }
 
 // provided finds a signal that comes from the receiver or from a bus.

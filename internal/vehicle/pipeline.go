@@ -141,3 +141,13 @@ func (p *pipeline) position(fix nmea.Fix) {
 	}
 	p.engine.Settle()
 }
+
+// forget makes every signal unknown.
+func (p *pipeline) forget() {
+	for i, def := range p.plan.program.Catalog.Defs {
+		if id := signals.ID(i); !def.Derived && p.engine.Table.Known(id) {
+			p.engine.Table.Clear(id)
+		}
+	}
+	p.engine.Settle()
+}

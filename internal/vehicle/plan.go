@@ -17,6 +17,7 @@ import (
 
 const (
 	defaultHistory = 8 * spawn.MiB
+	maxEntries     = 10_000
 	minEvery       = 10 * time.Millisecond
 	maxTime        = 365 * 24 * time.Hour // keeps sums of frame times far from overflow
 )
@@ -68,6 +69,11 @@ func Compile(cfg Config, problems *conf.Problems) *Plan {
 	}
 	checkGNSS(cfg, problems)
 	fences := loadFences(cfg, problems)
+
+	if len(cfg.Signals) > maxEntries || len(cfg.Triggers) > maxEntries {
+		problems.Errorf(cfg.Pos, "signals and triggers are limited to %d each", maxEntries)
+		cfg.Signals, cfg.Triggers = nil, nil
+	}
 
 	// Named signals are checked apart, so that one which no trigger uses is never decoded.
 	scratch := newBinding(p.buses, fences, cfg.Signals)
@@ -180,7 +186,11 @@ func (p *Plan) addTrigger(cfg TriggerConfig, problems *conf.Problems) {
 	if cfg.Pos.Has("when") {
 		var err error
 		t.When, err = p.program.Condition(cfg.When)
-		valid(cfg.Pos.Key("when"), "when", err)
+		// A value that the YAML loader refused is empty here.
+		at := cfg.Pos.Key("when")
+		if cfg.When != "" || !slices.ContainsFunc(*problems, func(p conf.Problem) bool { return !p.Warning && p.Pos.String() == at.String() }) {
+			valid(at, "when", err)
+		}
 	}
 	keys := slices.Sorted(maps.Keys(cfg.Input))
 	for _, key := range keys {

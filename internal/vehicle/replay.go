@@ -1,7 +1,7 @@
 package vehicle
 
 import (
-	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -33,9 +33,8 @@ const (
 // Replay runs the triggers over recordings, in their time and at full speed, and writes a JSON
 // line for each request. Warnings go to stderr.
 func (p *Plan) Replay(ctx context.Context, stdout, stderr io.Writer, canLog, nmeaFile Input) error {
-	out := bufio.NewWriter(stdout)
 	r := &replay{
-		plan: p, out: json.NewEncoder(out), stderr: stderr, repeats: map[string]int{},
+		plan: p, out: json.NewEncoder(stdout), stderr: stderr, repeats: map[string]int{},
 		canLog: canLog, nmeaFile: nmeaFile, router: newRouter(p.buses, func(*bus) bool { return true }),
 	}
 	r.out.SetEscapeHTML(false)
@@ -43,10 +42,10 @@ func (p *Plan) Replay(ctx context.Context, stdout, stderr io.Writer, canLog, nme
 	if r.pipeline != nil {
 		r.pipeline.engine.End()
 	}
-	if flushErr := out.Flush(); err == nil {
-		err = errors.Join(flushErr, r.report())
+	if err = cmp.Or(err, r.err); err != nil {
+		return err
 	}
-	return err
+	return r.report()
 }
 
 type replay struct {
@@ -104,14 +103,12 @@ func (r *replay) run(ctx context.Context) error {
 			return ctx.Err()
 		}
 		if haveFix && (!haveFrame || !r.fix.Time.After(r.frame.Time)) {
-			r.fixSpan.add(r.fix.Time)
-			r.advance(r.fix.Time)
+			r.advance(&r.fixSpan, r.fix.Time)
 			r.pipeline.position(r.fix)
 			haveFix = r.nextFix()
 			continue
 		}
-		r.frameSpan.add(r.frame.Time)
-		r.advance(r.frame.Time)
+		r.advance(&r.frameSpan, r.frame.Time)
 		if bus, _ := r.router.route(r.frame.Bus); bus != noBus {
 			r.pipeline.frame(bus, &r.frame.Frame)
 		}
@@ -175,15 +172,21 @@ func (r *replay) nextFix() bool {
 	return err == nil
 }
 
-func (r *replay) advance(stamp time.Time) {
+// advance moves time on to the next record of one of the recordings.
+func (r *replay) advance(of *span, stamp time.Time) {
+	of.add(stamp)
 	previous := r.timeline.stamp
 	at, stepped := r.timeline.place(stamp)
 	if r.pipeline == nil {
 		r.pipeline = newPipeline(r.plan, 0, time.Duration(stamp.UnixNano()), r)
 	}
-	if stepped {
+	if stepped && of.count == 1 {
+		r.pipeline.forget() // the other recording is of another time, and says nothing about this one
+	} else if stepped {
 		r.warnOften("jumps in time", "time jumps from %s to %s; taken as the clock being set, with no time passing",
 			previous.UTC().Format(time.RFC3339Nano), stamp.UTC().Format(time.RFC3339Nano))
+	}
+	if stepped {
 		r.pipeline.engine.Offset = time.Duration(stamp.UnixNano()) - at
 	}
 	r.pipeline.engine.Advance(at)

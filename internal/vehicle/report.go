@@ -1,6 +1,7 @@
 package vehicle
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -79,7 +80,7 @@ func (r *replay) reportBuses() error {
 	}
 	switch {
 	case len(unheard) > 0 && !heard && len(ignored) > 0:
-		return fmt.Errorf("%s", problem)
+		return errors.New(problem)
 	case len(unheard) > 0:
 		r.warn("%s", problem)
 	case heard && len(ignored) > 0:

@@ -31,8 +31,12 @@ type Sink interface {
 	Closed(Firing)
 }
 
-// shortestNap gathers the frames of a log that is being played into fewer wake-ups.
-const shortestNap = 2 * time.Millisecond
+const (
+	// shortestNap gathers the frames of a log that is being played into fewer wake-ups.
+	shortestNap = 2 * time.Millisecond
+	// A deadline that is later than longestStall was slept through, not just delayed.
+	longestStall = 30 * time.Second
+)
 
 // Vehicle reads the live inputs of a Plan and fires its triggers.
 //
@@ -133,6 +137,7 @@ func (v *Vehicle) step(final bool) time.Duration {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	engine := v.pipeline.engine
+	engine.Missed = horizon - lead - longestStall
 	for q := v.feed.earliest(); q != nil && q.taken[q.next].at <= horizon; q = v.feed.earliest() {
 		e := &q.taken[q.next]
 		q.next++

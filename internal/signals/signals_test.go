@@ -1,0 +1,100 @@
+package signals
+
+import (
+	"math"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+func TestDeadlinesFindTheEarliest(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		model := slices.Repeat([]time.Duration{Never}, rapid.IntRange(1, 13).Draw(t, "keys"))
+		d := NewDeadlines(len(model))
+		for range 50 {
+			key := rapid.IntRange(0, len(model)-1).Draw(t, "key")
+			model[key] = rapid.SampledFrom([]time.Duration{0, 1, 2, 3, Never}).Draw(t, "at")
+			d.Set(key, model[key])
+			want := slices.Min(model)
+			if key, at := d.First(); at != want || at != Never && key != slices.Index(model, want) {
+				t.Fatalf("first of %v is %d at %v", model, key, at)
+			}
+		}
+	})
+}
+
+func TestWindowsAgreeWithTheirDefinition(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		const span = 40 * time.Second
+		var c Catalog
+		id := c.Add(Def{Timeout: time.Hour})
+		avg, least, most := c.Window(Avg, id, span), c.Window(Min, id, span), c.Window(Max, id, span)
+		table := NewTable(&c, 0, 0)
+		var all []sample
+		var now time.Duration
+		for i := range 120 {
+			now += rapid.SampledFrom([]time.Duration{0, 1, 1, 1, 2, 45}).Draw(t, "gap") * time.Second
+			table.Expire(now)
+			if i == 0 || rapid.IntRange(0, 4).Draw(t, "sampled") > 0 {
+				all = append(all, sample{now, rapid.SampledFrom([]float64{-3, 0, 1, 7, 1e300}).Draw(t, "value")})
+				table.Set(id, now, all[len(all)-1].value)
+			}
+			var inside []float64
+			var sum float64
+			for j, s := range all {
+				if s.at > now-span || j == len(all)-1 {
+					inside, sum = append(inside, s.value), sum+s.value
+				}
+			}
+			mean := sum / float64(len(inside))
+			if table.Value(least) != slices.Min(inside) || table.Value(most) != slices.Max(inside) || !(math.Abs(table.Value(avg)-mean) <= 1e-9*math.Abs(mean)) {
+				t.Fatalf("of %v: avg %v, min %v, max %v", inside, table.Value(avg), table.Value(least), table.Value(most))
+			}
+		}
+	})
+}
+
+func TestAnOverfullWindowIsUnknownUntilItIsWhole(t *testing.T) {
+	var c Catalog
+	id := c.Add(Def{Timeout: time.Hour})
+	most := c.Window(Max, id, time.Second)
+	table := NewTable(&c, 0, 0)
+	table.Set(id, 0, 9)
+	for range MaxSamples {
+		table.Set(id, time.Millisecond, 1)
+	}
+	if table.Known(most) || table.Overflows() != 1 {
+		t.Errorf("max is %v after %d overflows", table.Value(most), table.Overflows())
+	}
+	if table.Expire(2 * time.Second); table.Value(most) != 1 {
+		t.Errorf("max is %v once the lost sample would have left", table.Value(most))
+	}
+}
+
+func TestHistoryIsCompleteOrSaysSo(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		const keep = 30 * time.Millisecond
+		var c Catalog
+		id := c.Add(Def{Timeout: time.Hour, Record: true, Keep: keep})
+		limit := rapid.IntRange(1, 40).Draw(t, "limit")
+		table := NewTable(&c, 0, int64(16*limit))
+		var all []sample
+		var now time.Duration
+		for i := range 100 {
+			now += time.Duration(rapid.IntRange(0, 3).Draw(t, "gap")) * time.Millisecond
+			all = append(all, sample{now, float64(i)})
+			table.Set(id, now, float64(i))
+			var want []float64
+			for _, s := range all {
+				if s.at >= now-keep {
+					want = append(want, s.value)
+				}
+			}
+			if _, got, complete := table.History(id, now, keep); complete != (len(want) <= limit) || !slices.Equal(got, want[max(len(want)-limit, 0):]) {
+				t.Fatalf("got %v (complete: %v), want the last %d of %v", got, complete, limit, want)
+			}
+		}
+	})
+}

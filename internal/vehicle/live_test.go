@@ -1,0 +1,368 @@
+package vehicle
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"harnessgateway/can"
+	"harnessgateway/can/canlog"
+	"harnessgateway/can/socketcan"
+	"harnessgateway/internal/clock"
+)
+
+// scriptedBus is an interface whose frames the test delivers.
+type scriptedBus struct {
+	options socketcan.BusOptions
+	batches chan []can.Record
+	sent    chan can.Frame
+}
+
+func (b *scriptedBus) Run(ctx context.Context, deliver func([]can.Record)) {
+	for {
+		select {
+		case batch := <-b.batches:
+			deliver(batch)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (b *scriptedBus) Write(f *can.Frame) error {
+	select {
+	case b.sent <- *f:
+	default:
+	}
+	return nil
+}
+
+func (b *scriptedBus) Status() socketcan.Status { return socketcan.Status{State: socketcan.StateUp} }
+
+const bootedFor = time.Hour
+
+// board is a running Vehicle and all that it has fired.
+type board struct {
+	*Vehicle
+	buses             map[string]*scriptedBus
+	clockReads, slept atomic.Int64
+	fired             chan struct{}
+	gate              sync.Mutex // held to keep the sink from returning
+	mu                sync.Mutex
+	opened, closed    []Firing
+}
+
+func boot(plan *Plan) *board {
+	b := &board{buses: map[string]*scriptedBus{}, fired: make(chan struct{}, 1)}
+	began := time.Now()
+	c := clock.New(clock.System{
+		Boot: 1, Wall: time.Now, Synchronized: func() bool { return false },
+		Uptime: func() time.Duration {
+			b.clockReads.Add(1)
+			return bootedFor + time.Since(began) + time.Duration(b.slept.Load())
+		},
+	})
+	b.Vehicle = start(plan, c, b, slog.New(slog.DiscardHandler), func(name string, o socketcan.BusOptions) device {
+		b.buses[name] = &scriptedBus{options: o, batches: make(chan []can.Record), sent: make(chan can.Frame, 64)}
+		return b.buses[name]
+	})
+	return b
+}
+
+func (b *board) Opened(f Firing) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.opened = append(b.opened, f)
+}
+
+func (b *board) Closed(f Firing) {
+	b.mu.Lock()
+	b.closed = append(b.closed, f)
+	b.mu.Unlock()
+	select {
+	case b.fired <- struct{}{}:
+	default:
+	}
+	b.gate.Lock()
+	defer b.gate.Unlock()
+}
+
+// requests returns firings as a replay that began at the vehicle's start would.
+func (b *board) requests(firings *[]Firing) []request {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	var requests []request
+	for _, f := range *firings {
+		input, _ := json.Marshal(f.Request.InputData)
+		requests = append(requests, request{epoch + float64(f.At.UptimeMS-bootedFor.Milliseconds())/1e3, f.Trigger, input, f.Truncated})
+	}
+	return requests
+}
+
+func (b *board) expect(t *testing.T, firings *[]Firing, want string) {
+	t.Helper()
+	synctest.Wait()
+	if got := describe(b.requests(firings)); got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
+// records parses entries, whose times are taken from origin.
+func records(origin time.Time, entries ...string) []can.Record {
+	var all []can.Record
+	var rec can.Record
+	for r := canlog.NewReader(strings.NewReader(recording(entries...)), "test"); r.Read(&rec) == nil; {
+		rec.Time = origin.Add(rec.Time.Sub(time.Unix(epoch, 0)))
+		all = append(all, rec)
+	}
+	return all
+}
+
+func TestDeadlinesNeedNoFrames(t *testing.T) {
+	plan := compile(t, car+one(pressed+", for: 1s, input: {bar: BRAKE.PRESSURE}, capture: {signals: BRAKE.PRESSURE, before: 1s, after: 2s}"))
+	synctest.Test(t, func(t *testing.T) {
+		b := boot(plan)
+		defer b.Close()
+		b.buses["can0"].batches <- records(time.Now(), brake(0, 60))
+		time.Sleep(time.Second + 2*patience)
+		b.expect(t, &b.opened, `1 {"bar":60,"capture":{"BRAKE.PRESSURE":{"t_ms":[-1000],"v":[60]}}}`)
+		b.expect(t, &b.closed, "")
+		b.buses["can0"].batches <- records(time.Now(), brake(0, 70))
+		time.Sleep(2 * time.Second)
+		b.expect(t, &b.closed, `1 {"bar":60,"capture":{"BRAKE.PRESSURE":{"t_ms":[-1000,200],"v":[60,70]}}}`)
+		if b.opened[0].ID != b.closed[0].ID || b.opened[0].At != b.closed[0].At {
+			t.Errorf("opened as %+v, closed as %+v", b.opened[0], b.closed[0])
+		}
+	})
+}
+
+func TestCloseTruncatesOpenCaptures(t *testing.T) {
+	plan := compile(t, car+one(pressed+", capture: {signals: BRAKE.PRESSURE, after: 2s}, constraints: {priority: 9}, extensions: [mask]"))
+	synctest.Test(t, func(t *testing.T) {
+		b := boot(plan)
+		b.buses["can0"].batches <- records(time.Now(), brake(0, 60))
+		b.Close()
+		b.expect(t, &b.closed, `0 {"capture":{"BRAKE.PRESSURE":{"t_ms":[0],"v":[60]}}} truncated`)
+		if r := b.closed[0].Request; r.AgentType != "a" || *r.Constraints.Priority != 9 || !slices.Equal(r.Extensions, []string{"mask"}) {
+			t.Errorf("request %+v", r)
+		}
+	})
+}
+
+func TestAnIdleVehicleSleeps(t *testing.T) {
+	plan := compile(t, car+one(`when: "avg(SPEED.KPH, 2s) > 5 || stale(SPEED.KPH)"`))
+	synctest.Test(t, func(t *testing.T) {
+		b := boot(plan)
+		defer b.Close()
+		b.buses["can0"].batches <- records(time.Now(), speed(0, 1))
+		time.Sleep(time.Minute)
+		reads := b.clockReads.Load()
+		time.Sleep(24 * time.Hour)
+		b.expect(t, &b.closed, "0.5")
+		if n := b.clockReads.Load() - reads; n != 0 {
+			t.Errorf("the clock was read %d times in an idle day", n)
+		}
+		if len(b.buses["can0"].sent) > 0 {
+			t.Error("a frame was sent")
+		}
+	})
+}
+
+func TestOneBusFiresWithoutDelay(t *testing.T) {
+	plan := compile(t, car+one(pressed))
+	synctest.Test(t, func(t *testing.T) {
+		b := boot(plan)
+		defer b.Close()
+		b.buses["can0"].batches <- records(time.Now(), brake(0, 60))
+		b.expect(t, &b.closed, "0")
+	})
+}
+
+const twoBuses = "can: [{interface: can0, dbc: car.dbc}, {interface: can1, dbc: car.dbc}]\n"
+
+const busyTriggers = `triggers:
+  - {name: both, spawn: a, when: can0.SPEED.KPH > 1 && can1.SPEED.KPH > 1, for: 40ms, cooldown: 300ms}
+  - {name: quiet, spawn: a, when: stale(can1.SPEED.KPH), input: {v: can0.SPEED.KPH}}
+  - {name: tick, spawn: a, every: 250ms, input: {v: "avg(can0.SPEED.KPH, 200ms)"}}
+  - {name: around, spawn: a, when: can0.SPEED.KPH > 2, capture: {signals: can1.SPEED.KPH, before: 100ms, after: 60ms}}
+`
+
+func TestRunAndReplayAgreeThoughFramesComeLate(t *testing.T) {
+	plan := compile(t, twoBuses+busyTriggers)
+	rapid.Check(t, func(rt *rapid.T) {
+		entries, ms := []string{idle(0)}, 0
+		for range rapid.IntRange(1, 60).Draw(rt, "frames") {
+			ms += rapid.SampledFrom([]int{1, 10, 20, 40, 50, 500, 700}).Draw(rt, "gap")
+			entries = append(entries, fmt.Sprintf("%f can%d 100#%02X00", float64(ms)/1e3, rapid.IntRange(0, 1).Draw(rt, "bus"), rapid.IntRange(0, 3).Draw(rt, "kph")*10))
+		}
+		// Each bus hands over what it has at its own pace.
+		pace := map[string]time.Duration{}
+		for _, name := range []string{"can0", "can1"} {
+			pace[name] = time.Duration(rapid.IntRange(1, 99).Draw(rt, "pace")) * time.Millisecond
+		}
+		end := time.Duration(ms)*time.Millisecond + time.Second + time.Millisecond/2
+		want, _ := mustReplay(t, plan, recording(append(entries, idle(end.Seconds()))...), "")
+
+		var got []request
+		synctest.Test(t, func(*testing.T) {
+			b, began := boot(plan), time.Now()
+			var wg sync.WaitGroup
+			for name, bus := range b.buses {
+				own := slices.DeleteFunc(records(began, entries...), func(r can.Record) bool { return r.Bus != name })
+				wg.Go(func() {
+					for len(own) > 0 {
+						time.Sleep(pace[name])
+						n := 0
+						for n < len(own) && !own[n].Time.After(time.Now()) {
+							n++
+						}
+						bus.batches <- own[:n]
+						own = own[n:]
+					}
+				})
+			}
+			wg.Wait()
+			time.Sleep(end - time.Since(began))
+			b.Close()
+			got = b.requests(&b.closed)
+		})
+		if describe(got) != describe(want) {
+			rt.Fatalf("run    %s\nreplay %s", describe(got), describe(want))
+		}
+	})
+}
+
+func TestFilesPlayInRealTimeAsTheyReplay(t *testing.T) {
+	var entries []string
+	for i := range 3 * logBacklog {
+		entries = append(entries, fmt.Sprintf("%f can%d 100#%02X00", 1+float64(i)/200, i%2, i/70%4*10))
+	}
+	frames, fixes := recording(entries...), rmc(0, 48, 11)+rmc(5, 49, 11)+rmc(8, 50, 11)
+	log := writeFile(t, "drive.log", frames)
+	plan := compile(t, fmt.Sprintf("can: [{log: %q, name: can0, dbc: car.dbc}, {log: %[1]q, name: can1, dbc: car.dbc}]\ngnss: {log: %q}\n",
+		log, writeFile(t, "drive.nmea", fixes))+busyTriggers+
+		"  - {name: north, spawn: a, when: gnss.lat > 48.5, capture: {signals: gnss.lat, after: 1m}}")
+	want, _ := mustReplay(t, plan, frames, fixes)
+	synctest.Test(t, func(t *testing.T) {
+		b := boot(plan)
+		defer b.Close()
+		time.Sleep(8 * time.Second)
+		if s := b.Status(); s.Buses[0].State != logPlaying || s.Buses[1].Frames < 690 || s.Buses[1].Frames > 700 {
+			t.Errorf("7 s into the frames: %+v", s.Buses)
+		}
+		time.Sleep(8360 * time.Millisecond)
+		b.expect(t, &b.closed, describe(want))
+		if s := b.Status(); s.Buses[0].State != logEnded || s.GNSS.Fixes != 3 || len(s.Buses[0].Log.Buses) != 2 {
+			t.Errorf("at the end: %+v", s)
+		}
+	})
+}
+
+func TestKernelStampsSurviveTheClockBeingSet(t *testing.T) {
+	const ms, decades = time.Millisecond, 56 * 365 * 24 * time.Hour
+	for _, step := range []time.Duration{0, decades, -decades, time.Second, -time.Second, 50 * ms, -50 * ms} {
+		// The clock is set 1005 ms after boot, between two frames of one batch.
+		wall := func(uptime time.Duration) time.Time {
+			if uptime >= 1005*ms {
+				uptime += step
+			}
+			return time.Unix(epoch, 0).Add(uptime)
+		}
+		var k kernelStamps
+		var previous time.Duration
+		for now := 990 * ms; now < 10*time.Second; now += 10 * ms {
+			k.observe(func() time.Duration { return now }, func() time.Time { return wall(now) })
+			for _, came := range []time.Duration{now - 7*ms, now - 3*ms} {
+				if previous = k.uptime(wall(came), previous); previous != came {
+					t.Fatalf("step %v: the frame of %v is placed at %v", step, came, previous)
+				}
+			}
+		}
+	}
+}
+
+func TestPeriodsSleptThroughAreSkipped(t *testing.T) {
+	plan := compile(t, car+one("every: 1m"))
+	synctest.Test(t, func(t *testing.T) {
+		b := boot(plan)
+		defer b.Close()
+		synctest.Wait()
+		b.slept.Store(int64(8 * time.Hour))
+		time.Sleep(90 * time.Second)
+		b.expect(t, &b.closed, "60; 28860")
+	})
+}
+
+func TestABlockedSinkNeverStallsTheBus(t *testing.T) {
+	b := boot(compile(t, car+one(pressed)))
+	b.gate.Lock()
+	b.buses["can0"].batches <- records(time.Now(), brake(0, 60))
+	<-b.fired
+	batch := slices.Repeat(records(time.Now(), brake(0, 60)), 1024)
+	for range busBacklog/1024 + 2 {
+		b.buses["can0"].batches <- batch
+	}
+	b.gate.Unlock()
+	b.Close()
+	if s := b.Status().Buses[0]; s.Dropped == 0 || s.Frames+s.Dropped != 1+busBacklog+2048 {
+		t.Errorf("frames are not accounted for: %+v", s)
+	}
+}
+
+func TestOnlyTheMessagesInUseAreAskedFor(t *testing.T) {
+	b := boot(compile(t, `
+can:
+  - {interface: can0, dbc: car.dbc, bitrate: 500000, listen_only: true}
+  - {interface: can1, dbc: truck.dbc, j1939: true}
+  - {interface: can2, dbc: truck.dbc}
+signals: {Unused: GEAR.POS}
+`+one(pressed+", input: {rpm: can1.ENGINE.RPM}, capture: {signals: SPEED.KPH}")))
+	defer b.Close()
+	passes := func(bus string, id uint32) bool {
+		return slices.ContainsFunc(b.buses[bus].options.Filters, func(f can.Filter) bool { return id&f.Mask == f.ID&f.Mask })
+	}
+	if o := b.buses["can0"].options; len(o.Filters) != 2 || !passes("can0", 0x100) || !passes("can0", 0x101) || o.Bitrate != 500000 || !o.ListenOnly {
+		t.Errorf("can0: %+v", o)
+	}
+	if !passes("can1", 0x18F00421) || !passes("can1", 0x1CEBFF00) || passes("can1", 0x18FECA00) {
+		t.Errorf("can1: %+v", b.buses["can1"].options)
+	}
+	if f := b.buses["can2"].options.Filters; f == nil || len(f) > 0 {
+		t.Errorf("can2: %+v", f)
+	}
+	if s := b.Status().Triggers[0]; !slices.Equal(s.WaitingFor, []string{"BRAKE.PRESSURE"}) || len(s.NeverSeen) != 3 {
+		t.Errorf("status: %+v", s)
+	}
+}
+
+func TestOBDIsPolled(t *testing.T) {
+	plan := compile(t, "can: {interface: can0, obd: true, obd_options: {id_bits: 11}}\n"+one("when: obd.coolant_c > 100, input: {rpm: obd.rpm}"))
+	synctest.Test(t, func(t *testing.T) {
+		b := boot(plan)
+		defer b.Close()
+		replies := map[byte]string{0x00: "0641000818000000", 0x05: "0341059600000000", 0x0C: "04410C1F40000000", 0x0D: "03410D3200000000"}
+		for bus, end := b.buses["can0"], time.Now().Add(20*time.Second); time.Now().Before(end); {
+			if f := <-bus.sent; f.Data[1] == 1 && replies[f.Data[2]] != "" {
+				time.Sleep(5 * time.Millisecond)
+				bus.batches <- records(time.Now(), "0 7E8#"+replies[f.Data[2]])
+			}
+		}
+		synctest.Wait()
+		if got := b.requests(&b.closed); len(got) != 1 || string(got[0].Input) != `{"rpm":2000}` {
+			t.Errorf("got %v", got)
+		}
+		if s := b.Status().Buses[0].OBD; s.State != "polling" {
+			t.Errorf("status %+v", s)
+		}
+	})
+}
