@@ -27,12 +27,9 @@ func (a *assembler) add(s *sentence) {
 	same := e.covers(s)
 	a.note(s, same)
 	switch {
-	case same:
-		a.placeLate()
-		a.extend(s)
-	case s.kind <= gns && (s.time.known() || e.signature.count(s.kind) > 0):
+	case !same && s.kind <= gns && (s.time.known() || e.signature.count(s.kind) > 0):
 		a.begin(s)
-	case a.afterSilence && len(a.unplaced) < maxUnplaced:
+	case !same && a.afterSilence && len(a.unplaced) < maxUnplaced:
 		a.unplaced = append(a.unplaced, *s)
 		return
 	default:
@@ -66,7 +63,11 @@ func (a *assembler) note(s *sentence, same bool) {
 
 func (a *assembler) extend(s *sentence) {
 	if a.cycle != nil {
-		a.cycle.continued(a.epoch.signature, a.afterSilence)
+		a.cycle.continued(a.epoch.signature)
+		// The next fix waits through a pause only for what is worth the delay.
+		if s.kind <= vtg && a.epoch.signature.count(s.kind) == 0 {
+			a.cycle.resumed()
+		}
 	}
 	a.epoch.merge(s)
 }
@@ -74,7 +75,6 @@ func (a *assembler) extend(s *sentence) {
 func (a *assembler) placeLate() {
 	for i := range a.unplaced {
 		a.extend(&a.unplaced[i])
-		a.afterSilence = false
 	}
 	a.unplaced = a.unplaced[:0]
 }
@@ -97,7 +97,6 @@ func (a *assembler) begin(s *sentence) {
 	if len(a.unplaced) > 0 {
 		e.fix.Arrived = a.unplaced[0].began
 	}
-	a.afterSilence = false
 	a.placeLate()
 	a.extend(s)
 }
@@ -106,6 +105,7 @@ func (a *assembler) begin(s *sentence) {
 func (a *assembler) silence() {
 	a.placeLate()
 	a.afterSilence = true
+	a.cycle.fellQuiet(a.epoch.signature)
 	if !a.cycle.pauses(a.epoch.signature) {
 		a.flush()
 	}

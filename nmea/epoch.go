@@ -33,8 +33,13 @@ func (e *epoch) covers(s *sentence) bool {
 	if !e.time.known() || !s.time.known() {
 		return false
 	}
-	apart := (e.time.since - s.time.since).Abs()
-	return apart == 0 || apart < max(e.time.step, s.time.step) && e.signature.count(s.kind) == 0
+	a, b, step := e.time.since, s.time.since, max(e.time.step, s.time.step)
+	if a == b {
+		return true
+	}
+	// Rounding is believed only where it is finer than any receiver's rate.
+	alike := a.Truncate(step) == b.Truncate(step) || step <= 10*time.Millisecond && (a-b).Abs() < step
+	return alike && e.signature.count(s.kind) == 0
 }
 
 // merge adds a sentence. Of those with a time the later wins. Of those without, the first does:

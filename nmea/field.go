@@ -94,8 +94,8 @@ func (f *fields) magnitude(i int) Optional { return f.number(i).within(0, math.M
 
 func (f *fields) bearing(i int) Optional { return f.number(i).within(0, 360) }
 
-// dop reads a dilution of precision. Receivers write 0 or 99.9 and above for "none".
-func (f *fields) dop(i int) Optional { return f.number(i).within(0.01, 99.89) }
+// dop reads a dilution of precision. Receivers write 0 or 99 and above for "none".
+func (f *fields) dop(i int) Optional { return f.number(i).within(0.01, 98.99) }
 
 func (f *fields) whole(i int) (int, bool) {
 	digits, places, ok := decimal(f.at(i))

@@ -21,6 +21,8 @@ func describeOpenError(err error) (State, string) {
 		switch portErr.Code() {
 		case serial.PermissionDenied:
 			return StateError, "permission denied; add the user to the device's group, usually dialout"
+		case serial.InvalidSerialPort:
+			return StateError, "not a serial port, or not one that has this baud rate: " + err.Error()
 		case serial.PortBusy:
 			return StateError, "another program holds the port, perhaps gpsd or ModemManager"
 		}

@@ -67,7 +67,8 @@ func classify(body []byte) (k kind, ok bool) {
 	if n < 4 || n < len(body) && body[n] != ',' {
 		return other, false
 	}
-	if n != 5 || body[0] == 'P' { // proprietary: PGRMC is not an RMC
+	// P marks proprietary sentences, so PGRMC is no RMC; but modems use PQ as a talker for BeiDou.
+	if n != 5 || body[0] == 'P' && body[1] != 'Q' {
 		return other, true
 	}
 	switch string(body[2:5]) {
@@ -111,10 +112,7 @@ func (s *sentence) parse(k kind, f *fields) error {
 	case vtg:
 		s.parseVTG(f)
 	case gsa:
-		// Receivers that list fewer or more than 12 satellites leave the DOPs' place in doubt.
-		if mode := f.letter(2); (mode == '2' || mode == '3') && (f.n == 18 || f.n == 19 && bytes.IndexByte(f.at(17), '.') >= 0) {
-			s.pdop, s.hdop, s.vdop = f.dop(15), f.dop(16), f.dop(17)
-		}
+		s.parseGSA(f)
 	case gsv:
 		s.parseGSV(f)
 	case gst:
@@ -210,6 +208,15 @@ func (s *sentence) parseVTG(f *fields) {
 	}
 	if f.letter(9) != 'N' {
 		s.course, s.speed = f.bearing(1), f.magnitude(knotsAt).times(knot).or(f.magnitude(kphAt).times(1/3.6))
+	}
+}
+
+func (s *sentence) parseGSA(f *fields) {
+	// Some receivers have more or fewer than the 12 fields for satellites, which moves the DOPs.
+	fractional := func(i int) bool { return bytes.IndexByte(f.at(i), '.') >= 0 }
+	inPlace := f.n >= 18 && !fractional(14) && (f.n == 18 || fractional(15))
+	if mode := f.letter(2); inPlace && (mode == '2' || mode == '3') {
+		s.pdop, s.hdop, s.vdop = f.dop(15), f.dop(16), f.dop(17)
 	}
 }
 

@@ -6,9 +6,13 @@ import (
 	"io"
 	"math"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
+	"unicode/utf8"
 
 	"harnessgateway/internal/corpus"
 )
@@ -92,4 +96,85 @@ func TestNMEACorpus(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestNMEAOutputAndWarnings(t *testing.T) {
+	log := string(nmeaFile(t, "../../testdata/nmea/new_year.nmea"))
+	want := string(nmeaFile(t, "../../testdata/nmea/new_year.jsonl"))
+	firstGGA, _, _ := strings.Cut(log, "\n")
+	for name, c := range map[string]struct{ in, stdout, stderr, err string }{
+		"clean": {in: log, stdout: want},
+		"no date": {
+			in:     firstGGA,
+			stdout: `{"time":null,"time_of_day":"23:59:58.000Z","lat":51.5,"lon":-0.125,"alt_m":35.5,"hdop":0.9,"satellites":9,"quality":"autonomous"}` + "\n",
+			stderr: "log: warning: no RMC or ZDA gives a date for 1 of 1 fixes",
+		},
+		"damage":      {in: log + "$GNGGA,0000", stdout: want, stderr: "log:10: warning: GNGGA: the sentence is cut short\n"},
+		"much damage": {in: log + strings.Repeat("$GNGGA,0\n", 50), stdout: want, stderr: ":19: warning: GNGGA: the sentence is cut short\nlog: warning: 50 damaged"},
+		"no fix":      {in: "$GPRMC,,V,,,,,,,,,,N*53\n", stderr: "no valid position in 1 sentences"},
+		"not NMEA":    {in: "(1.0) can0 123#00\n", err: "log: no intact NMEA sentence"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var stdout, stderr strings.Builder
+			err := NMEA(&stdout, &stderr, "log", strings.NewReader(c.in))
+			if (err == nil) != (c.err == "") || err != nil && !strings.Contains(err.Error(), c.err) {
+				t.Errorf("error %v, want %q", err, c.err)
+			}
+			if stdout.String() != c.stdout {
+				t.Errorf("stdout:\n%swant:\n%s", &stdout, c.stdout)
+			}
+			if !strings.Contains(stderr.String(), c.stderr) || c.stderr == "" && stderr.Len() > 0 {
+				t.Errorf("stderr %q, want %q", &stderr, c.stderr)
+			}
+		})
+	}
+}
+
+// BenchmarkNMEA decodes the corpus's text logs, and reports how many times the processor time
+// gpsdecode takes for the same bytes.
+func BenchmarkNMEA(b *testing.B) {
+	var all []byte
+	for _, path := range nmeaCorpus(b) {
+		if data := nmeaFile(b, path); utf8.Valid(data) {
+			all = append(all, data...)
+		}
+	}
+	all = bytes.Repeat(all, 10)
+	cpu := func() time.Duration {
+		var usage syscall.Rusage
+		if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+			b.Fatal(err)
+		}
+		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	}
+	b.SetBytes(int64(len(all)))
+	b.ReportAllocs()
+	start := cpu()
+	for b.Loop() {
+		if err := NMEA(io.Discard, io.Discard, "corpus", bytes.NewReader(all)); err != nil {
+			b.Fatal(err)
+		}
+	}
+	ours := (cpu() - start).Seconds() / float64(b.N)
+
+	// From a file, whose offset shows that gpsdecode read it all.
+	path := filepath.Join(b.TempDir(), "corpus.nmea")
+	if err := os.WriteFile(path, all, 0o600); err != nil {
+		b.Fatal(err)
+	}
+	in, err := os.Open(path)
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer in.Close()
+	peer := exec.CommandContext(b.Context(), "gpsdecode")
+	peer.Stdin = in
+	if err := peer.Run(); err != nil {
+		b.Logf("no comparison with gpsdecode (Debian: gpsd-clients): %v", err)
+		return
+	}
+	if read, _ := in.Seek(0, io.SeekCurrent); read != int64(len(all)) {
+		b.Fatalf("gpsdecode stopped after %d of %d bytes", read, len(all))
+	}
+	b.ReportMetric((peer.ProcessState.UserTime()+peer.ProcessState.SystemTime()).Seconds()/ours, "x-gpsdecode")
 }
