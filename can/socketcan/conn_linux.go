@@ -26,6 +26,7 @@ type Conn struct {
 	// just while Read waits on an empty queue.
 	idle    *os.File
 	rawIdle syscall.RawConn
+	timer   *timer
 
 	mu       sync.Mutex // no call blocks while it is held
 	fd       int        // -1 once closed
@@ -107,6 +108,9 @@ func (c *Conn) bind(index int, o Options) error {
 	if err == nil {
 		c.rawIdle, err = c.idle.SyscallConn()
 	}
+	if err == nil {
+		c.timer, err = newTimer()
+	}
 	return err
 }
 
@@ -132,7 +136,7 @@ func (c *Conn) Read(recs []can.Record) (int, error) {
 		c.batch = newBatch()
 	}
 	recs = recs[:min(len(recs), batchSize)]
-	time.Sleep(time.Until(c.napUntil))
+	c.timer.sleep(time.Until(c.napUntil))
 	n, err := c.receive(recs)
 	if n == 0 && err == nil {
 		n, err = c.await(recs)
@@ -277,6 +281,9 @@ func (c *Conn) Close() error {
 	c.mu.Unlock()
 	if fd < 0 {
 		return os.ErrClosed
+	}
+	if c.timer != nil {
+		c.timer.file.Close()
 	}
 	return errors.Join(c.idle.Close(), unix.Close(fd))
 }
