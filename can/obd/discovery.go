@@ -9,10 +9,14 @@ import (
 // of them announces. It opens every waking, so the first request doubles as the probe.
 
 func (p *Poller) beginDiscovery() {
-	p.state, p.searches = StateDiscovering, []bool{p.extended}
+	p.searches = []bool{p.extended}
 	if p.addressing == Auto && !p.mapped {
 		p.searches = []bool{false, true}
 	}
+	if p.state == StateListening { // the very first request may come before the bus is open
+		p.searches = slices.Repeat(p.searches, 2)
+	}
+	p.state = StateDiscovering
 }
 
 func (p *Poller) nextDiscovery() query {

@@ -38,6 +38,15 @@ func TestReadsTwoECUsInEitherFormat(t *testing.T) {
 	}
 }
 
+func TestALostFirstRequestCostsLittle(t *testing.T) {
+	c := newCar(Options{}, engine())
+	c.off = true
+	c.run(time.Millisecond)
+	c.off = false
+	c.run(time.Second)
+	expect(t, "rpm", c.seen("rpm"), "1726")
+}
+
 func TestKeepsToAConfiguredFormat(t *testing.T) {
 	for addressing, id := range map[Addressing]uint32{Standard: 0x7DF, Extended: 0x18DB33F1} {
 		c := newCar(Options{Addressing: addressing})
