@@ -35,10 +35,10 @@ func (f *Fault) UnmarshalText(text []byte) error {
 	if m := j1939Code.FindStringSubmatch(string(text)); m != nil {
 		spn, _ := strconv.Atoi(m[1])
 		fmi, _ := strconv.Atoi(m[2])
-		if spn > 0 && spn < 1<<19 && fmi < 32 {
+		if spn > 0 && spn < 1<<19-1 && fmi < 32 { // all ones is padding
 			*f = Fault{J1939: true, SPN: uint32(spn), FMI: uint8(fmi)}
 			return nil
 		}
 	}
-	return fmt.Errorf("%q is neither an OBD-II code such as P0217 nor a J1939 SPN:FMI (up to 524287:31) such as 110:0", text)
+	return fmt.Errorf("%q is neither an OBD-II code such as P0217 nor a J1939 SPN:FMI (up to 524286:31) such as 110:0", text)
 }
