@@ -3,11 +3,16 @@ package nmea
 import (
 	"errors"
 	"io/fs"
+	"os"
 
 	"go.bug.st/serial"
 )
 
 func openPort(device string, baud int) (serial.Port, error) {
+	// A device may be absent for months, and this is all that each try then costs.
+	if _, err := os.Stat(device); errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
 	return withCloseOnExec(func() (serial.Port, error) {
 		return serial.Open(device, &serial.Mode{BaudRate: baud})
 	})
