@@ -125,7 +125,7 @@ func (c *car) receive(f can.Frame) {
 		switch {
 		case c.off || f.Is(can.Extended) != (u.reply > 0x7FF):
 		case toAll:
-			for _, answer := range strings.Fields(u.answers[fmt.Sprintf("%X", f.Data[1:1+f.Data[0]])]) {
+			for answer := range strings.FieldsSeq(u.answers[fmt.Sprintf("%X", f.Data[1:1+f.Data[0]])]) {
 				msg, _ := hex.DecodeString(answer)
 				frames := segment(u.reply, msg)
 				c.inFlight, u.rest = append(c.inFlight, timed{at, frames[0]}), frames[1:]

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -157,7 +158,7 @@ func FuzzPoller(f *testing.F) {
 				case sent.Len != can.MaxClassicLen:
 					t.Fatalf("sent %v", sent)
 				case sent.Data[0] == flowControlFrame:
-				case !isRequest(&sent) || !bytes.Contains([]byte{1, 3, 7, 9}, sent.Data[1:2]) || now-lastRequest < time.Second/10:
+				case !isRequest(&sent) || !slices.Contains([]byte{1, 3, 7, 9}, sent.Data[1]) || now-lastRequest < time.Second/10:
 					t.Fatalf("sent %v, %v after the last request", sent, now-lastRequest)
 				default:
 					lastRequest = now

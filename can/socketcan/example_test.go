@@ -18,7 +18,7 @@ func ExampleBus() {
 	defer cancel()
 	bus.Run(ctx, func(recs []can.Record) {
 		for _, rec := range recs {
-			fmt.Println(rec.Time, rec.ID, rec.Payload())
+			fmt.Printf("%v %X#%X\n", rec.Time, rec.ID, rec.Payload())
 		}
 	})
 	fmt.Println(bus.Status().Dropped, "frames were dropped")

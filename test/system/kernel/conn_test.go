@@ -134,7 +134,7 @@ func TestFilters(t *testing.T) {
 			for _, rec := range read(t, c, len(tt.want)+1) {
 				got = append(got, rec.ID)
 			}
-			if want := append(tt.want, marker); !slices.Equal(got, want) {
+			if want := slices.Concat(tt.want, []uint32{marker}); !slices.Equal(got, want) {
 				t.Errorf("got %X, want %X", got, want)
 			}
 		})
