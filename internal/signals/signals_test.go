@@ -35,7 +35,7 @@ func TestWindowsAgreeWithTheirDefinition(t *testing.T) {
 		var all []sample
 		var now time.Duration
 		for i := range 120 {
-			now += rapid.SampledFrom([]time.Duration{0, 1, 1, 1, 2, 45}).Draw(t, "gap") * time.Second
+			now += time.Duration(rapid.SampledFrom([]int{0, 1, 1, 1, 2, 45}).Draw(t, "gap")) * time.Second
 			table.Expire(now)
 			if i == 0 || rapid.IntRange(0, 4).Draw(t, "sampled") > 0 {
 				all = append(all, sample{now, rapid.SampledFrom([]float64{-3, 0, 1, 7, 1e300}).Draw(t, "value")})

@@ -91,7 +91,7 @@ func (p *pipeline) dm1(d *decoder, source uint8, data []byte) {
 	d.reports[i].Faults, d.reports[i].at = faults, now
 
 	var pulses []signals.ID
-	for _, out := range d.wiring.dm1 {
+	for _, out := range d.dm1 {
 		reports := d.reports
 		if out.source == int(source) {
 			reports = reports[i : i+1]

@@ -39,6 +39,9 @@ type feed struct {
 	queues []*queue
 	lead   time.Duration // how far a FIFO has been written ahead of real time
 	closed bool
+	// due is when the consumer means to look again. If it is much later, the whole process was held
+	// up, and the oldest moment still open stays where it was until the inputs have had time to catch up.
+	due, open, heldUntil time.Duration
 }
 
 // promise is what an input guarantees about its next event.
@@ -67,7 +70,7 @@ type queue struct {
 }
 
 func newFeed(c *clock.Clock) *feed {
-	f := &feed{clock: c, wake: make(chan struct{}, 1)}
+	f := &feed{clock: c, wake: make(chan struct{}, 1), due: signals.Never}
 	f.room.L = &f.mu
 	return f
 }
@@ -80,6 +83,18 @@ func (f *feed) newQueue(p promise, limit int) *queue {
 
 // now returns the present frame time. The caller holds mu.
 func (f *feed) now() time.Duration { return f.clock.Uptime() + f.lead }
+
+// oldestOpen returns the earliest time that a patient input's next event may have. The caller
+// holds mu.
+func (f *feed) oldestOpen(now time.Duration) time.Duration {
+	if now-patience > f.due {
+		f.heldUntil, f.due = now+patience, signals.Never
+	}
+	if now >= f.heldUntil {
+		f.open = now - patience
+	}
+	return f.open
+}
 
 // push queues an event, or counts it as dropped. The caller holds mu, and calls notify afterwards.
 func (q *queue) push(e event) {
@@ -114,6 +129,12 @@ func (f *feed) post(q *queue, apply func(*pipeline)) {
 	f.notify()
 }
 
+func (f *feed) dropped(q *queue) uint64 {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return q.dropped
+}
+
 func (f *feed) close() {
 	f.mu.Lock()
 	f.closed = true
@@ -140,7 +161,7 @@ func (f *feed) take(final bool) (horizon, lead time.Duration) {
 			horizon = min(horizon, q.in[0].at)
 		case final || q.promise == prompt:
 		case q.promise == patient:
-			horizon = min(horizon, max(q.last, now-patience))
+			horizon = min(horizon, max(q.last, f.oldestOpen(now)))
 		default:
 			horizon = min(horizon, q.last)
 		}
@@ -163,6 +184,7 @@ func (f *feed) earliest() (first *queue) {
 func (f *feed) delay(deadline time.Duration) time.Duration {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.due = signals.Never
 	target := deadline
 	if target != signals.Never {
 		target++ // the engine acts on a deadline once time has passed it
@@ -177,14 +199,16 @@ func (f *feed) delay(deadline time.Duration) time.Duration {
 	if target == signals.Never {
 		return target
 	}
-	wait := target - f.now()
+	now := f.now()
+	wait := target - now
 	for _, q := range f.queues {
 		if q.last < target && q.promise == ordered {
 			return signals.Never
 		}
 	}
 	if slices.ContainsFunc(f.queues, func(q *queue) bool { return q.last < target && q.promise == patient }) {
-		wait += patience
+		f.due = max(target+patience, f.heldUntil)
+		wait = f.due - now
 	}
 	return max(wait, 0)
 }

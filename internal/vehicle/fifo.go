@@ -18,17 +18,19 @@ type fifo struct {
 	fd     int
 	cancel *os.File // readable once ctx has ended
 	close  func()
+	// idle is told when a writer's data has run out, and when there is more.
+	idle func(bool)
 }
 
 var errReplaced = errors.New("the FIFO was removed")
 
-func openFIFO(ctx context.Context, path string) (*fifo, error) {
+func openFIFO(ctx context.Context, path string, idle func(bool)) (*fifo, error) {
 	r, w, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
 	stop := context.AfterFunc(ctx, func() { w.Close() })
-	f := &fifo{ctx: ctx, path: path, fd: -1, cancel: r}
+	f := &fifo{ctx: ctx, path: path, fd: -1, cancel: r, idle: idle}
 	f.close = func() {
 		stop()
 		w.Close()
@@ -81,9 +83,11 @@ func (f *fifo) Read(p []byte) (int, error) {
 		case !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINTR):
 			return 0, err
 		}
+		f.idle(true)
 		if _, err := f.wait(-time.Millisecond); err != nil {
 			return 0, err
 		}
+		f.idle(false)
 	}
 	return 0, f.ctx.Err()
 }

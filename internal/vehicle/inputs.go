@@ -56,8 +56,8 @@ func (v *Vehicle) connect(open func(string, socketcan.BusOptions) device) (jobs 
 	} else if g != nil {
 		v.unended++
 		v.receiver = nmea.NewReceiver(string(g.Device), g.Baud)
-		q := v.feed.newQueue(prompt, logBacklog)
-		jobs = append(jobs, func(ctx context.Context) { v.receiver.Run(ctx, func(fix nmea.Fix) { v.takeFix(q, fix) }) })
+		v.fixes = v.feed.newQueue(prompt, logBacklog)
+		jobs = append(jobs, func(ctx context.Context) { v.receiver.Run(ctx, v.takeFix) })
 	}
 	together := new(cue)
 	together.ready.Add(len(v.players))
@@ -92,11 +92,11 @@ func (v *Vehicle) readBus(ctx context.Context, bus int, in busInput) {
 // walkingPace is above what a parked receiver's noise reports, in m/s.
 const walkingPace = 2
 
-func (v *Vehicle) takeFix(q *queue, fix nmea.Fix) {
+func (v *Vehicle) takeFix(fix nmea.Fix) {
 	if !fix.NoDate && fix.Quality != nmea.Manual && fix.Quality != nmea.Simulated {
 		v.clock.ObserveGNSS(fix.Time, v.clock.Uptime()-time.Since(fix.Arrived))
 	}
-	v.feed.post(q, func(p *pipeline) { p.position(fix) })
+	v.feed.post(v.fixes, func(p *pipeline) { p.position(fix) })
 	for _, in := range v.buses {
 		if in.poller != nil && fix.Speed.Value > walkingPace {
 			in.poller.moving()

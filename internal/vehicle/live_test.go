@@ -303,6 +303,25 @@ func TestPeriodsSleptThroughAreSkipped(t *testing.T) {
 	})
 }
 
+func TestAStalledProcessReadsItsBacklogFirst(t *testing.T) {
+	plan := compile(t, car+one("when: stale(SPEED.KPH)"))
+	synctest.Test(t, func(t *testing.T) {
+		b := boot(plan)
+		defer b.Close()
+		b.buses["can0"].batches <- records(time.Now(), speed(0, 1))
+		synctest.Wait()
+		// The timer comes 2 s late, and before the frames that have waited in the socket.
+		b.slept.Store(int64(2 * time.Second))
+		time.Sleep(610 * time.Millisecond)
+		for ms := 100; ms <= 2600; ms += 100 {
+			b.buses["can0"].batches <- records(time.Now().Add(-2610*time.Millisecond), speed(float64(ms)/1e3, 1))
+			synctest.Wait()
+		}
+		time.Sleep(time.Minute)
+		b.expect(t, &b.closed, "3.1")
+	})
+}
+
 func TestABlockedSinkNeverStallsTheBus(t *testing.T) {
 	b := boot(compile(t, car+one(pressed)))
 	b.gate.Lock()

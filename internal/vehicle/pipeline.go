@@ -94,7 +94,7 @@ func (p *pipeline) message(d *decoder, id uint32, extended bool, data []byte) {
 			table.Clear(out.id)
 		}
 	}
-	if extended && len(d.wiring.dm1) > 0 && j1939.PGN(id) == j1939.DM1 {
+	if extended && len(d.dm1) > 0 && j1939.PGN(id) == j1939.DM1 {
 		d.used++
 		p.dm1(d, source, data)
 	} else if len(outputs) > 0 {

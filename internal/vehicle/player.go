@@ -53,6 +53,7 @@ type player struct {
 	timeline timeline
 	anchor   time.Duration // the frame time of the timeline's start
 	anchored bool
+	passed   time.Duration // how far time got while the FIFO was last empty
 
 	// Guarded by feed.mu.
 	router *router // nil for NMEA
@@ -179,7 +180,7 @@ func (p *player) playFile(ctx context.Context, file *os.File, begin func(first t
 }
 
 func (p *player) followFIFO(ctx context.Context) error {
-	pipe, err := openFIFO(ctx, p.status.Path)
+	pipe, err := openFIFO(ctx, p.status.Path, p.idle)
 	if err != nil {
 		return err
 	}
@@ -190,6 +191,7 @@ func (p *player) followFIFO(ctx context.Context) error {
 			return err
 		}
 		p.setState(logPlaying, "", patient)
+		p.idle(false)
 		p.anchored = p.anchored && p.alone
 		// Each writer gets a new reader, so half a line from one that died costs only itself.
 		if err := p.read(pipe, p.placeLive); err != nil && ctx.Err() == nil {
@@ -201,8 +203,21 @@ func (p *player) followFIFO(ctx context.Context) error {
 	}
 }
 
+// idle lets time pass while a FIFO is empty. While it is not, time waits for what is in it.
+func (p *player) idle(empty bool) {
+	f := p.vehicle.feed
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if empty {
+		p.queue.promise = patient
+		f.notify()
+	} else {
+		p.queue.promise, p.passed = ordered, f.oldestOpen(f.now())
+	}
+}
+
 // placeLive gives a FIFO's record its frame time. Records keep the intervals of their timestamps,
-// but none is older than patience: a writer that falls behind has let real time pass.
+// unless the writer fell behind and let real time pass.
 func (p *player) placeLive(stamp time.Time) (time.Duration, error) {
 	f := p.vehicle.feed
 	now := f.now()
@@ -217,7 +232,7 @@ func (p *player) placeLive(stamp time.Time) (time.Duration, error) {
 	if !p.anchored || stepped || clockSet || at-last > maxLeap {
 		at = last
 	}
-	at = max(at, now-patience)
+	at = max(at, p.passed)
 	p.anchor, p.anchored = at-offset, true
 	if p.alone && at > now {
 		f.lead += at - now

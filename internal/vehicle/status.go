@@ -43,6 +43,8 @@ type GNSSStatus struct {
 	State  string `json:"state"`
 	Detail string `json:"detail,omitempty"`
 	Fixes  uint64 `json:"fixes"`
+	// Dropped counts the fixes lost on the way to the triggers.
+	Dropped uint64 `json:"dropped"`
 
 	Receiver *nmea.Status `json:"receiver,omitempty"`
 	Log      *LogStatus   `json:"log,omitempty"`
@@ -59,16 +61,15 @@ func (v *Vehicle) Status() Status {
 			continue
 		}
 		b.Interface = new(in.device.Status())
-		v.feed.mu.Lock()
-		b.State, b.Detail, b.Dropped = string(b.Interface.State), b.Interface.Detail, b.Interface.Dropped+in.queue.dropped
-		v.feed.mu.Unlock()
+		b.State, b.Detail, b.Dropped = string(b.Interface.State), b.Interface.Detail, b.Interface.Dropped+v.feed.dropped(in.queue)
 		if in.poller != nil {
 			b.OBD = new(in.poller.status())
+			b.Dropped += v.feed.dropped(in.poller.queue)
 		}
 	}
 	if v.receiver != nil {
 		r := v.receiver.Status()
-		s.GNSS = &GNSSStatus{State: string(r.State), Detail: r.Detail, Fixes: r.Fixes, Receiver: &r}
+		s.GNSS = &GNSSStatus{State: string(r.State), Detail: r.Detail, Fixes: r.Fixes, Dropped: v.feed.dropped(v.fixes), Receiver: &r}
 	} else if v.gnssLog != nil {
 		l := v.gnssLog.snapshot()
 		s.GNSS = &GNSSStatus{State: l.State, Detail: l.Detail, Fixes: l.Records, Log: l}

@@ -52,6 +52,7 @@ type Vehicle struct {
 
 	buses    []busInput
 	receiver *nmea.Receiver
+	fixes    *queue // the receiver's
 	gnssLog  *player
 	players  []*player
 
