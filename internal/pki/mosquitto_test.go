@@ -4,9 +4,7 @@ package pki
 
 import (
 	"context"
-	"crypto/tls"
 	"fmt"
-	"io"
 	"net"
 	"os/exec"
 	"os/user"
@@ -46,22 +44,6 @@ func TestSystemMosquittoHonoursTheFiles(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	connect := func(files Files) error {
-		conn, err := tls.Dial("tcp", addr, must(Client(files, func() (time.Time, bool) { return time.Unix(0, 0), false })))
-		if err != nil {
-			return err
-		}
-		defer conn.Close()
-		_, _ = io.WriteString(conn, "\x10\x0d\x00\x04MQTT\x04\x02\x00\x3c\x00\x01x") // CONNECT; the read says why, if this fails
-		ack := make([]byte, 4)
-		if _, err := io.ReadFull(conn, ack); err != nil {
-			return err
-		}
-		if string(ack) != "\x20\x02\x00\x00" {
-			return fmt.Errorf("CONNACK % x", ack)
-		}
-		return nil
-	}
-	wantError(t, connect(kept), "")
-	wantError(t, connect(lost), "revoked certificate")
+	wantError(t, connectMQTT(addr, kept), "")
+	wantError(t, connectMQTT(addr, lost), "revoked certificate")
 }
