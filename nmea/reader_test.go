@@ -178,7 +178,7 @@ func TestAnyOrderAmidBinaryData(t *testing.T) {
 			all := fullEpoch(second)
 			timed := rapid.Permutation(all[:7]).Draw(t, "timed")
 			// A recording puts sentences with no time in the epoch of the position before them.
-			lead := 1 + slices.IndexFunc(timed, func(s string) bool { return !strings.Contains("GST ZDA", s[2:5]) })
+			lead := 1 + slices.IndexFunc(timed, func(s string) bool { return s[2:5] != "GST" && s[2:5] != "ZDA" })
 			rest := rapid.Permutation(slices.Concat(timed[lead:], all[7:])).Draw(t, "rest")
 			for _, body := range slices.Concat(timed[:lead], rest) {
 				stream.WriteString("\xb5\x62")

@@ -47,7 +47,7 @@ func NMEA(stdout, stderr io.Writer, name string, r io.Reader) error {
 	}
 	switch {
 	case counts.Sentences == 0:
-		return fmt.Errorf("%s: no intact NMEA sentence; is it compressed, binary only, or recorded at the wrong baud rate?", name)
+		return fmt.Errorf("%s: no intact NMEA sentence; is it empty, compressed, binary only, or recorded at the wrong baud rate?", name)
 	case counts.Fixes == 0:
 		fmt.Fprintf(stderr, "%s: warning: no valid position in %d sentences\n", name, counts.Sentences)
 	case undated > 0:
