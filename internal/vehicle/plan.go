@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"harnessgateway/internal/conf"
 	"harnessgateway/internal/geofence"
@@ -144,8 +145,6 @@ func loadFences(cfg Config, problems *conf.Problems) map[string]geofence.Area {
 	return fences
 }
 
-var triggerName = regexp.MustCompile(`^[\pL\w][\pL\w .-]{0,127}$`)
-
 func checkTrigger(t TriggerConfig, problems *conf.Problems) {
 	capture := cmp.Or(t.Capture, &CaptureConfig{})
 	_, inputClashes := t.Input[trigger.CaptureKey]
@@ -154,7 +153,7 @@ func checkTrigger(t TriggerConfig, problems *conf.Problems) {
 		key, message string
 	}{
 		{t.Name == "", "name", "a trigger needs a name"},
-		{t.Name != "" && !triggerName.MatchString(t.Name), "name", "a trigger's name is up to 128 letters, digits, spaces, underscores, hyphens and dots"},
+		{len(t.Name) > 128 || strings.ContainsFunc(t.Name, unicode.IsControl), "name", "a trigger's name is one line of up to 128 bytes"},
 		{t.Spawn == "", "spawn", "a trigger needs spawn: the agent type to ask for"},
 		{t.Spawn != "" && !spawn.ValidAgentType(t.Spawn), "spawn", "spawn: an agent type is up to 128 letters, digits, underscores, hyphens and dots"},
 		{!t.Pos.Has("when") && !t.Pos.Has("every"), "when", "a trigger needs when, every or both"},

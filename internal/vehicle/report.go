@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"harnessgateway/internal/signals"
 )
 
 // report says why a replay may have found less than was expected. It fails if the recordings
@@ -25,7 +27,8 @@ func (r *replay) report() error {
 	if r.nmeaFile.R != nil && fixes.count == 0 {
 		r.warn("%s has no position", r.nmeaFile.Name)
 	}
-	if frames.count > 0 && fixes.count > 0 && (frames.last.Before(fixes.first) || fixes.last.Before(frames.first)) {
+	apart := max(fixes.first.Sub(frames.last), frames.first.Sub(fixes.last))
+	if frames.count > 0 && fixes.count > 0 && apart > signals.Timeout(0) {
 		r.warn("the recordings do not overlap in time: %s is from %s, and %s from %s", r.canLog.Name, frames, r.nmeaFile.Name, fixes)
 	}
 	if r.pipeline == nil {
