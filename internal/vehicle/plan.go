@@ -35,7 +35,7 @@ type Plan struct {
 
 // Spawn is what a trigger will ask for, to be checked against the agents.
 type Spawn struct {
-	Pos         conf.Pos
+	Pos         conf.Pos // of the trigger; Key finds its spawn, input and extensions
 	Trigger     string
 	AgentType   string
 	InputKeys   []string // sorted, with "capture" if there is one
@@ -219,7 +219,7 @@ func (p *Plan) addTrigger(cfg TriggerConfig, problems *conf.Problems) {
 	}
 	p.program.Add(t)
 	p.spawns = append(p.spawns, Spawn{
-		Pos: cfg.Pos.Key("spawn"), Trigger: cfg.Name, AgentType: cfg.Spawn, InputKeys: keys,
+		Pos: cfg.Pos, Trigger: cfg.Name, AgentType: cfg.Spawn, InputKeys: keys,
 		Constraints: cfg.Constraints, Extensions: cfg.Extensions,
 	})
 }
