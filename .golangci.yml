@@ -19,6 +19,7 @@ linters:
     - unparam
     - usetesting
   settings:
+    misspell: {ignore-rules: [mosquitto]}
     nolintlint: {require-explanation: true, require-specific: true}
   exclusions:
     # Close and console writes only; the journal checks the syncs that matter.

@@ -71,6 +71,15 @@ type Event struct {
 	RetryCount   *int    `json:"retry_count,omitempty"`
 }
 
+// Notice is an event and its place in a stream.
+type Notice struct {
+	Cursor string // resumes the stream after this event; a gap has none of its own
+	Event  Event
+}
+
+// Oldest is the cursor before every event that is still kept.
+const Oldest = "0"
+
 // EventGap is the type of a stream's notice that events are missing here because their tasks are
 // no longer kept. It belongs to no task.
 const EventGap = "gap"

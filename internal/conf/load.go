@@ -8,6 +8,7 @@ package conf
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"reflect"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -140,4 +142,17 @@ func CheckVersion(at Pos, key string, version int, problems *Problems) {
 	if version != 1 {
 		problems.Errorf(at.Key(key), "%s is %d, and this program reads version 1", key, version)
 	}
+}
+
+// ReadSecret reads a password or token from a file, without the line end or BOM that an editor adds.
+func ReadSecret(file Path) (string, error) {
+	data, err := ReadFile(string(file))
+	secret := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
+	if err == nil && (secret == "" || strings.ContainsAny(secret, "\r\n")) {
+		err = errors.New("the file must hold one line")
+	}
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", file, err)
+	}
+	return secret, nil
 }

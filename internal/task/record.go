@@ -42,6 +42,8 @@ type Head struct {
 	// Input's Data is set only on the way into a store; Store.Input reads it back.
 	Input     Payload `cbor:"15,keyasint,omitzero"`
 	InputSize int     `cbor:"16,keyasint,omitempty"`
+	// LeadMS is how long after Arose the node that it came from accepted it.
+	LeadMS int64 `cbor:"17,keyasint,omitempty"`
 }
 
 // State is the part of a task that changes.
@@ -56,7 +58,8 @@ type State struct {
 	Dropped   bool       `cbor:"7,keyasint,omitempty"` // the input's room was taken back
 	Returned  bool       `cbor:"8,keyasint,omitempty"` // From has the result
 	// Fresh counts the Steps that this version of the state added, for the event stream.
-	Fresh int `cbor:"9,keyasint,omitempty"`
+	Fresh      int `cbor:"9,keyasint,omitempty"`
+	OutputSize int `cbor:"10,keyasint,omitempty"`
 }
 
 // Fixed holds what must not change once an agent or another node may have seen the task.
@@ -215,7 +218,7 @@ func (h *Head) Waited(c *clock.Clock) time.Duration {
 	waited := c.Since(h.Queued) + time.Duration(h.WaitedMS)*time.Millisecond
 	if h.From != "" {
 		// The sender's figure dates from its first try, which may be long ago.
-		waited = max(waited, c.Since(h.Arose))
+		waited = max(waited, c.Since(h.Arose)-time.Duration(h.LeadMS)*time.Millisecond)
 	}
 	return waited
 }

@@ -61,3 +61,20 @@ type Usage struct {
 	Bytes     [Done + 1]int64
 	Forgotten uint64 // Done tasks forgotten since the start
 }
+
+// Pieces keeps the leading bytes of the large messages that peers are sending. It is bounded, and
+// may forget a message at any time, which only makes its sender start over.
+type Pieces interface {
+	// Append adds whatever part of data follows what is kept, and returns how much is kept now.
+	Append(ctx context.Context, peer, key string, offset int, data []byte) (have int, err error)
+	Read(ctx context.Context, peer, key string) ([]byte, error)
+	Drop(ctx context.Context, peer, key string) error
+}
+
+// Continuation returns the part of data, which begins at offset, that directly follows have bytes.
+func Continuation(have, offset int, data []byte) []byte {
+	if have < offset || have >= offset+len(data) {
+		return nil
+	}
+	return data[have-offset:]
+}

@@ -2,6 +2,7 @@ package task
 
 import (
 	"crypto/sha256"
+	"errors"
 	"time"
 
 	"harnessgateway/internal/clock"
@@ -68,4 +69,14 @@ func (r *Record) View(c *clock.Clock, input, output spawn.Object) spawn.Task {
 		t.Events = append(t.Events, e)
 	}
 	return t
+}
+
+// Object decodes what a store's Input or Output returned, for showing. A payload that is gone or
+// unreadable gives nil, since the rest of its task is still worth seeing.
+func Object(p Payload, err error) (spawn.Object, error) {
+	if err != nil && !errors.Is(err, ErrNoPayload) {
+		return nil, err
+	}
+	o, _ := p.Decode()
+	return o, nil
 }

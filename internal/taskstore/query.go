@@ -99,8 +99,8 @@ func (h Holders) match(t journal.Tag) bool {
 	return phaseOf(t) == h.Phase && t&droppedBit == 0 && priorityOf(t) <= h.MaxPriority
 }
 
-// Bytes returns the disk space of the selected tasks.
-func (s *Store) Bytes(h Holders) int64 { return s.j.Total(h.match).Bytes }
+// Held sums up the selected tasks.
+func (s *Store) Held(h Holders) journal.Total { return s.j.Total(h.match) }
 
 // Lowest yields the selected tasks: the lowest priority first, then the oldest.
 func (s *Store) Lowest(h Holders) iter.Seq2[*task.Record, error] {

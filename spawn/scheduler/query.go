@@ -29,20 +29,18 @@ func (s *Scheduler) Task(ctx context.Context, id string) (spawn.Task, error) {
 	return s.view(ctx, r, true)
 }
 
-func (s *Scheduler) view(ctx context.Context, r *task.Record, withInput bool) (t spawn.Task, err error) {
-	read := func(wanted bool, from func(context.Context, *task.Record) (task.Payload, error)) spawn.Object {
-		if !wanted {
-			return nil
-		}
-		p, readErr := from(ctx, r)
-		if readErr != nil && !errors.Is(readErr, task.ErrNoPayload) {
-			err = refusal(readErr)
-		}
-		o, _ := p.Decode() // a task that failed for its unreadable input is still shown
-		return o
+func (s *Scheduler) view(ctx context.Context, r *task.Record, withInput bool) (_ spawn.Task, err error) {
+	var input, output spawn.Object
+	if withInput {
+		input, err = task.Object(s.store.Input(ctx, r))
 	}
-	t = r.View(s.clock, read(withInput, s.store.Input), read(r.Status() == spawn.Completed, s.store.Output))
-	return t, err
+	if err == nil && r.Status() == spawn.Completed {
+		output, err = task.Object(s.store.Output(ctx, r))
+	}
+	if err != nil {
+		return spawn.Task{}, refusal(err)
+	}
+	return r.View(s.clock, input, output), nil
 }
 
 // A page ends early at these bounds, so that no listing holds much memory or takes long.
@@ -125,18 +123,9 @@ func weigh(v any) int {
 	return n
 }
 
-// Notice is an event and its place in the stream.
-type Notice struct {
-	Cursor string // resumes the stream after this event; empty for a spawn.EventGap
-	Event  spawn.Event
-}
-
-// Oldest is the cursor before every event that is still kept.
-const Oldest = "0"
-
 // Events returns the stream of events after a cursor, or from now on if the cursor is empty.
 // The stream waits for more until ctx ends.
-func (s *Scheduler) Events(ctx context.Context, cursor string) (iter.Seq2[Notice, error], error) {
+func (s *Scheduler) Events(ctx context.Context, cursor string) (iter.Seq2[spawn.Notice, error], error) {
 	var from uint64
 	var seen int
 	var err error
@@ -144,28 +133,28 @@ func (s *Scheduler) Events(ctx context.Context, cursor string) (iter.Seq2[Notice
 		if from, err = s.store.End(ctx); err != nil {
 			return nil, refusal(err)
 		}
-	} else if _, err = fmt.Sscanf(cursor+"\n", "%d.%d\n", &from, &seen); err != nil && cursor != Oldest {
+	} else if _, err = fmt.Sscanf(cursor+"\n", "%d.%d\n", &from, &seen); err != nil && cursor != spawn.Oldest {
 		return nil, &spawn.Error{Code: spawn.CodeInvalidRequest, Field: "after", Rule: "format", Message: "must be 0 or the id of an earlier event"}
 	}
-	return func(yield func(Notice, error) bool) {
-		inGap := cursor == Oldest // whoever asks for what is kept has missed nothing
+	return func(yield func(spawn.Notice, error) bool) {
+		inGap := cursor == spawn.Oldest // whoever asks for what is kept has missed nothing
 		for c, err := range s.store.Changes(ctx, from) {
 			var events []spawn.Event
 			if err == nil && c.Record != nil {
 				events, err = s.news(ctx, c)
 			}
 			if err != nil {
-				yield(Notice{}, refusal(err))
+				yield(spawn.Notice{}, refusal(err))
 				return
 			}
 			if c.Record == nil {
-				if seen = 0; !inGap && !yield(Notice{Event: spawn.Event{Type: spawn.EventGap, Time: s.clock.Now().Time()}}, nil) {
+				if seen = 0; !inGap && !yield(spawn.Notice{Event: spawn.Event{Type: spawn.EventGap, Time: s.clock.Now().Time()}}, nil) {
 					return
 				}
 			}
 			inGap = c.Record == nil
 			for i, e := range events {
-				if (c.Position != from || i >= seen) && !yield(Notice{fmt.Sprintf("%d.%d", c.Position, i+1), e}, nil) {
+				if (c.Position != from || i >= seen) && !yield(spawn.Notice{Cursor: fmt.Sprintf("%d.%d", c.Position, i+1), Event: e}, nil) {
 					return
 				}
 			}
@@ -178,8 +167,8 @@ func (s *Scheduler) news(ctx context.Context, c task.Change) ([]spawn.Event, err
 		return nil, nil
 	}
 	t, err := s.view(ctx, c.Record, c.Created)
-	if c.Created {
+	if c.Created || err != nil {
 		return t.Events, err
 	}
-	return t.Events[len(t.Events)-c.Record.Fresh:], err
+	return t.Events[len(t.Events)-c.Record.Fresh:], nil
 }

@@ -98,7 +98,7 @@ func (s *Scheduler) attempt(id string) (retryIn time.Duration, again bool) {
 		case fallBack:
 			r.Fallback = true
 		default:
-			r.Output = out.output
+			r.Output, r.OutputSize = out.output, len(out.output.Data)
 			return progress(r, out.step)
 		}
 		return progress(r)

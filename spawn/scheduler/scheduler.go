@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -41,7 +42,7 @@ type Config struct {
 
 // Limits bound what a scheduler keeps. A zero field takes the default, which suits a small board.
 type Limits struct {
-	MaxQueued     int        `yaml:"max_queued"`      // tasks waiting to run here, or for one vehicle; 1000
+	MaxQueued     int        `yaml:"max_queued"`      // tasks waiting to run here; 1000
 	MaxQueuedSize spawn.Size `yaml:"max_queued_size"` // the stored inputs of those to run here; 64Mi
 	History       spawn.Size `yaml:"history"`         // finished tasks; 64Mi
 }
@@ -65,6 +66,7 @@ type Scheduler struct {
 	keys     keylock.Set
 	queue    *queue
 	expiry   expiry
+	vetting  chan struct{} // bounds the inputs from the link that are decompressed at once
 
 	ctx  context.Context
 	stop context.CancelFunc
@@ -109,6 +111,7 @@ func newScheduler(cfg Config, agentsAt conf.Pos, problems *conf.Problems) *Sched
 		agents: registry.Load(cfg.Agents, agentsAt, problems),
 		// 50 random bits keep ids apart when the state is wiped and the clock starts over.
 		idPrefix: "_" + cfg.Name + "_" + strings.ToLower(rand.Text()[:10]),
+		vetting:  make(chan struct{}, runtime.GOMAXPROCS(0)),
 		queue:    newQueue(cfg.Node, cfg.Limits),
 		expiry:   expiry{sooner: make(chan struct{}, 1)},
 	}

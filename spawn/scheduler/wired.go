@@ -83,6 +83,8 @@ func (w Wired) vet(r *task.Record) error {
 	if err != nil {
 		return err
 	}
+	w.s.vetting <- struct{}{}
+	defer func() { <-w.s.vetting }()
 	input, err := r.Input.Decode()
 	if err != nil {
 		return fmt.Errorf("input_data cannot be read: %w", err)
@@ -122,7 +124,7 @@ func (w Wired) Conclude(ctx context.Context, peer, id string, result task.State)
 		if len(r.Steps) > 0 && steps[0].Kind == task.Assigned {
 			steps = steps[1:] // the receipt has said so
 		}
-		r.Output, r.Retries = result.Output, result.Retries
+		r.Output, r.OutputSize, r.Retries = result.Output, len(result.Output.Data), result.Retries
 		return r.Add(steps...)
 	})
 	if errors.Is(err, task.ErrUnchanged) {

@@ -1,0 +1,135 @@
+package bridge
+
+import (
+	"cmp"
+	"log/slog"
+	"sync"
+	"time"
+
+	"harnessgateway/internal/clock"
+	"harnessgateway/internal/conf"
+	"harnessgateway/internal/taskstore"
+	"harnessgateway/spawn"
+)
+
+// Budget limits the bytes on the link, both ways, per UTC day and month. Zero is no limit.
+type Budget struct {
+	Pos     conf.Pos
+	Daily   spawn.Size `yaml:"daily"`
+	Monthly spawn.Size `yaml:"monthly"`
+	// Urgent is the lowest priority that is still sent once a limit is reached; 8 by default.
+	Urgent *int `yaml:"urgent_priority"`
+}
+
+func (b Budget) urgent() int { return *cmp.Or(b.Urgent, new(8)) }
+
+// Check reports what is wrong with the budget.
+func (b Budget) Check(problems *conf.Problems) {
+	if b.urgent() < spawn.MinPriority || b.urgent() > spawn.MaxPriority+1 {
+		problems.Errorf(b.Pos.Key("urgent_priority"), "urgent_priority must be between %d and %d, or %d to hold back everything", spawn.MinPriority, spawn.MaxPriority, spawn.MaxPriority+1)
+	}
+}
+
+// Traffic counts the link's bytes, with an estimate of TCP/IP's own. Without a budget nothing is
+// stored, and the day and the month count from the start.
+type Traffic struct {
+	Total     int64 `json:"total_bytes"` // since the start
+	Today     int64 `json:"today_bytes"`
+	ThisMonth int64 `json:"month_bytes"`
+	OverLimit bool  `json:"over_budget"`
+}
+
+type usage struct {
+	Date  string `cbor:"1,keyasint"` // of the last byte, as 2006-01-02
+	Day   int64  `cbor:"2,keyasint"`
+	Month int64  `cbor:"3,keyasint"`
+}
+
+// meter keeps the count. It stores a figure a step ahead of the truth, so that a power cut can
+// only overstate it, and the flash is written once a step and not once a packet.
+type meter struct {
+	budget Budget
+	step   int64 // 0 without a budget
+	clock  *clock.Clock
+	log    *slog.Logger
+	note   *taskstore.Note[usage]
+	due    chan struct{}
+
+	mu      sync.Mutex
+	used    usage
+	total   int64
+	covered int64 // the total that the stored figure allows for
+}
+
+func newMeter(b Budget, store *taskstore.Store, c *clock.Clock, log *slog.Logger) (*meter, error) {
+	note, err := taskstore.OnlyNote[usage](store, "traffic")
+	if err != nil {
+		return nil, err
+	}
+	m := &meter{budget: b, clock: c, log: log, note: note, due: make(chan struct{}, 1)}
+	if limit := cmp.Or(b.Daily, b.Monthly/30); b.Daily+b.Monthly > 0 {
+		m.step, m.used = max(int64(limit)/100, 2048), note.Value
+	}
+	return m, nil
+}
+
+// roll starts a new day or month. A clock that nothing vouches for can only move it forward.
+func (m *meter) roll() {
+	now, trusted := m.clock.AtLeast()
+	date := now.Format(time.DateOnly)
+	if date == m.used.Date || !trusted && date < m.used.Date {
+		return
+	}
+	const month = len("2006-01")
+	if len(m.used.Date) < month || date[:month] != m.used.Date[:month] {
+		m.used.Month = 0
+	}
+	m.used.Date, m.used.Day, m.covered = date, 0, m.total
+}
+
+func (m *meter) count(bytes int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.roll()
+	n := int64(bytes)
+	m.total, m.used.Day, m.used.Month = m.total+n, m.used.Day+n, m.used.Month+n
+	if m.step > 0 && m.total > m.covered {
+		select {
+		case m.due <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (m *meter) traffic() Traffic {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.roll()
+	over := func(used int64, limit spawn.Size) bool { return limit > 0 && used >= int64(limit) }
+	return Traffic{m.total, m.used.Day, m.used.Month, over(m.used.Day, m.budget.Daily) || over(m.used.Month, m.budget.Monthly)}
+}
+
+func (m *meter) minPriority() int {
+	if m.traffic().OverLimit {
+		return m.budget.urgent()
+	}
+	return spawn.MinPriority
+}
+
+// save stores the count with some bytes to spare. Only one goroutine calls it.
+func (m *meter) save(spare int64) {
+	m.mu.Lock()
+	ahead := usage{m.used.Date, m.used.Day + spare, m.used.Month + spare}
+	needed := m.step > 0 && m.total > 0 && (m.total > m.covered || spare == 0)
+	if needed {
+		m.covered = m.total + spare
+	}
+	m.mu.Unlock()
+	if !needed {
+		return
+	}
+	m.note.Value = ahead
+	if err := m.note.Save(); err != nil {
+		m.log.Warn("cannot store the link's byte count", "error", err)
+	}
+}

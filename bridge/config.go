@@ -1,0 +1,147 @@
+// Package bridge joins a vehicle's scheduler to the cloud's over MQTT: the vehicle's outbox, and
+// both ends of the link. It serves this module's programs; what other programs can rely on is the
+// wire format in docs/link.md.
+package bridge
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"time"
+
+	"harnessgateway/bridge/internal/link"
+	"harnessgateway/bridge/internal/mqtt"
+	"harnessgateway/bridge/internal/wire"
+	"harnessgateway/internal/clock"
+	"harnessgateway/internal/conf"
+	"harnessgateway/internal/pki"
+	"harnessgateway/internal/task"
+	"harnessgateway/spawn"
+)
+
+// Config says how to reach a broker and how to use it. Zero values take the defaults.
+type Config struct {
+	Pos    conf.Pos
+	Broker string `yaml:"broker"`
+	pki.Files
+	Username     string    `yaml:"username"`
+	Password     string    `yaml:"password"`
+	PasswordFile conf.Path `yaml:"password_file"`
+
+	KeepAlive  time.Duration `yaml:"keep_alive"`  // 60s
+	Timeout    time.Duration `yaml:"timeout"`     // 20s
+	MaxBackoff time.Duration `yaml:"max_backoff"` // 30s
+	MaxPacket  spawn.Size    `yaml:"max_packet"`  // 128Ki
+}
+
+func (c Config) withDefaults() Config {
+	c.KeepAlive, c.Timeout = cmp.Or(c.KeepAlive, time.Minute), cmp.Or(c.Timeout, 20*time.Second)
+	c.MaxBackoff, c.MaxPacket = cmp.Or(c.MaxBackoff, 30*time.Second), cmp.Or(c.MaxPacket, 128*spawn.KiB)
+	return c
+}
+
+// Check reports what is wrong with the configuration, offline. An empty Broker is not checked.
+func (c Config) Check(problems *conf.Problems) {
+	c = c.withDefaults()
+	for _, limit := range []struct {
+		ok        bool
+		key, want string
+	}{
+		{c.KeepAlive >= 2*time.Second && c.KeepAlive <= 18*time.Hour, "keep_alive", "between 2s and 18h"},
+		{c.Timeout >= 500*time.Millisecond && c.Timeout <= time.Hour, "timeout", "between 500ms and 1h"},
+		{c.MaxBackoff >= 100*time.Millisecond, "max_backoff", "at least 100ms"},
+		{c.MaxPacket >= 2*spawn.KiB && c.MaxPacket <= wire.MaxPacket, "max_packet", "between 2Ki and 1Mi"},
+	} {
+		if !limit.ok {
+			problems.Errorf(c.Pos.Key(limit.key), "%s must be %s", limit.key, limit.want)
+		}
+	}
+	if c.Broker == "" {
+		return
+	}
+	_, secure, err := mqtt.ParseBroker(c.Broker)
+	switch {
+	case err != nil:
+		problems.Errorf(c.Pos.Key("broker"), "broker %v", err)
+	case secure:
+		c.Files.Check(c.Pos, problems)
+	case c.Files != (pki.Files{}):
+		problems.Errorf(c.Pos.Key("broker"), "certificates are given, but this address would not use them; write mqtts:// or wss://")
+	}
+	if password, err := c.password(); err != nil {
+		problems.Errorf(c.Pos.Key("password_file"), "%v", err)
+	} else if password != "" && c.Username == "" {
+		problems.Errorf(c.Pos, "a password needs a username")
+	}
+}
+
+func (c Config) password() (string, error) {
+	if c.PasswordFile == "" {
+		return c.Password, nil
+	}
+	if c.Password != "" {
+		return "", errors.New("give password or password_file, not both")
+	}
+	return conf.ReadSecret(c.PasswordFile)
+}
+
+// Parts are what an end of the link works with.
+type Parts struct {
+	Store     task.Store
+	Scheduler link.Scheduler
+	Clock     *clock.Clock
+	Log       *slog.Logger
+}
+
+func (c Config) linkConfig(p Parts) link.Config {
+	return link.Config{Store: p.Store, Scheduler: p.Scheduler, Clock: p.Clock, Log: p.Log, MaxPacket: int(c.MaxPacket), Timeout: c.Timeout}
+}
+
+// clientOptions is for a configuration that has passed Check.
+func (c Config) clientOptions(name string, p Parts) mqtt.Options {
+	broker, secure, _ := mqtt.ParseBroker(c.Broker)
+	return mqtt.Options{
+		Broker: broker, Name: name, KeepAlive: c.KeepAlive, Timeout: c.Timeout, MaxBackoff: c.MaxBackoff, Log: p.Log,
+		Credentials: func() (tlsConfig *tls.Config, username, password string, err error) {
+			if password, err = c.password(); err == nil && secure {
+				tlsConfig, err = pki.Client(c.Files, p.Clock.AtLeast)
+			}
+			return tlsConfig, c.Username, password, err
+		},
+		Explain: func(err error) error {
+			_, trusted := p.Clock.AtLeast()
+			return pki.Explain(err, trusted)
+		},
+	}
+}
+
+// Health is what a vehicle tells the cloud about itself.
+type Health = wire.Health
+
+// Status is the state of an end of the link.
+type Status struct {
+	Broker string `json:"broker"`
+	// State is offline, connected, or on a vehicle no_answer: only the broker is there.
+	State       string `json:"state"`
+	Error       string `json:"error,omitempty"`
+	Connections uint64 `json:"connections"`
+	link.Counters
+}
+
+// The values of Status.State.
+const (
+	Offline   = "offline"
+	NoAnswer  = "no_answer"
+	Connected = "connected"
+)
+
+func status(broker string, c mqtt.Status, end *link.End) Status {
+	s := Status{Broker: broker, State: Offline, Connections: c.Connections, Counters: end.Counters()}
+	if c.Connected {
+		s.State = Connected
+	} else if c.Err != nil {
+		s.Error = c.Err.Error()
+	}
+	return s
+}

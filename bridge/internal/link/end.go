@@ -1,0 +1,209 @@
+// Package link is one end of the link, whichever: it sends what the store has for a peer until
+// the peer's receipt says that it is stored there, and stores and receipts what the peer sends.
+// It trusts its transport with nothing: any message may be lost or repeated.
+package link
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"harnessgateway/bridge/internal/wire"
+	"harnessgateway/internal/clock"
+	"harnessgateway/internal/task"
+)
+
+// Scheduler takes what arrives.
+type Scheduler interface {
+	Adopt(ctx context.Context, r *task.Record) (duplicate bool, err error)
+	Receipted(ctx context.Context, peer, id string) error
+	Conclude(ctx context.Context, peer, id string, result task.State) error
+	Returned(ctx context.Context, peer, id string) error
+}
+
+// Config describes an end.
+type Config struct {
+	Store     task.Store
+	Scheduler Scheduler
+	Pieces    task.Pieces
+	Clock     *clock.Clock
+	Log       *slog.Logger
+
+	MaxPacket int           // the largest MQTT payload to publish
+	Timeout   time.Duration // for a receipt
+	// Publish hands a message to the transport, and may lose it.
+	Publish func(peer string, data []byte)
+
+	// The rest is optional.
+	Hello       func() wire.Hello                 // introduces this end
+	Heard       func(peer string, m wire.Message) // sees each message from a peer
+	MinPriority func() int                        // holds back the lower ones
+}
+
+// Counters run from the start.
+type Counters struct {
+	Sent           uint64 `json:"sent"` // tasks and results, with repeats
+	Received       uint64 `json:"received"`
+	Timeouts       uint64 `json:"timeouts"`
+	Duplicates     uint64 `json:"duplicates"`
+	UnknownResults uint64 `json:"unknown_results"`
+	Unreadable     uint64 `json:"unreadable"`
+	Deferred       uint64 `json:"deferred"` // left without a receipt for want of room; they come again
+}
+
+// End is safe for concurrent use.
+type End struct {
+	cfg  Config
+	ctx  context.Context
+	stop context.CancelFunc
+	work sync.WaitGroup
+
+	sent, received, timeouts, duplicates, unknown, unreadable, deferred atomic.Uint64
+
+	lastWarning atomic.Int64
+
+	mu    sync.Mutex
+	peers map[string]*peer
+}
+
+// maxPeers bounds what a broker without authentication can make the cloud remember.
+const maxPeers = 1 << 18
+
+// New returns an end that sends nothing until it is woken or hears from a peer.
+func New(cfg Config) *End {
+	e := &End{cfg: cfg, peers: map[string]*peer{}}
+	e.ctx, e.stop = context.WithCancel(context.Background())
+	return e
+}
+
+// Close stops all work.
+func (e *End) Close() {
+	e.mu.Lock()
+	e.stop()
+	e.mu.Unlock()
+	e.work.Wait()
+}
+
+// spawn runs f unless the end is closed. Peers have goroutines only while they have work, since a
+// cloud has thousands.
+func (e *End) spawn(f func()) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.ctx.Err() == nil {
+		e.work.Go(f)
+	}
+}
+
+func (e *End) peer(name string) *peer {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	p := e.peers[name]
+	if p == nil && len(e.peers) < maxPeers {
+		p = &peer{end: e, name: name, flow: newFlow()}
+		e.peers[name] = p
+	}
+	return p
+}
+
+// Wake says that the store may have something for the peer.
+func (e *End) Wake(name string) {
+	if p := e.peer(name); p != nil {
+		p.wake()
+	}
+}
+
+// Greet starts over with a peer on a new connection: it asks until the peer answers, and then
+// sends everything that has no receipt.
+func (e *End) Greet(name string) {
+	if p := e.peer(name); p != nil {
+		p.change(func(f *flow) { f.restart(greeting) })
+	}
+}
+
+// Pause sends nothing to a peer until it is greeted or heard from.
+func (e *End) Pause(name string) {
+	if p := e.peer(name); p != nil {
+		p.change(func(f *flow) { f.restart(paused) })
+	}
+}
+
+// Answering reports whether the peer has been heard since the last timeout or new connection.
+func (e *End) Answering(name string) bool {
+	p := e.peer(name)
+	if p == nil {
+		return false
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.flow.state == answering
+}
+
+// Say sends a hello that asks for nothing.
+func (e *End) Say(name string) { e.publish(name, wire.Message{Hello: e.hello(false)}) }
+
+func (e *End) hello(ask bool) *wire.Hello {
+	var h wire.Hello
+	if e.cfg.Hello != nil {
+		h = e.cfg.Hello()
+	}
+	h.Ask = ask
+	return &h
+}
+
+func (e *End) publish(peer string, m wire.Message) { e.cfg.Publish(peer, m.Encode()) }
+
+// Counters returns the present figures.
+func (e *End) Counters() Counters {
+	return Counters{e.sent.Load(), e.received.Load(), e.timeouts.Load(), e.duplicates.Load(), e.unknown.Load(), e.unreadable.Load(), e.deferred.Load()}
+}
+
+// Unreadable counts a message that the transport could not take.
+func (e *End) Unreadable(peer string, err error) {
+	e.unreadable.Add(1)
+	e.warn("an unreadable message on the link", peer, err)
+}
+
+// warn logs once a second at most, because a peer decides how often this happens. The counters
+// have every case.
+func (e *End) warn(message, peer string, err error) {
+	if now := time.Now().Unix(); e.ctx.Err() == nil && e.lastWarning.Swap(now) != now {
+		e.cfg.Log.Warn(message, "peer", peer, "error", err)
+	}
+}
+
+// peer is the other end, as seen from this one.
+type peer struct {
+	end  *End
+	name string
+
+	mu         sync.Mutex
+	flow       flow
+	sending    bool // a goroutine is in send
+	woken      bool // and should go round again
+	timer      *time.Timer
+	inbox      [][]byte
+	inboxBytes int
+	reading    bool // a goroutine is in read
+}
+
+func (p *peer) with(f func(*flow)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	f(&p.flow)
+}
+
+func (p *peer) change(f func(*flow)) {
+	p.with(f)
+	p.wake()
+}
+
+func (p *peer) wake() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.woken = true; !p.sending {
+		p.sending = true
+		p.end.spawn(p.send)
+	}
+}

@@ -1,0 +1,235 @@
+package link
+
+import (
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"harnessgateway/bridge/internal/wire"
+)
+
+type state int
+
+const (
+	unheard   state = iota // ask before sending, if there is anything to send
+	greeting               // ask in any case
+	answering              // send
+	paused                 // known to be away
+)
+
+// The window bounds the bytes without a receipt. It grows until receipts start to come late, so
+// that it fills a fast link, while on a slow one an urgent task or a ping has little before it.
+const (
+	minWindow     = 8 << 10
+	initialWindow = 64 << 10
+	maxWindow     = 2 << 20
+	maxFlights    = 2048
+	easyDelay     = 500 * time.Millisecond
+	maxProbePause = 5 * time.Minute
+)
+
+// flight is something sent that has no answer yet.
+type flight struct {
+	seq   uint64
+	bytes int
+	sent  time.Time
+}
+
+// transfer is a message that goes in pieces.
+type transfer struct {
+	id         string
+	seq        uint64
+	priority   int
+	digest     wire.Digest
+	data       []byte
+	next, have int
+	pieces     []piece
+}
+
+type piece struct {
+	flight
+	end int
+}
+
+// flow is what has been sent to one peer. It does no I/O.
+type flow struct {
+	state   state
+	epoch   int       // counts restarts, so that a batch built across one is not booked
+	failed  int       // probes and timeouts since the last receipt
+	notYet  time.Time // of the next probe
+	askedAt time.Time
+
+	window, bytes int
+	fastest       time.Duration // round trip; 0 until measured
+
+	flights   map[string]flight
+	seqs      map[uint64]bool
+	transfers []*transfer
+	resume    map[wire.Digest]int // of transfers that were broken off
+}
+
+func newFlow() flow { return flow{window: initialWindow} }
+
+// restart forgets all that is in flight, so that it is sent again.
+func (f *flow) restart(s state) {
+	for len(f.transfers) > 0 {
+		f.park(f.transfers[0])
+	}
+	f.state, f.bytes, f.fastest, f.flights, f.seqs = s, 0, 0, nil, nil
+	f.failed, f.notYet = 0, time.Time{}
+	f.epoch++
+}
+
+// timeOut is restart with a pause that grows, since a vehicle pays for each repeat.
+func (f *flow) timeOut(now time.Time) {
+	failed := f.failed
+	f.restart(unheard)
+	f.window, f.failed = minWindow, failed
+	f.backOff(now)
+}
+
+func (f *flow) backOff(now time.Time) {
+	pause := min(time.Second<<min(f.failed, 10), maxProbePause)
+	f.failed, f.notYet = f.failed+1, now.Add(pause/2+rand.N(pause/2))
+}
+
+// heard notes a message from the peer.
+func (f *flow) heard(now time.Time) {
+	if f.state != answering && !f.askedAt.IsZero() {
+		f.fastest = now.Sub(f.askedAt)
+	}
+	f.state, f.askedAt = answering, time.Time{}
+}
+
+func (f *flow) hasRoom() bool {
+	return f.state == answering && f.bytes < f.window && len(f.flights) < maxFlights
+}
+
+// packetSize keeps several packets in a window, so that their receipts keep the link full.
+func (f *flow) packetSize(limit int) int { return min(max(f.window/4, minWindow/2), limit) }
+
+// oldest returns when the longest-waiting flight was sent, or the zero time.
+func (f *flow) oldest() (t time.Time) {
+	see := func(fl flight) {
+		if t.IsZero() || fl.sent.Before(t) {
+			t = fl.sent
+		}
+	}
+	for _, fl := range f.flights {
+		see(fl)
+	}
+	for _, tr := range f.transfers {
+		if len(tr.pieces) > 0 {
+			see(tr.pieces[0].flight)
+		}
+	}
+	return t
+}
+
+func (f *flow) hold(seq uint64) {
+	if f.seqs == nil {
+		f.seqs, f.flights = map[uint64]bool{}, map[string]flight{}
+	}
+	f.seqs[seq] = true
+}
+
+func (f *flow) book(id string, fl flight) {
+	f.hold(fl.seq)
+	f.flights[id] = fl
+	f.bytes += fl.bytes
+}
+
+func (f *flow) land(fl flight, now time.Time) {
+	trip := now.Sub(fl.sent)
+	if f.fastest == 0 || trip < f.fastest {
+		f.fastest = trip
+	}
+	switch {
+	case trip > f.fastest+2*easyDelay:
+		f.window = max(f.window-fl.bytes/2, minWindow)
+	case trip < f.fastest+easyDelay && f.bytes > f.window/2:
+		f.window = min(f.window+fl.bytes, maxWindow)
+	}
+	f.bytes -= fl.bytes
+	f.failed = 0
+}
+
+// receipt ends whatever is in flight for a task.
+func (f *flow) receipt(id string, now time.Time) {
+	if fl, ok := f.flights[id]; ok {
+		f.land(fl, now)
+		delete(f.flights, id)
+		delete(f.seqs, fl.seq)
+	}
+	if i := slices.IndexFunc(f.transfers, func(t *transfer) bool { return t.id == id }); i >= 0 {
+		f.failed = 0
+		f.remove(f.transfers[i])
+	}
+}
+
+// active returns the transfer that has bytes still to send. There is one at most.
+func (f *flow) active() *transfer {
+	if i := slices.IndexFunc(f.transfers, func(t *transfer) bool { return t.next < len(t.data) }); i >= 0 {
+		return f.transfers[i]
+	}
+	return nil
+}
+
+// begin starts a transfer where it last stopped. One that it overtakes gives up its memory.
+func (f *flow) begin(t *transfer) {
+	if overtaken := f.active(); overtaken != nil {
+		f.park(overtaken)
+	}
+	t.have, t.next = f.resume[t.digest], f.resume[t.digest]
+	delete(f.resume, t.digest)
+	f.hold(t.seq)
+	f.transfers = append(f.transfers, t)
+}
+
+func (f *flow) park(t *transfer) {
+	const maxParked = 64
+	if f.resume == nil || len(f.resume) >= maxParked {
+		f.resume = map[wire.Digest]int{}
+	}
+	f.resume[t.digest] = t.have
+	f.remove(t)
+}
+
+func (f *flow) remove(t *transfer) {
+	for _, p := range t.pieces {
+		f.bytes -= p.bytes
+	}
+	delete(f.seqs, t.seq)
+	f.transfers = slices.DeleteFunc(f.transfers, func(other *transfer) bool { return other == t })
+}
+
+// cut books the next piece of the active transfer.
+func (f *flow) cut(size int, now time.Time) *wire.Piece {
+	t := f.active()
+	if t == nil {
+		return nil
+	}
+	p := &wire.Piece{ID: t.id, Digest: t.digest, Total: len(t.data), Offset: t.next, Data: t.data[t.next:min(t.next+size, len(t.data))]}
+	t.next += len(p.Data)
+	t.pieces = append(t.pieces, piece{flight{bytes: len(p.Data), sent: now}, t.next})
+	f.bytes += len(p.Data)
+	return p
+}
+
+func (f *flow) progress(p wire.Progress, now time.Time) {
+	i := slices.IndexFunc(f.transfers, func(t *transfer) bool { return t.digest == p.Digest })
+	if i < 0 || p.Have >= len(f.transfers[i].data) { // only a receipt ends a transfer
+		return
+	}
+	t := f.transfers[i]
+	if p.Have < t.have { // the receiver has lost what it had
+		t.have = p.Have
+		f.park(t)
+		return
+	}
+	t.have, t.next = p.Have, max(t.next, p.Have)
+	for len(t.pieces) > 0 && t.pieces[0].end <= t.have {
+		f.land(t.pieces[0].flight, now)
+		t.pieces = t.pieces[1:]
+	}
+}

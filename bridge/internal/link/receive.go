@@ -1,0 +1,255 @@
+package link
+
+import (
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/fxamacker/cbor/v2"
+	"golang.org/x/sync/errgroup"
+
+	"harnessgateway/bridge/internal/wire"
+	"harnessgateway/internal/task"
+	"harnessgateway/spawn"
+)
+
+// An inbox holds more than a well-behaved peer's window, and no peer can fill another's.
+const (
+	maxInboxBytes = 2 * maxWindow
+	inboxOverhead = 64
+	sideBySide    = 128
+)
+
+// Receive takes a message from the transport. It never blocks.
+func (e *End) Receive(name string, data []byte) {
+	p := e.peer(name)
+	if p == nil {
+		e.deferred.Add(1)
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.inboxBytes+len(data) > maxInboxBytes {
+		e.deferred.Add(1)
+		return
+	}
+	p.inbox, p.inboxBytes = append(p.inbox, data), p.inboxBytes+len(data)+inboxOverhead
+	if !p.reading {
+		p.reading = true
+		e.spawn(p.read)
+	}
+}
+
+func (p *peer) read() {
+	for {
+		p.mu.Lock()
+		if p.reading = len(p.inbox) > 0 && p.end.ctx.Err() == nil; !p.reading {
+			p.inbox = nil
+			p.mu.Unlock()
+			return
+		}
+		data := p.inbox[0]
+		p.inbox[0] = nil
+		p.inbox, p.inboxBytes = p.inbox[1:], p.inboxBytes-len(data)-inboxOverhead
+		p.mu.Unlock()
+
+		if m, err := wire.Decode(data); err != nil {
+			p.end.Unreadable(p.name, err)
+		} else {
+			p.handle(m)
+		}
+	}
+}
+
+func (p *peer) handle(m wire.Message) {
+	e := p.end
+	asks := m.Hello != nil && m.Hello.Ask
+	if m.Bye == 0 {
+		p.with(func(f *flow) {
+			if asks {
+				f.restart(answering)
+			}
+			f.heard(time.Now())
+			if m.Progress != nil {
+				f.progress(*m.Progress, time.Now())
+			}
+		})
+	}
+	if e.cfg.Heard != nil {
+		e.cfg.Heard(p.name, m)
+	}
+	if asks {
+		e.Say(p.name)
+	}
+
+	a := &answer{peer: p}
+	a.entries(m)
+	if m.Piece != nil {
+		a.piece(m.Piece)
+	}
+	a.send()
+	p.wake()
+}
+
+// answer gathers the reply to one message.
+type answer struct {
+	*peer
+	progress *wire.Progress
+
+	mu       sync.Mutex
+	receipts []string
+	refusals []cbor.RawMessage
+	deferred bool
+}
+
+func (a *answer) send() {
+	// An id takes 123 bytes at most, and a refusal 512.
+	room := a.end.cfg.MaxPacket - envelope
+	for ids := range slices.Chunk(a.receipts, room/128) {
+		a.end.publish(a.name, wire.Message{Receipts: ids})
+	}
+	for results := range slices.Chunk(a.refusals, room/512) {
+		a.end.publish(a.name, wire.Message{Results: results})
+	}
+	if a.progress != nil {
+		a.end.publish(a.name, wire.Message{Progress: a.progress})
+	}
+}
+
+// entries handles a message's entries side by side, so that their writes share a sync.
+func (a *answer) entries(m wire.Message) {
+	var g errgroup.Group
+	g.SetLimit(sideBySide)
+	each := func(entries []cbor.RawMessage, store func(id string, entry cbor.RawMessage) error) {
+		for _, entry := range entries {
+			id, ok := wire.IDOf(entry)
+			if !ok {
+				a.end.Unreadable(a.name, errors.New("an entry has no valid task id"))
+				continue
+			}
+			a.end.received.Add(1)
+			g.Go(func() error { return a.unlessDeferred(store(id, entry)) })
+		}
+	}
+	for _, id := range m.Receipts {
+		if wire.ValidID(id) {
+			g.Go(func() error { return a.unlessDeferred(a.takeReceipt(id)) })
+		}
+	}
+	each(m.Tasks, a.takeTask)
+	each(m.Results, a.takeResult)
+	if err := g.Wait(); err != nil {
+		a.deferred = true
+		a.end.warn("cannot store what the link brought; it will come again", a.name, err)
+	}
+}
+
+func (a *answer) unlessDeferred(err error) error {
+	if err != nil {
+		a.end.deferred.Add(1)
+	}
+	return err
+}
+
+func (a *answer) receipt(id string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.receipts = append(a.receipts, id)
+}
+
+// takeReceipt frees the window only once the store agrees, or the entry would be sent again at once.
+func (a *answer) takeReceipt(id string) error {
+	record := a.end.cfg.Scheduler.Receipted
+	if maker, _ := spawn.NodeOf(id); maker == a.name {
+		record = a.end.cfg.Scheduler.Returned
+	}
+	if err := record(a.end.ctx, a.name, id); err != nil {
+		return err
+	}
+	a.with(func(f *flow) { f.receipt(id, time.Now()) })
+	return nil
+}
+
+func (a *answer) takeTask(id string, entry cbor.RawMessage) error {
+	e := a.end
+	r, err := wire.DecodeTask(entry, a.name)
+	if err != nil {
+		// It cannot be stored, but its sender must not wait for ever. A repeat gets the same answer.
+		e.Unreadable(a.name, err)
+		step := task.Failure(e.cfg.Clock, spawn.CodeInvalidRequest, fmt.Sprintf("the other end of the link refused it: %.200s", err))
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.refusals = append(a.refusals, wire.Result{ID: id, Steps: []task.Step{step}}.Encode())
+		return nil
+	}
+	duplicate, err := e.cfg.Scheduler.Adopt(e.ctx, r)
+	if err != nil {
+		return err
+	}
+	if duplicate {
+		e.duplicates.Add(1)
+	}
+	a.receipt(id)
+	return nil
+}
+
+func (a *answer) takeResult(id string, entry cbor.RawMessage) error {
+	e := a.end
+	result, err := wire.DecodeResult(entry)
+	if err != nil {
+		e.Unreadable(a.name, err)
+		result.Steps = []task.Step{task.Failure(e.cfg.Clock, spawn.CodeInvalidOutput, fmt.Sprintf("its result cannot be read: %.200s", err))}
+	}
+	switch err := e.cfg.Scheduler.Conclude(e.ctx, a.name, id, result); {
+	case errors.Is(err, task.ErrNotFound):
+		e.unknown.Add(1)
+	case err != nil:
+		return err
+	default:
+		a.with(func(f *flow) { f.receipt(id, time.Now()) }) // a result says more than a receipt
+	}
+	a.receipt(id)
+	return nil
+}
+
+func (a *answer) piece(p *wire.Piece) {
+	if err := a.unlessDeferred(a.takePiece(p)); err != nil {
+		a.end.warn("cannot store a piece; it will come again", a.name, err)
+	}
+}
+
+func (a *answer) takePiece(p *wire.Piece) error {
+	e, key := a.end, hex.EncodeToString(p.Digest[:])
+	// A lost receipt must not cost a second upload.
+	if r, err := e.cfg.Store.Get(e.ctx, p.ID); err == nil && (r.From == a.name || r.To == a.name && r.Status().Final()) {
+		e.duplicates.Add(1)
+		a.receipt(p.ID)
+		return nil
+	}
+	have, err := e.cfg.Pieces.Append(e.ctx, a.name, key, p.Offset, p.Data)
+	if err != nil {
+		return err
+	}
+	if have < p.Total {
+		a.progress = &wire.Progress{Digest: p.Digest, Have: have}
+		return nil
+	}
+
+	data, err := e.cfg.Pieces.Read(e.ctx, a.name, key)
+	if err != nil {
+		return err
+	}
+	m, err := wire.Decode(data)
+	if digestOf(data) != p.Digest {
+		err = errors.New("the pieces do not match their digest")
+	}
+	if err != nil {
+		e.Unreadable(a.name, err)
+	} else if a.entries(m); a.deferred {
+		return nil // the pieces stay for the next try
+	}
+	return e.cfg.Pieces.Drop(e.ctx, a.name, key)
+}

@@ -1,0 +1,138 @@
+package wire
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/fxamacker/cbor/v2"
+
+	"harnessgateway/internal/clock"
+	"harnessgateway/internal/codec"
+	"harnessgateway/internal/task"
+	"harnessgateway/spawn"
+)
+
+// Task is a task on its way to the node that is to run it.
+type Task struct {
+	ID          string            `cbor:"1,keyasint"`
+	AgentType   string            `cbor:"2,keyasint"`
+	Input       task.Payload      `cbor:"3,keyasint,omitzero"`
+	TimeMS      int64             `cbor:"4,keyasint,omitempty"`
+	TimeSource  spawn.TimeSource  `cbor:"5,keyasint,omitempty"`
+	Constraints spawn.Constraints `cbor:"6,keyasint,omitzero"`
+	Extensions  []string          `cbor:"7,keyasint,omitempty"`
+	Trace       []byte            `cbor:"8,keyasint,omitempty"`
+	Trigger     string            `cbor:"9,keyasint,omitempty"`
+	Truncated   bool              `cbor:"10,keyasint,omitempty"`
+	WaitedMS    int64             `cbor:"11,keyasint,omitempty"`
+	LeadMS      int64             `cbor:"12,keyasint,omitempty"`
+	Withdrawn   spawn.Code        `cbor:"13,keyasint,omitempty"` // makes this a stub, with no input
+}
+
+// Result is a finished task on its way back.
+type Result struct {
+	ID      string       `cbor:"1,keyasint"`
+	Steps   []task.Step  `cbor:"2,keyasint"`
+	Output  task.Payload `cbor:"3,keyasint,omitzero"`
+	Retries int          `cbor:"4,keyasint,omitempty"`
+}
+
+// EncodeTask gives the same bytes each time for a task whose time is fixed, so that an upload
+// can resume after a restart.
+func EncodeTask(c *clock.Clock, r *task.Record, input task.Payload) cbor.RawMessage {
+	origin := r.Origin(c)
+	t := Task{
+		ID: r.ID, AgentType: r.AgentType, Input: input, TimeMS: origin.Time.UnixMilli(), TimeSource: origin.TimeSource,
+		Constraints: r.Constraints, Extensions: r.Extensions, Trace: r.Trace, Trigger: r.Trigger, Truncated: r.Truncated,
+		Withdrawn: r.Withdrawn,
+	}
+	if r.Constraints.ExpiresSec > 0 {
+		t.WaitedMS = r.Fixed.WaitedMS
+		if r.Arose.Boot == r.Queued.Boot {
+			t.LeadMS = max(0, r.Queued.UptimeMS-r.Arose.UptimeMS)
+		}
+	}
+	return mustMarshal(&t)
+}
+
+// Encode returns the result as a message holds it.
+func (r Result) Encode() cbor.RawMessage { return mustMarshal(&r) }
+
+// IDOf returns the id of a task or result, however wrong the rest of it is.
+func IDOf(entry cbor.RawMessage) (string, bool) {
+	var e struct {
+		ID string `cbor:"1,keyasint"`
+	}
+	err := codec.Unmarshal(entry, &e)
+	return e.ID, err == nil && ValidID(e.ID)
+}
+
+const (
+	maxName = 256
+	maxText = 16 << 10
+	maxMS   = 253402300799999 // the end of the year 9999, and of RFC 3339
+	maxSpan = 1 << 42         // in milliseconds; it must fit a time.Duration
+)
+
+var (
+	timeSources = []spawn.TimeSource{"", spawn.TimeSynchronized, spawn.TimeGNSS, spawn.TimeUnverified}
+	withdrawals = []spawn.Code{"", spawn.CodeEvicted, spawn.CodeExpired, spawn.CodeDamaged}
+)
+
+func within(v, limit int64) bool { return v >= 0 && v <= limit }
+
+// DecodeTask checks only that the task is fit to be stored. Whether it can run is the scheduler's
+// question.
+func DecodeTask(entry cbor.RawMessage, from string) (*task.Record, error) {
+	var t Task
+	if err := codec.Unmarshal(entry, &t); err != nil {
+		return nil, err
+	}
+	switch node, _ := spawn.NodeOf(t.ID); {
+	case node != from:
+		return nil, fmt.Errorf("its id names %s, but it came from %s", node, from)
+	case !spawn.ValidAgentType(t.AgentType):
+		return nil, errors.New("agent_type is not valid")
+	case !within(t.TimeMS, maxMS) || !within(t.WaitedMS, maxSpan) || !within(t.LeadMS, maxSpan) || !slices.Contains(timeSources, t.TimeSource):
+		return nil, errors.New("a time is out of range, or of an unknown source")
+	case !slices.Contains(withdrawals, t.Withdrawn):
+		return nil, errors.New("unknown reason for a withdrawal")
+	case max(len(t.Trigger), len(t.Trace), len(t.Input.KeyID)) > maxName || len(strings.Join(t.Extensions, " ")) > maxText:
+		return nil, errors.New("a name is too long")
+	case len(t.Input.Data) > spawn.MaxSize:
+		return nil, errors.New("the input is larger than 16 MiB")
+	}
+	return &task.Record{
+		Head: task.Head{
+			ID: t.ID, AgentType: t.AgentType, Constraints: t.Constraints, Extensions: t.Extensions, Trace: t.Trace,
+			Trigger: t.Trigger, Truncated: t.Truncated, From: from, Input: t.Input, WaitedMS: t.WaitedMS, LeadMS: t.LeadMS,
+			Arose: clock.Stamp{WallMS: t.TimeMS, Source: cmp.Or(t.TimeSource, spawn.TimeUnverified)},
+		},
+		State: task.State{Withdrawn: t.Withdrawn},
+	}, nil
+}
+
+// DecodeResult returns a state whose last step, and no other, is final.
+func DecodeResult(entry cbor.RawMessage) (task.State, error) {
+	var r Result
+	if err := codec.Unmarshal(entry, &r); err != nil {
+		return task.State{}, err
+	}
+	if len(r.Steps) == 0 || len(r.Steps) > task.MaxSteps || r.Retries < 0 || len(r.Output.Data) > spawn.MaxSize {
+		return task.State{}, errors.New("no steps, too many, or too large an output")
+	}
+	for i, s := range r.Steps {
+		final := s.Kind == task.Completed || s.Kind == task.Failed
+		if s.Kind < task.Assigned || s.Kind > task.Failed || final != (i == len(r.Steps)-1) ||
+			!within(s.WallMS, maxMS) || len(s.Node)+len(s.Code) > maxName || len(s.Reason)+len(s.Stderr) > maxText {
+			return task.State{}, fmt.Errorf("step %d is out of order or out of range", i+1)
+		}
+	}
+	if r.Steps[len(r.Steps)-1].Kind == task.Failed {
+		r.Output = task.Payload{}
+	}
+	return task.State{Steps: r.Steps, Output: r.Output, Retries: r.Retries}, nil
+}

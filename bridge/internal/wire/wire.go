@@ -1,0 +1,166 @@
+// Package wire is the format of the link's messages, which docs/link.md specifies. Both
+// directions use the same one.
+package wire
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/fxamacker/cbor/v2"
+
+	"harnessgateway/internal/codec"
+	"harnessgateway/internal/task"
+	"harnessgateway/spawn"
+)
+
+// Limits of a message.
+const (
+	Version   = 1
+	MaxPacket = 1 << 20 // as published; larger messages travel in pieces
+	MaxWhole  = codec.MaxDecompressed
+	MaxBatch  = 1024 // entries in any one list
+	maxItems  = 1 << 19
+)
+
+// Message is one MQTT payload. Tasks and results stay encoded, so that a bad one costs only itself.
+type Message struct {
+	Version  int               `cbor:"0,keyasint"`
+	Tasks    []cbor.RawMessage `cbor:"1,keyasint,omitempty"`
+	Results  []cbor.RawMessage `cbor:"2,keyasint,omitempty"`
+	Receipts []string          `cbor:"3,keyasint,omitempty"`
+	Piece    *Piece            `cbor:"4,keyasint,omitempty"`
+	Progress *Progress         `cbor:"5,keyasint,omitempty"`
+	Hello    *Hello            `cbor:"6,keyasint,omitempty"`
+	Bye      uint32            `cbor:"7,keyasint,omitempty"` // the connection that has ended
+	Zstd     []byte            `cbor:"8,keyasint,omitempty"` // another message, compressed
+}
+
+// Piece is part of an uncompressed message that holds one task or result.
+type Piece struct {
+	_      struct{} `cbor:",toarray"`
+	ID     string
+	Digest Digest
+	Total  int
+	Offset int
+	Data   []byte
+}
+
+// Digest is the start of the SHA-256 of a whole message.
+type Digest [16]byte
+
+// Progress answers a piece with the number of leading bytes that the receiver has.
+type Progress struct {
+	_      struct{} `cbor:",toarray"`
+	Digest Digest
+	Have   int
+}
+
+// Hello says that the sender is there.
+type Hello struct {
+	// Ask wants a Hello back, and everything that has no receipt sent again.
+	Ask        bool    `cbor:"1,keyasint,omitempty"`
+	Connection uint32  `cbor:"2,keyasint,omitempty"`
+	Health     *Health `cbor:"3,keyasint,omitempty"`
+}
+
+// Health is what a vehicle tells the cloud about itself. Counts run from the gateway's start.
+type Health struct {
+	Version      string           `cbor:"1,keyasint,omitempty" json:"version"`
+	Waiting      int              `cbor:"2,keyasint,omitempty" json:"waiting"`
+	WaitingBytes int64            `cbor:"3,keyasint,omitempty" json:"waiting_bytes"`
+	Evicted      uint64           `cbor:"4,keyasint,omitempty" json:"evicted"`
+	Lost         int              `cbor:"5,keyasint,omitempty" json:"lost"`
+	TimeSource   spawn.TimeSource `cbor:"6,keyasint,omitempty" json:"time_source"`
+	Problems     []string         `cbor:"7,keyasint,omitempty" json:"problems,omitempty"`
+}
+
+// MaxHealthText bounds the text in a Health.
+const MaxHealthText = 4096
+
+// Encode returns the message's bytes, compressed if that helps.
+func (m Message) Encode() []byte {
+	data := m.Plain()
+	if m.Piece == nil { // a large payload is compressed already
+		if small, ok := codec.Compress(data); ok {
+			return Message{Zstd: small}.Plain()
+		}
+	}
+	return data
+}
+
+// Plain returns the message's bytes uncompressed.
+func (m Message) Plain() []byte {
+	m.Version = Version
+	return mustMarshal(&m)
+}
+
+// mustMarshal is for this package's types, which have no value that CBOR cannot hold.
+func mustMarshal[T Message | Task | Result](v *T) []byte {
+	data, err := codec.Marshal(v)
+	if err != nil {
+		panic(err)
+	}
+	return data
+}
+
+// Decode reads a message from anyone.
+func Decode(data []byte) (Message, error) {
+	m, err := decodePlain(data)
+	if err != nil || m.Zstd == nil {
+		return m, err
+	}
+	if data, err = codec.Decompress(m.Zstd); err != nil {
+		return Message{}, err
+	}
+	if m, err = decodePlain(data); err == nil && m.Zstd != nil {
+		return Message{}, errors.New("compressed twice")
+	}
+	return m, err
+}
+
+func decodePlain(data []byte) (m Message, err error) {
+	if codec.CountItems(data) > maxItems {
+		return m, fmt.Errorf("more than %d CBOR items", maxItems)
+	}
+	if err := codec.Unmarshal(data, &m); err != nil {
+		return Message{}, err
+	}
+	switch p := m.Piece; {
+	case m.Version != Version:
+		err = fmt.Errorf("version %d, where this program reads %d", m.Version, Version)
+	case max(len(m.Tasks), len(m.Results), len(m.Receipts)) > MaxBatch:
+		err = fmt.Errorf("more than %d entries in a list", MaxBatch)
+	case p != nil && (!ValidID(p.ID) || p.Total <= 0 || p.Total > MaxWhole || p.Offset < 0 || len(p.Data) == 0 || p.Offset > p.Total-len(p.Data)):
+		err = errors.New("a piece has no valid task id, or lies outside a whole of at most 17 MiB")
+	case m.Progress != nil && m.Progress.Have < 0:
+		err = errors.New("negative progress")
+	case m.Hello != nil && m.Hello.Health != nil && m.Hello.Health.text() > MaxHealthText:
+		err = fmt.Errorf("more than %d bytes of text in a health report", MaxHealthText)
+	}
+	return m, err
+}
+
+func (h *Health) text() int {
+	return len(h.Version) + len(h.TimeSource) + len(strings.Join(h.Problems, " "))
+}
+
+// ValidID reports whether id has the form of a task id.
+func ValidID(id string) bool {
+	_, ok := spawn.NodeOf(id)
+	return ok
+}
+
+// Up returns the topic from a vehicle to the cloud; "+" stands for every vehicle.
+func Up(vehicle string) string { return topicRoot + vehicle + "/up" }
+
+// Down returns the topic from the cloud to a vehicle.
+func Down(vehicle string) string { return topicRoot + vehicle + "/down" }
+
+const topicRoot = "harness/v1/"
+
+// VehicleOf returns the vehicle of an Up topic.
+func VehicleOf(topic string) (string, bool) {
+	vehicle := strings.TrimSuffix(strings.TrimPrefix(topic, topicRoot), "/up")
+	return vehicle, topic == Up(vehicle) && spawn.ValidNode(vehicle) && vehicle != task.Cloud
+}

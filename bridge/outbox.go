@@ -1,0 +1,173 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"harnessgateway/internal/clock"
+	"harnessgateway/internal/task"
+	"harnessgateway/internal/taskstore"
+	"harnessgateway/spawn"
+)
+
+// Outbox is the vehicle's store with a hard bound on the tasks that wait for the cloud.
+type Outbox struct {
+	*taskstore.Store
+	maxSize int64
+	clock   *clock.Clock
+	log     *slog.Logger
+	evicted atomic.Uint64
+
+	mu       sync.Mutex
+	arriving int64 // bytes of tasks that have room and are being written
+	warned   time.Time
+}
+
+// NewOutbox bounds a store's forwarded tasks to maxSize bytes on disk.
+func NewOutbox(store *taskstore.Store, maxSize spawn.Size, c *clock.Clock, log *slog.Logger) *Outbox {
+	return &Outbox{Store: store, maxSize: int64(maxSize), clock: c, log: log}
+}
+
+// markRoom is set aside for the marks that a task gets when it is sent and when it is receipted.
+const markRoom = 112
+
+// OutboxStatus is the state of an outbox.
+type OutboxStatus struct {
+	Waiting int    `json:"waiting"`  // for a receipt
+	InCloud int    `json:"in_cloud"` // for a result
+	Bytes   int64  `json:"bytes"`
+	MaxSize int64  `json:"max_size"`
+	Evicted uint64 `json:"evicted"`
+}
+
+// Status returns the present figures.
+func (o *Outbox) Status() OutboxStatus {
+	u := o.Usage()
+	waiting := u.Tasks[task.Waiting] + u.Tasks[task.Stub]
+	return OutboxStatus{
+		Waiting: waiting, InCloud: u.Tasks[task.Away], MaxSize: o.maxSize, Evicted: o.evicted.Load(),
+		Bytes: u.Bytes[task.Waiting] + u.Bytes[task.Stub] + u.Bytes[task.Away] + int64(waiting)*markRoom,
+	}
+}
+
+// Create makes room for a task that goes to the cloud, or refuses it.
+func (o *Outbox) Create(ctx context.Context, r *task.Record) error {
+	if r.To == "" {
+		return o.Store.Create(ctx, r)
+	}
+	size, err := taskstore.Size(r)
+	if err != nil {
+		return err
+	}
+	size += markRoom
+	if err := o.admit(ctx, size, r.Priority()); err != nil {
+		return err
+	}
+	defer func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		o.arriving -= size
+	}()
+	return o.Store.Create(ctx, r)
+}
+
+func (o *Outbox) admit(ctx context.Context, size int64, priority int) error {
+	if size > o.maxSize {
+		return &spawn.Error{Code: spawn.CodeTooLarge, Rule: "limit", Message: fmt.Sprintf("the task takes %d bytes, and outbox.max_size is %v", size, spawn.Size(o.maxSize))}
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	// An input that the cloud has costs nothing to drop. After those, no task gives way to a lesser one.
+	copies := taskstore.Holders{Phase: task.Away, MaxPriority: spawn.MaxPriority}
+	victims := taskstore.Holders{Phase: task.Waiting, MaxPriority: priority}
+	for {
+		need := o.Status().Bytes + o.arriving + size - o.maxSize
+		from := copies
+		switch held := o.Held(victims); {
+		case need <= 0:
+			o.arriving += size
+			return nil
+		case o.Held(copies).Items > 0:
+		case held.Bytes+int64(held.Items)*markRoom >= need:
+			from = victims
+		default:
+			return &spawn.Error{Code: spawn.CodeQueueFull, Rule: "limit", Message: "the outbox is full of tasks that have a higher priority or await the cloud's answer"}
+		}
+		if err := o.free(ctx, from, need); err != nil {
+			return err
+		}
+	}
+}
+
+// free drops inputs side by side, so that the writes share a sync.
+func (o *Outbox) free(ctx context.Context, from taskstore.Holders, need int64) error {
+	var g errgroup.Group
+	g.SetLimit(128)
+	for r, err := range o.Lowest(from) {
+		var size int64
+		if err == nil {
+			size, err = taskstore.Size(r)
+		}
+		if err != nil {
+			return errors.Join(err, g.Wait())
+		}
+		g.Go(func() error { return o.drop(ctx, r.ID, from.Phase) })
+		// At most this much comes free, so no task is evicted in vain.
+		if need -= size + int64(r.InputSize) + 2*markRoom; need <= 0 {
+			break
+		}
+	}
+	if from.Phase == task.Waiting && time.Since(o.warned) > time.Minute {
+		o.warned = time.Now()
+		o.log.Warn("the outbox is full; its oldest tasks of the lowest priority are failing as EVICTED", "evicted_before", o.evicted.Load())
+	}
+	return g.Wait()
+}
+
+func (o *Outbox) drop(ctx context.Context, id string, phase task.Phase) error {
+	_, err := o.Update(ctx, id, func(r *task.Record) error {
+		if r.Phase() != phase {
+			return task.ErrUnchanged
+		}
+		if r.Dropped = true; phase == task.Waiting {
+			return r.Withdraw(o.clock, spawn.CodeEvicted)
+		}
+		return nil
+	})
+	if errors.Is(err, task.ErrUnchanged) || errors.Is(err, task.ErrNotFound) {
+		return nil
+	}
+	if err == nil && phase == task.Waiting {
+		o.evicted.Add(1)
+	}
+	return err
+}
+
+// Waiting yields the tasks that the cloud has not receipted, in the order of sending.
+func (o *Outbox) Waiting(ctx context.Context, withInput bool) iter.Seq2[spawn.Task, error] {
+	return func(yield func(spawn.Task, error) bool) {
+		for r, err := range o.Outgoing(ctx, task.Cloud, func(uint64, int) bool { return false }) {
+			var input spawn.Object
+			if err == nil && withInput {
+				input, err = task.Object(o.Input(ctx, r))
+			}
+			if err != nil {
+				yield(spawn.Task{}, err)
+				return
+			}
+			t := r.View(o.clock, input, nil)
+			t.Events[0].InputData = nil // once is enough in an export
+			if r.To != "" && !yield(t, nil) {
+				return
+			}
+		}
+	}
+}
