@@ -1,0 +1,102 @@
+package api
+
+import (
+	"cmp"
+	"errors"
+	"iter"
+	"net/http"
+	"strings"
+	"time"
+
+	"harnessgateway/spawn"
+)
+
+func requestEncoding(r *http.Request) spawn.Encoding {
+	if strings.HasPrefix(strings.ToLower(r.Header.Get("Content-Type")), string(spawn.CBOR)) {
+		return spawn.CBOR
+	}
+	return spawn.JSON
+}
+
+// replyEncoding is the first one that Accept names, or else the request's own.
+func replyEncoding(r *http.Request) spawn.Encoding {
+	for offer := range strings.SplitSeq(strings.ToLower(r.Header.Get("Accept")), ",") {
+		name, _, _ := strings.Cut(offer, ";")
+		if e := spawn.Encoding(strings.TrimSpace(name)); e == spawn.JSON || e == spawn.CBOR {
+			return e
+		}
+	}
+	return requestEncoding(r)
+}
+
+// patience is how long a client may take over one body or event, which holds memory meanwhile.
+const patience = 2 * time.Minute
+
+func write(w http.ResponseWriter, data []byte) error {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(patience)) // not every writer has one
+	_, err := w.Write(data)
+	return err
+}
+
+func reply[T any](w http.ResponseWriter, r *http.Request, status int, v T) {
+	e := replyEncoding(r)
+	data, err := spawn.Marshal(e, v)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", string(e))
+	w.WriteHeader(status)
+	_ = write(w, data) // the client has gone
+}
+
+var statusOf = map[spawn.Code]int{
+	spawn.CodeUnauthorized:     http.StatusUnauthorized,
+	spawn.CodePermissionDenied: http.StatusForbidden,
+	spawn.CodeNotFound:         http.StatusNotFound,
+	spawn.CodeNoNode:           http.StatusConflict,
+	spawn.CodeTooLarge:         http.StatusRequestEntityTooLarge,
+	spawn.CodeKeyReused:        http.StatusUnprocessableEntity,
+	spawn.CodeQueueFull:        http.StatusTooManyRequests,
+	spawn.CodeUnavailable:      http.StatusServiceUnavailable,
+}
+
+func refuse(w http.ResponseWriter, r *http.Request, err error) {
+	e, ok := errors.AsType[*spawn.Error](err)
+	if !ok {
+		e = &spawn.Error{Code: spawn.CodeUnavailable, Message: err.Error()}
+	}
+	if e.Code == spawn.CodeQueueFull || e.Code == spawn.CodeUnavailable {
+		w.Header().Set("Retry-After", "1")
+	}
+	reply(w, r, cmp.Or(statusOf[e.Code], http.StatusBadRequest), e)
+}
+
+func answer[T any](w http.ResponseWriter, r *http.Request, v T, err error) {
+	if err != nil {
+		refuse(w, r, err)
+		return
+	}
+	reply(w, r, http.StatusOK, v)
+}
+
+// Serve returns a route that answers with what get returns.
+func Serve[T any](get func() T) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) { reply(w, r, http.StatusOK, get()) }
+}
+
+// ServeLines returns a route that answers with a JSON line for each value, holding one at a time.
+func ServeLines[T any](values func(*http.Request) iter.Seq2[T, error]) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/jsonl")
+		for v, err := range values(r) {
+			var line []byte
+			if err == nil {
+				line, err = spawn.Marshal(spawn.JSON, v)
+			}
+			if err != nil || write(w, line) != nil {
+				panic(http.ErrAbortHandler) // a clean end would pass for a whole list
+			}
+		}
+	}
+}

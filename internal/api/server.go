@@ -1,0 +1,133 @@
+// Package api serves the spawn protocol over HTTP, in JSON and CBOR, for the gateway and the cloud.
+package api
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"golang.org/x/sync/semaphore"
+
+	"harnessgateway/internal/pki"
+	"harnessgateway/internal/unixsock"
+	"harnessgateway/spawn"
+	"harnessgateway/spawn/scheduler"
+)
+
+// Daemon is what differs between the programs.
+type Daemon struct {
+	Scheduler *scheduler.Scheduler
+	Routes    map[string]http.HandlerFunc // /v1/status, and the program's own
+	// Trouble says why tasks cannot be accepted now, or is empty.
+	Trouble func() string
+	Metrics func(Metrics)
+	Log     *slog.Logger
+}
+
+type server struct {
+	Daemon
+	bodies  *semaphore.Weighted // bytes of requests in memory
+	streams *semaphore.Weighted
+}
+
+const (
+	maxBodies  = 2 * spawn.MaxSize
+	maxStreams = 64
+)
+
+// Handler returns the routes, without any guard.
+func Handler(d Daemon) http.Handler {
+	s := &server{d, semaphore.NewWeighted(maxBodies), semaphore.NewWeighted(maxStreams)}
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collector{d})
+
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /v1/spawn", s.spawn)
+	mux.HandleFunc("GET /v1/tasks/{id}", s.task)
+	mux.HandleFunc("GET /v1/tasks", s.tasks)
+	mux.HandleFunc("GET /v1/events", s.events)
+	mux.HandleFunc("GET /v1/agents", Serve(func() map[string][]spawn.Agent { return map[string][]spawn.Agent{"agents": d.Scheduler.Agents()} }))
+	mux.HandleFunc("GET /v1/extensions", Serve(func() map[string][]string { return map[string][]string{"extensions": {}} }))
+	mux.HandleFunc("GET /health", s.health)
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}))
+	for pattern, h := range d.Routes {
+		mux.HandleFunc(pattern, h)
+	}
+	return mux
+}
+
+// Run serves the API until ctx ends.
+func Run(ctx context.Context, cfg Config, d Daemon) error {
+	g, err := newGuard(cfg, Handler(d), d.Log)
+	if err != nil {
+		return err
+	}
+	l, err := listen(ctx, cfg.API, d.Log)
+	if err != nil || l == nil {
+		return err
+	}
+	if g.certs != nil {
+		l = tls.NewListener(l, g.certs.TLSConfig(false))
+	}
+	srv := &http.Server{
+		Handler: g, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,
+		BaseContext: func(net.Listener) context.Context { return ctx },
+		ErrorLog:    slog.NewLogLogger(d.Log.Handler(), slog.LevelDebug),
+	}
+	d.Log.Info("the API is listening", "address", l.Addr().String())
+	failed := make(chan error, 1)
+	go func() { failed <- srv.Serve(l) }()
+	select {
+	case err := <-failed:
+		return fmt.Errorf("api: %w", err)
+	case <-ctx.Done():
+	}
+	grace, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	if srv.Shutdown(grace) != nil {
+		return srv.Close()
+	}
+	return nil
+}
+
+// listen waits for a disk that cannot hold the socket now, since the buses are read meanwhile.
+// It returns no listener if ctx ends first.
+func listen(ctx context.Context, address string, log *slog.Logger) (l net.Listener, err error) {
+	path, isUnix := strings.CutPrefix(address, unixPrefix)
+	for warned := false; ; warned = true {
+		if isUnix {
+			l, err = unixsock.Listen(path)
+		} else {
+			l, err = net.Listen("tcp", address)
+		}
+		switch {
+		case err == nil:
+			return l, nil
+		case !errors.Is(err, syscall.EROFS) && !errors.Is(err, syscall.ENOSPC):
+			return nil, fmt.Errorf("api: %w", err)
+		case !warned:
+			log.Error("the API waits for a disk that can hold its socket", "error", err)
+		}
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+			return nil, nil
+		}
+	}
+}
+
+func newCerts(a Auth, log *slog.Logger) (*pki.Server, error) {
+	if a.Cert == "" {
+		return nil, nil
+	}
+	return pki.NewServer(a.Files, log)
+}

@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"harnessgateway/internal/api"
+	"harnessgateway/internal/conf"
+	"harnessgateway/internal/pki"
+	"harnessgateway/spawn/client"
+)
+
+// Program says how a client command finds its daemon.
+type Program struct {
+	DefaultFile string
+	// Read returns nil if the file cannot be parsed.
+	Read func(file string, problems *conf.Problems) *api.Config
+}
+
+// Session is a client command's connection and flags.
+type Session struct {
+	*client.Client
+	Cmd  *cobra.Command
+	Out  io.Writer
+	JSON bool
+	File string // empty with --api alone
+}
+
+// Command makes cmd a client command.
+func (p Program) Command(cmd *cobra.Command, run func(s Session, args []string) error) *cobra.Command {
+	flags := cmd.Flags()
+	file := ConfigFlag(cmd, p.DefaultFile)
+	address := flags.String("api", "", "the daemon's `address`: HOST:PORT, a URL, or unix:PATH (default: from the configuration)")
+	asJSON := flags.Bool("json", false, "print JSON")
+	var auth api.Auth
+	flags.StringVar((*string)(&auth.TokenFile), "token-file", "", "the `file` with the bearer token (default: $HARNESS_TOKEN, or from the configuration)")
+	flags.StringVar((*string)(&auth.CA), "ca", "", "the `file` of the authority that vouches for the daemon")
+	flags.StringVar((*string)(&auth.Cert), "cert", "", "the `file` of an operator's certificate")
+	flags.StringVar((*string)(&auth.Key), "key", "", "the `file` of its key")
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		s := Session{Cmd: cmd, Out: cmd.OutOrStdout(), JSON: *asJSON}
+		if auth.TokenFile == "" {
+			auth.Token = os.Getenv("HARNESS_TOKEN")
+		}
+		secure := auth.Files != pki.Files{}
+		if *address == "" || flags.Changed("config") {
+			var problems conf.Problems
+			cfg := p.Read(*file, &problems)
+			if cfg == nil {
+				return fmt.Errorf("%v; give -c FILE or --api ADDRESS", problems.Err())
+			}
+			s.File, *address = *file, cmp.Or(*address, dialable(cfg.API))
+			if auth.Token == "" && auth.TokenFile == "" {
+				auth.Token, auth.TokenFile = cfg.Auth.Token, cfg.Auth.TokenFile
+			}
+			auth.CA, secure = cmp.Or(auth.CA, cfg.Auth.CA), secure || cfg.Auth.Cert != ""
+		}
+		var o client.Options
+		if o.Token, err = auth.Secret(); err == nil && secure {
+			o.TLS, err = pki.Client(auth.Files, nil)
+		}
+		if err != nil {
+			return err
+		}
+		if strings.HasPrefix(*address, "/") || strings.HasPrefix(*address, "./") {
+			*address = "unix:" + *address
+		}
+		s.Client = client.New(*address, o)
+		defer s.Close()
+		if err = run(s, args); NotRunning(err) {
+			return fmt.Errorf("nothing answers at %s; is the daemon running? (%w)", *address, errors.Unwrap(err))
+		}
+		return err
+	}
+	return cmd
+}
+
+// dialable turns an address that listens everywhere into one to connect to.
+func dialable(address string) string {
+	host, port, err := net.SplitHostPort(address)
+	if ip, _ := netip.ParseAddr(host); err == nil && (host == "" || ip.IsUnspecified()) {
+		return net.JoinHostPort("localhost", port)
+	}
+	return address
+}
+
+// NotRunning reports whether err says that no daemon could be reached.
+func NotRunning(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && op.Op == "dial"
+}
+
+// Show returns a command that prints a route's answer: as it is with --json, otherwise as a table.
+func Show[T any](p Program, use, short, route string, print func(T, *Table)) *cobra.Command {
+	return p.Command(&cobra.Command{Use: use, Short: short, Args: cobra.NoArgs}, func(s Session, _ []string) error {
+		body, err := s.Open(s.Cmd.Context(), route)
+		if err != nil {
+			return err
+		}
+		defer body.Close()
+		if s.JSON {
+			_, err = io.Copy(s.Out, body)
+			return err
+		}
+		var v T
+		if err := json.NewDecoder(body).Decode(&v); err != nil {
+			return err
+		}
+		t := NewTable(s.Out)
+		print(v, t)
+		return t.Flush()
+	})
+}

@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"harnessgateway/spawn"
+)
+
+func (p Program) spawnCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "spawn AGENT_TYPE [INPUT]", Short: "Spawn a task, and print its id", Args: cobra.RangeArgs(1, 2),
+		Long:    "Spawn a task, and print its id. INPUT is a JSON object, @FILE, or - for stdin; the default is {}.",
+		Example: `  spawn brake_triage_v1 '{"speed_kph": 80}' --wait`,
+	}
+	flags := cmd.Flags()
+	var req spawn.Request
+	input := flags.String("input", "", "the same as `INPUT`")
+	wait := flags.Bool("wait", false, "wait for the result and print the task; exit 1 if it fails")
+	priority := flags.Int("priority", 0, "0 to 9; higher goes first (default: the manifest's, or 5)")
+	timeout := flags.Duration("timeout", 0, "the limit on each attempt (default: the manifest's)")
+	expires := flags.Duration("expires", 0, "the limit on the wait in a queue")
+	vehicle := flags.String("vehicle", "", "run it on the vehicle of this `name`")
+	flags.StringVar(&req.TaskID, "idempotency-key", "", "a `key` that makes a repeat return the same task")
+
+	return p.Command(cmd, func(s Session, args []string) (err error) {
+		if len(args) == 2 && *input != "" {
+			return Usagef("give INPUT or --input, not both")
+		}
+		if req.InputData, err = readInput(cmp.Or(append(args, *input)[1], "{}"), s.Cmd.InOrStdin()); err != nil {
+			return fmt.Errorf("the input: %w", err)
+		}
+		req.AgentType, req.Constraints.TimeoutSec, req.Constraints.ExpiresSec = args[0], timeout.Seconds(), expires.Seconds()
+		if flags.Changed("priority") {
+			req.Constraints.Priority = priority
+		}
+		if *vehicle != "" {
+			req.Constraints.NodeSelector = map[string]string{"vehicle": *vehicle}
+		}
+
+		id, err := s.Spawn(s.Cmd.Context(), req)
+		switch {
+		case err != nil:
+			return err
+		case *wait:
+			return s.await(id)
+		case s.JSON:
+			return JSON(s.Out, map[string]string{"task_id": id})
+		}
+		_, err = fmt.Fprintln(s.Out, id)
+		return err
+	})
+}
+
+func readInput(arg string, stdin io.Reader) (spawn.Object, error) {
+	r := io.Reader(strings.NewReader(arg))
+	if name, isFile := strings.CutPrefix(arg, "@"); isFile {
+		f, err := os.Open(name)
+		if err != nil {
+			return nil, err
+		}
+		defer f.Close()
+		r = f
+	} else if arg == "-" {
+		r = stdin
+	}
+	data, err := io.ReadAll(io.LimitReader(r, spawn.MaxSize+1))
+	if err != nil {
+		return nil, err
+	}
+	return spawn.ParseObject(spawn.JSON, data)
+}
+
+func (s Session) await(id string) error {
+	t, err := s.Wait(s.Cmd.Context(), id)
+	if err != nil {
+		return fmt.Errorf("task %s was accepted, but: %v", id, err) //nolint:errorlint // it must not read as "never reached"
+	}
+	if err := s.printTask(t); err != nil || t.Status == spawn.Completed {
+		return err
+	}
+	return fmt.Errorf("task %s failed: %s", id, printable(string(t.ErrorCode)))
+}

@@ -1,0 +1,63 @@
+package cloud
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"harnessgateway/internal/api"
+	"harnessgateway/internal/cli"
+	"harnessgateway/internal/conf"
+)
+
+const defaultFile = "cloud.yaml"
+
+var program = cli.Program{DefaultFile: defaultFile, Read: func(file string, problems *conf.Problems) *api.Config {
+	if cfg := Read(file, problems); cfg != nil {
+		return &cfg.Config
+	}
+	return nil
+}}
+
+// Command returns harness-cloud.
+func Command() *cobra.Command {
+	return cli.Root("harness-cloud", "Run the tasks that vehicles forward, and return their results", slices.Concat(
+		cli.DaemonCommands(defaultFile, load),
+		program.TaskCommands(),
+		[]*cobra.Command{
+			cli.PKICommand(),
+			cli.Show(program, "status", "Show the tasks, the link and the fleet in figures", "/v1/status", Status.print),
+			cli.Show(program, "vehicles", "List the vehicles with their presence and health", "/v1/vehicles", Vehicles.print),
+		},
+	)...)
+}
+
+func load(file string, problems *conf.Problems) cli.Daemon {
+	cfg := Read(file, problems)
+	if cfg == nil {
+		return nil
+	}
+	cfg.Validate(problems)
+	return func(ctx context.Context, log *slog.Logger) error { return Run(ctx, cfg, log) }
+}
+
+func (s Status) print(t *cli.Table) {
+	t.Row("cloud", cli.Phrases(fmt.Sprintf("version %s, up %v", s.Version, time.Duration(s.UptimeSec)*time.Second), s.Problem))
+	t.Stats(s.Tasks)
+	t.Link(s.Link)
+	t.Row("vehicles", fmt.Sprintf("%d online of %d", s.Online, s.Vehicles))
+}
+
+func (list Vehicles) print(t *cli.Table) {
+	t.Row("VEHICLE", "STATE", "LAST SEEN", "VERSION", "WAITING", "CLOCK", "PROBLEMS")
+	for _, v := range list.Vehicles {
+		h := v.Health
+		t.Row(v.Vehicle, map[bool]string{true: "online", false: "offline"}[v.Online], cli.Time(v.LastSeen), h.Version,
+			strconv.Itoa(h.Waiting), string(h.TimeSource), cli.Phrases(append(h.Problems, cli.Count(h.Evicted, "evicted"), cli.Count(h.Lost, "lost"))...))
+	}
+}

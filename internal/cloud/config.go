@@ -1,0 +1,81 @@
+// Package cloud wires the cloud's daemon: JetStream and the MQTT broker, embedded unless the
+// configuration names others, the scheduler, the link, and the API.
+package cloud
+
+import (
+	"cmp"
+	"net/url"
+
+	"harnessgateway/bridge"
+	"harnessgateway/internal/api"
+	"harnessgateway/internal/conf"
+	"harnessgateway/internal/task"
+	"harnessgateway/spawn"
+	"harnessgateway/spawn/scheduler"
+)
+
+// Config is cloud.yaml.
+type Config struct {
+	api.Config
+	MQTT struct {
+		Listen string `yaml:"listen"`
+		bridge.Config
+	} `yaml:"mqtt"`
+	NATS struct {
+		URL string `yaml:"url"`
+	} `yaml:"nats"`
+}
+
+// Read parses the file and fills in the defaults. It returns nil if the file cannot be parsed.
+func Read(file string, problems *conf.Problems) *Config {
+	cfg := new(Config)
+	if !conf.Load(file, cfg, problems) {
+		return nil
+	}
+	cfg.Pos.File = file
+	cfg.Resolve(problems)
+	cfg.Node.Memory = cmp.Or(cfg.Node.Memory, 4*spawn.GiB)
+	cfg.Tasks = scheduler.Limits{
+		MaxQueued: cmp.Or(cfg.Tasks.MaxQueued, 100_000), MaxQueuedSize: cmp.Or(cfg.Tasks.MaxQueuedSize, 4*spawn.GiB),
+		History: cmp.Or(cfg.Tasks.History, spawn.GiB),
+	}
+	if cfg.MQTT.Broker == "" && cfg.NATS.URL == "" {
+		cfg.MQTT.Listen = cmp.Or(cfg.MQTT.Listen, "127.0.0.1:1883")
+	}
+	return cfg
+}
+
+// Validate checks everything, touching no state or network.
+func (c *Config) Validate(problems *conf.Problems) {
+	c.Check(problems)
+	c.MQTT.Check(problems)
+	if u, err := url.Parse(c.NATS.URL); c.NATS.URL != "" && (err != nil || u.Host == "") {
+		problems.Errorf(c.Pos.Entry("nats", "url"), "url must be an address such as nats://host:4222")
+	}
+	if c.MQTT.Listen != "" {
+		c.checkListener(problems)
+	}
+	scheduler.Check(c.scheduler(), c.Pos, nil, problems)
+}
+
+func (c *Config) checkListener(problems *conf.Problems) {
+	m, at := c.MQTT, c.MQTT.Pos.Key("listen")
+	switch loopback, err := api.Loopback(m.Listen); {
+	case m.Broker != "":
+		problems.Errorf(at, "give listen for the embedded broker, or broker for your own, not both")
+	case c.NATS.URL != "":
+		problems.Errorf(at, "the embedded broker is part of the embedded NATS; with nats.url, vehicles connect to that server's MQTT listener, or to mqtt.broker")
+	case err != nil:
+		problems.Errorf(at, "listen %v", err)
+	case m.Username != "":
+		problems.Errorf(m.Pos.Key("username"), "username is for reaching your own broker; the embedded one knows vehicles by their certificates")
+	case (!loopback || m.CA != "") && (m.CA == "" || m.Cert == ""):
+		problems.Errorf(at, "%s needs ca, cert and key, so that only enrolled vehicles connect; `harness-cloud pki` makes them", m.Listen)
+	default:
+		m.Files.Check(m.Pos, problems)
+	}
+}
+
+func (c *Config) scheduler() scheduler.Config {
+	return scheduler.Config{Name: task.Cloud, Agents: string(c.Agents), Node: c.Node, Limits: c.Tasks, Wiring: task.Wiring{Linked: true}}
+}

@@ -1,0 +1,166 @@
+package cloud
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"harnessgateway/bridge"
+	"harnessgateway/internal/pki"
+)
+
+// embedded is NATS in this process: JetStream, and an MQTT listener if one is configured. It has
+// no NATS port.
+type embedded struct {
+	*server.Server
+	log   *slog.Logger
+	certs *pki.Server
+	mtls  bool
+	// ready holds vehicles back until the cloud listens, or their first messages would be lost.
+	ready chan struct{}
+	fatal chan error
+
+	mu       sync.Mutex
+	admitted map[uint64]*x509.Certificate // by connection
+}
+
+// handshakePatience allows for a slow mobile link.
+const handshakePatience = 30 * time.Second
+
+func startEmbedded(cfg *Config, log *slog.Logger) (e *embedded, err error) {
+	m := cfg.MQTT
+	e = &embedded{log: log, mtls: m.CA != "", ready: make(chan struct{}), fatal: make(chan error, 1), admitted: map[uint64]*x509.Certificate{}}
+	opts := &server.Options{
+		ServerName: "harness-cloud", DontListen: true, NoSigs: true, CustomClientAuthentication: e,
+		JetStream: true, StoreDir: string(cfg.StateDir),
+		SyncAlways: true, // a receipt must be true after a power cut
+	}
+	if m.Listen != "" {
+		host, port, _ := net.SplitHostPort(m.Listen) // checked already
+		opts.MQTT = server.MQTTOpts{Host: host, AuthTimeout: handshakePatience.Seconds(), TLSTimeout: handshakePatience.Seconds()}
+		if opts.MQTT.Port, _ = strconv.Atoi(port); opts.MQTT.Port == 0 {
+			opts.MQTT.Port = server.RANDOM_PORT
+		}
+	}
+	if m.Listen != "" && m.Cert != "" {
+		if e.certs, err = pki.NewServer(m.Files, log); err != nil {
+			return nil, err
+		}
+		opts.MQTT.TLSConfig = e.certs.TLSConfig(e.mtls)
+	}
+	if e.Server, err = server.NewServer(opts); err != nil {
+		return nil, err
+	}
+	e.SetLogger(natsLog{log, e.fatal}, false, false)
+	e.Start()
+	for len(e.fatal) == 0 {
+		if e.ReadyForConnections(50 * time.Millisecond) {
+			if m.Listen != "" {
+				log.Info("the MQTT broker is listening", "address", net.JoinHostPort(opts.MQTT.Host, strconv.Itoa(opts.MQTT.Port)), "mtls", e.mtls)
+			}
+			return e, nil
+		}
+	}
+	e.stop()
+	return nil, <-e.fatal
+}
+
+func (e *embedded) stop() {
+	e.Shutdown()
+	e.WaitForShutdown()
+}
+
+// Check implements server.Authentication. A certificate admits a vehicle to its own two topics.
+// Without one, which only loopback allows, a client gets every vehicle's and still nothing else.
+func (e *embedded) Check(c server.ClientAuthentication) bool {
+	if addr := c.RemoteAddress(); addr != nil && addr.Network() == "pipe" {
+		return true // this process
+	}
+	select {
+	case <-e.ready:
+	case <-time.After(handshakePatience / 2):
+		return false
+	}
+	everything := &server.SubjectPermission{Allow: []string{"harness.v1.>"}}
+	user := &server.User{Permissions: &server.Permissions{Publish: everything, Subscribe: everything}}
+	if e.mtls {
+		state := c.GetTLSConnectionState()
+		if state == nil || len(state.VerifiedChains) == 0 {
+			return false
+		}
+		name, ok := pki.Vehicle(state.PeerCertificates[0])
+		if !ok {
+			return false
+		}
+		up, down := bridge.Topics(name)
+		user = &server.User{Username: name, Permissions: &server.Permissions{
+			Publish:   &server.SubjectPermission{Allow: []string{subjectOf(up)}},
+			Subscribe: &server.SubjectPermission{Allow: []string{subjectOf(down)}},
+		}}
+		e.mu.Lock()
+		e.admitted[c.GetID()] = state.PeerCertificates[0]
+		e.mu.Unlock()
+	}
+	c.RegisterUser(user)
+	return true
+}
+
+// dropRevoked ends the connections of vehicles that were revoked after they connected.
+func (e *embedded) dropRevoked(ctx context.Context) {
+	for e.mtls {
+		select {
+		case <-time.After(2 * time.Second):
+		case <-ctx.Done():
+			return
+		}
+		e.mu.Lock()
+		for id, cert := range e.admitted {
+			if e.GetClient(id) == nil {
+				delete(e.admitted, id)
+			} else if e.certs.Revoked(cert) && e.DisconnectClientByID(id) == nil {
+				e.log.Warn("disconnected a revoked vehicle", "vehicle", cert.Subject.CommonName)
+			}
+		}
+		e.mu.Unlock()
+	}
+}
+
+// NATS maps an MQTT topic to a subject level by level. No level of ours has a dot.
+var (
+	subjectOf = strings.NewReplacer("/", ".", "+", "*").Replace
+	topicOf   = strings.NewReplacer(".", "/").Replace
+)
+
+// natsLog implements server.Logger.
+type natsLog struct {
+	log   *slog.Logger
+	fatal chan error
+}
+
+func (l natsLog) at(level slog.Level, format string, v []any) {
+	if l.log.Enabled(context.Background(), level) {
+		l.log.Log(context.Background(), level, "NATS", "message", fmt.Sprintf(format, v...))
+	}
+}
+
+func (l natsLog) Tracef(string, ...any)           {}
+func (l natsLog) Debugf(string, ...any)           {}
+func (l natsLog) Noticef(format string, v ...any) { l.at(slog.LevelDebug, format, v) }
+func (l natsLog) Warnf(format string, v ...any)   { l.at(slog.LevelWarn, format, v) }
+func (l natsLog) Errorf(format string, v ...any)  { l.at(slog.LevelWarn, format, v) }
+
+func (l natsLog) Fatalf(format string, v ...any) {
+	select {
+	case l.fatal <- errors.New("embedded NATS: " + fmt.Sprintf(format, v...)):
+	default:
+	}
+}

@@ -1,0 +1,256 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"harnessgateway/internal/clock"
+	"harnessgateway/internal/task"
+	"harnessgateway/internal/taskstore"
+	"harnessgateway/internal/vehicle"
+	"harnessgateway/spawn"
+	"harnessgateway/spawn/scheduler"
+)
+
+// firings stands between the triggers, which must never wait, and the disk. It journals a firing
+// whose capture is still open, and spawns it when the capture closes, or after a restart.
+type firings struct {
+	store *taskstore.Store
+	sched scheduler.Wired
+	log   *slog.Logger
+	ready chan struct{}
+	done  chan struct{}
+	open  map[uint64]*taskstore.Note[openFiring] // belongs to run
+
+	mu       sync.Mutex
+	queue    []event
+	samples  int
+	outcomes map[string]Outcome
+	warned   time.Time
+}
+
+type event struct {
+	vehicle.Firing
+	closed  bool
+	refused bool // only its note is to be removed
+}
+
+// openFiring is the stored form of a firing.
+type openFiring struct {
+	TaskID      string            `cbor:"1,keyasint"`
+	Trigger     string            `cbor:"2,keyasint"`
+	AgentType   string            `cbor:"3,keyasint"`
+	Constraints spawn.Constraints `cbor:"4,keyasint,omitzero"`
+	Extensions  []string          `cbor:"5,keyasint,omitempty"`
+	Input       task.Payload      `cbor:"6,keyasint"`
+	At          clock.Stamp       `cbor:"7,keyasint"`
+}
+
+// Outcome says what became of a trigger's firings since the start.
+type Outcome struct {
+	Spawned     uint64 `json:"spawned"`
+	Refused     uint64 `json:"refused"`
+	LastRefusal string `json:"last_refusal,omitempty"`
+}
+
+const (
+	firingNote = "firing"
+	// What may wait for a slow disk.
+	maxEvents  = 4096
+	maxSamples = 1 << 20
+)
+
+var errBehind = errors.New("too many firings are waiting for the disk")
+
+// startFirings first spawns the firings that a restart interrupted.
+func startFirings(store *taskstore.Store, sched scheduler.Wired, log *slog.Logger) (*firings, error) {
+	f := &firings{
+		store: store, sched: sched, log: log, ready: make(chan struct{}, 1), done: make(chan struct{}),
+		open: map[uint64]*taskstore.Note[openFiring]{}, outcomes: map[string]Outcome{},
+	}
+	notes, err := taskstore.Notes[openFiring](store, firingNote)
+	if err != nil {
+		return nil, err
+	}
+	for _, note := range notes {
+		f.resume(note)
+	}
+	go f.run()
+	return f, nil
+}
+
+func (f *firings) resume(note *taskstore.Note[openFiring]) {
+	o := note.Value
+	if _, err := f.store.Get(context.Background(), o.TaskID); err == nil {
+		_ = note.Delete() // the cut came just after the spawn; if this fails, the next start is here again
+		return
+	}
+	input, err := o.Input.Decode()
+	if err != nil {
+		f.settle(o.Trigger, note, err)
+		return
+	}
+	f.fire(note, task.Firing{
+		Trigger: o.Trigger, At: o.At, Truncated: true,
+		Request: spawn.Request{AgentType: o.AgentType, InputData: input, Constraints: o.Constraints, Extensions: o.Extensions},
+	})
+}
+
+// Opened implements vehicle.Sink.
+func (f *firings) Opened(firing vehicle.Firing) { f.push(event{Firing: firing}) }
+
+// Closed implements vehicle.Sink.
+func (f *firings) Closed(firing vehicle.Firing) { f.push(event{Firing: firing, closed: true}) }
+
+func (f *firings) push(e event) {
+	f.mu.Lock()
+	samples := countSamples(e.Request.InputData)
+	full := len(f.queue) >= maxEvents || len(f.queue) > 0 && f.samples+samples > maxSamples
+	switch {
+	case !full:
+		f.queue, f.samples = append(f.queue, e), f.samples+samples
+	case e.closed && len(f.queue) < 2*maxEvents:
+		f.queue = append(f.queue, event{Firing: vehicle.Firing{ID: e.ID}, closed: true, refused: true})
+	}
+	f.mu.Unlock()
+	if full && e.closed {
+		f.count(e.Trigger, errBehind)
+	}
+	select {
+	case f.ready <- struct{}{}:
+	default:
+	}
+}
+
+func countSamples(input spawn.Object) (n int) {
+	capture, _ := input["capture"].(spawn.Object)
+	for _, signal := range capture {
+		columns, _ := signal.(spawn.Object)
+		times, _ := columns["t_ms"].([]int64)
+		n += len(times)
+	}
+	return n
+}
+
+// close returns once everything pushed is on disk.
+func (f *firings) close() {
+	close(f.ready)
+	<-f.done
+}
+
+func (f *firings) run() {
+	defer close(f.done)
+	for range f.ready {
+		f.mu.Lock()
+		events := f.queue
+		f.queue, f.samples = nil, 0
+		f.mu.Unlock()
+		f.handle(events)
+	}
+}
+
+// handle works on the events side by side, so that their writes share a sync.
+func (f *firings) handle(events []event) {
+	closing := map[uint64]bool{}
+	for _, e := range events {
+		closing[e.ID] = e.closed
+	}
+	var g errgroup.Group
+	g.SetLimit(32)
+	for _, e := range events {
+		note := f.open[e.ID]
+		switch {
+		case e.refused:
+			delete(f.open, e.ID)
+			if note != nil {
+				g.Go(note.Delete)
+			}
+		case e.closed:
+			delete(f.open, e.ID)
+			g.Go(func() error {
+				f.fire(note, task.Firing{Trigger: e.Trigger, Request: e.Request, At: e.At, Truncated: e.Truncated})
+				return nil
+			})
+		case !closing[e.ID]:
+			note := taskstore.NewNote[openFiring](f.store, firingNote)
+			f.open[e.ID] = note
+			g.Go(func() error { return f.journal(note, e.Firing) })
+		}
+	}
+	if err := g.Wait(); err != nil && f.mayWarn() {
+		f.log.Warn("cannot journal a firing; a power cut before its capture ends would lose it", "error", err)
+	}
+}
+
+func (f *firings) journal(note *taskstore.Note[openFiring], e vehicle.Firing) error {
+	note.Value = openFiring{
+		TaskID: f.sched.NewID(), Trigger: e.Trigger, AgentType: e.Request.AgentType,
+		Constraints: e.Request.Constraints, Extensions: e.Request.Extensions, At: e.At,
+	}
+	input, err := spawn.Normalize(e.Request.InputData)
+	if err == nil {
+		note.Value.Input, err = task.Encode(input)
+	}
+	if err == nil {
+		err = note.Save()
+	}
+	note.Value.Input = task.Payload{} // the closed firing brings all of it
+	return err
+}
+
+func (f *firings) fire(note *taskstore.Note[openFiring], firing task.Firing) {
+	if note != nil {
+		firing.ID = note.Value.TaskID
+	}
+	id, err := f.sched.Fire(context.Background(), firing)
+	if err == nil {
+		f.log.Debug("a trigger fired", "trigger", firing.Trigger, "task_id", id)
+	}
+	f.settle(firing.Trigger, note, err)
+}
+
+func (f *firings) settle(trigger string, note *taskstore.Note[openFiring], err error) {
+	f.count(trigger, err)
+	// On a disk that cannot be written this fails too, and the next start tries the firing again.
+	if note != nil {
+		_ = note.Delete()
+	}
+}
+
+func (f *firings) count(trigger string, err error) {
+	f.mu.Lock()
+	o := f.outcomes[trigger]
+	if err == nil {
+		o.Spawned++
+	} else {
+		o.Refused, o.LastRefusal = o.Refused+1, err.Error()
+	}
+	f.outcomes[trigger] = o
+	f.mu.Unlock()
+	// Not for errBehind: that call comes from the triggers, and a log may block too.
+	if err != nil && !errors.Is(err, errBehind) && f.mayWarn() {
+		f.log.Warn("a firing was refused", "trigger", trigger, "refused", o.Refused, "error", err)
+	}
+}
+
+func (f *firings) mayWarn() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	may := time.Since(f.warned) > 10*time.Second
+	if may {
+		f.warned = time.Now()
+	}
+	return may
+}
+
+func (f *firings) status() map[string]Outcome {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return maps.Clone(f.outcomes)
+}

@@ -1,0 +1,107 @@
+package gateway
+
+import (
+	"context"
+	"iter"
+	"log/slog"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"harnessgateway/bridge"
+	"harnessgateway/internal/api"
+	"harnessgateway/internal/clock"
+	"harnessgateway/internal/taskstore"
+	"harnessgateway/internal/vehicle"
+	"harnessgateway/internal/version"
+	"harnessgateway/spawn"
+	"harnessgateway/spawn/scheduler"
+)
+
+type gateway struct {
+	cfg     *Config
+	log     *slog.Logger
+	clock   *clock.Clock
+	started time.Time
+
+	outbox  *bridge.Outbox
+	sched   *scheduler.Scheduler
+	link    atomic.Pointer[bridge.Vehicle] // nil without a cloud
+	firings *firings
+	vehicle *vehicle.Vehicle
+}
+
+// open returns the state, and a clock that knows what earlier boots learnt of the time.
+func open(cfg *Config, log *slog.Logger) (*taskstore.Store, *timeKeeper, error) {
+	store, err := taskstore.Open(string(cfg.StateDir), taskstore.Options{History: cfg.Tasks.History, Outbox: cfg.Outbox.MaxSize, Log: log})
+	if err != nil {
+		return nil, nil, err
+	}
+	keeper, err := newTimeKeeper(store, clock.New(clock.Host()), log)
+	if err != nil {
+		store.Close()
+		return nil, nil, err
+	}
+	return store, keeper, nil
+}
+
+// Run runs a validated configuration until ctx ends. The parts stop from left to right, so that
+// what the triggers hold still reaches the disk.
+func Run(ctx context.Context, cfg *Config, plan *vehicle.Plan, log *slog.Logger) error {
+	store, keeper, err := open(cfg, log)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	g := &gateway{cfg: cfg, log: log, clock: keeper.clock, started: time.Now()}
+	g.outbox = bridge.NewOutbox(store, cfg.Outbox.MaxSize, g.clock, log)
+
+	sc := cfg.scheduler()
+	sc.Log, sc.Wiring.Store, sc.Wiring.Clock = log, g.outbox, g.clock
+	sc.Wiring.Wake = func(string) {
+		if link := g.link.Load(); link != nil {
+			link.Wake()
+		}
+	}
+	if g.sched, err = scheduler.Open(sc); err != nil {
+		return err
+	}
+	defer g.sched.Close()
+
+	var background sync.WaitGroup
+	backgroundCtx, stop := context.WithCancel(context.Background())
+	defer background.Wait()
+	defer stop()
+	keeper.save()
+	background.Go(func() { keeper.run(backgroundCtx) })
+
+	if g.firings, err = startFirings(store, g.sched.Wired(), log); err != nil {
+		return err
+	}
+	defer g.firings.close()
+	g.vehicle = vehicle.Start(plan, g.clock, g.firings, log)
+	defer g.vehicle.Close()
+
+	if cfg.Cloud != nil {
+		parts := bridge.Parts{Store: g.outbox, Scheduler: g.sched.Wired(), Clock: g.clock, Log: log}
+		link, err := bridge.NewVehicle(cfg.Vehicle, cfg.Cloud.Config, cfg.Cloud.Budget, g.outbox, parts, g.health)
+		if err != nil {
+			return err
+		}
+		g.link.Store(link)
+		background.Go(func() { link.Run(backgroundCtx) })
+	}
+
+	log.Info("the gateway is running", "vehicle", cfg.Vehicle, "version", version.Version, "waiting", g.outbox.Status().Waiting)
+	return api.Run(ctx, cfg.Config, api.Daemon{
+		Scheduler: g.sched, Log: log, Metrics: g.metrics,
+		Trouble: func() string { return store.Health().Error },
+		Routes: map[string]http.HandlerFunc{
+			"GET /v1/status": api.Serve(g.status),
+			"GET /v1/outbox": api.ServeLines(func(r *http.Request) iter.Seq2[spawn.Task, error] {
+				return g.outbox.Waiting(r.Context(), r.URL.Query().Has("input"))
+			}),
+		},
+	})
+}

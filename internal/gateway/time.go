@@ -1,0 +1,57 @@
+package gateway
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"harnessgateway/internal/clock"
+	"harnessgateway/internal/taskstore"
+)
+
+// timeKeeper stores what a boot learns of the time, so that its tasks can be corrected after the
+// next one, and certificates checked before the first fix.
+type timeKeeper struct {
+	clock   *clock.Clock
+	note    *taskstore.Note[clock.Memory]
+	log     *slog.Logger
+	unsaved bool
+}
+
+func newTimeKeeper(store *taskstore.Store, c *clock.Clock, log *slog.Logger) (*timeKeeper, error) {
+	note, err := taskstore.OnlyNote[clock.Memory](store, "clock")
+	if err != nil {
+		return nil, err
+	}
+	c.Restore(note.Value)
+	return &timeKeeper{clock: c, note: note, log: log}, nil
+}
+
+func (k *timeKeeper) save() {
+	memory, news := k.clock.Remember()
+	if !news && !k.unsaved {
+		return
+	}
+	if news {
+		now := memory[len(memory)-1]
+		k.log.Info("the time is known", "time", now.Time(), "source", now.Source)
+	}
+	k.note.Value = memory
+	k.unsaved = k.note.Save() != nil // the journal reports a failing disk
+}
+
+func (k *timeKeeper) run(ctx context.Context) {
+	for {
+		pause := 2 * time.Second
+		if k.clock.Now().Source.Trusted() && !k.unsaved {
+			pause = time.Minute
+		}
+		k.save()
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			k.save()
+			return
+		}
+	}
+}
