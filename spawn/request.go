@@ -155,10 +155,23 @@ func (t TraceID) String() string { return hex.EncodeToString(t[:]) }
 func (t TraceID) MarshalText() ([]byte, error) { return []byte(t.String()), nil }
 
 // UnmarshalText parses 32 hex digits.
-func (t *TraceID) UnmarshalText(text []byte) error {
-	if len(text) != hex.EncodedLen(len(t)) {
-		return fmt.Errorf("a trace id has 32 hex digits, not %d", len(text))
+func (t *TraceID) UnmarshalText(text []byte) error { return parseHex(t[:], text) }
+
+// SpanID is a W3C span id, written as 16 hex digits.
+type SpanID [8]byte
+
+func (s SpanID) String() string { return hex.EncodeToString(s[:]) }
+
+// MarshalText writes the id as String does.
+func (s SpanID) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalText parses 16 hex digits.
+func (s *SpanID) UnmarshalText(text []byte) error { return parseHex(s[:], text) }
+
+func parseHex(id, text []byte) error {
+	if want := hex.EncodedLen(len(id)); len(text) != want {
+		return fmt.Errorf("the id has %d hex digits, not %d", len(text), want)
 	}
-	_, err := hex.Decode(t[:], text)
+	_, err := hex.Decode(id, text)
 	return err
 }

@@ -22,14 +22,15 @@ func (s Status) EventType() string { return "spawn." + string(s) }
 
 // Task is an accepted request and what has become of it.
 type Task struct {
-	TaskID      string      `json:"task_id"`
-	AgentType   string      `json:"agent_type"`
-	Status      Status      `json:"status"`
-	NodeID      string      `json:"node_id,omitempty"`
-	TraceID     TraceID     `json:"trace_id"`
-	Origin      Origin      `json:"origin"`
-	Constraints Constraints `json:"constraints"`
-	Extensions  []string    `json:"extensions,omitempty"`
+	TaskID       string      `json:"task_id"`
+	AgentType    string      `json:"agent_type"`
+	Status       Status      `json:"status"`
+	NodeID       string      `json:"node_id,omitempty"`
+	TraceID      TraceID     `json:"trace_id"`
+	ParentSpanID SpanID      `json:"parent_span_id,omitzero"` // from the caller's traceparent
+	Origin       Origin      `json:"origin"`
+	Constraints  Constraints `json:"constraints"`
+	Extensions   []string    `json:"extensions,omitempty"`
 	// InputData is nil once a full outbox has taken back its room.
 	InputData    Object  `json:"input_data"`
 	Output       Object  `json:"output,omitzero"`

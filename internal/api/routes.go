@@ -58,9 +58,9 @@ func (s *server) submit(w http.ResponseWriter, r *http.Request) (string, error) 
 	var caller scheduler.Caller
 	caller.Name, _ = r.Context().Value(callerKey{}).(string)
 	// W3C Trace Context has a bad header ignored.
-	var trace spawn.TraceID
-	if parts := strings.Split(r.Header.Get("Traceparent"), "-"); len(parts) >= 4 && trace.UnmarshalText([]byte(parts[1])) == nil {
-		caller.Trace = trace
+	if parts := strings.Split(r.Header.Get("Traceparent"), "-"); len(parts) < 4 ||
+		caller.Trace.UnmarshalText([]byte(parts[1])) != nil || caller.Span.UnmarshalText([]byte(parts[2])) != nil {
+		caller.Trace = spawn.TraceID{}
 	}
 	return s.Scheduler.Submit(r.Context(), caller, req)
 }

@@ -108,15 +108,21 @@ func onlyDocument(data []byte) (*yaml.Node, error) {
 	}
 }
 
-var tabIndent = regexp.MustCompile(`^ *\t`)
+var (
+	tabIndent = regexp.MustCompile(`^ *\t`)
+	bareNot   = regexp.MustCompile(`: +![^=]`)
+)
 
 // syntaxHint names the usual cause behind the parser's own terse message.
 func syntaxHint(data []byte, line int) string {
 	lines := bytes.Split(data, []byte("\n"))
-	// The parser may blame the line before the tab.
+	// The parser may blame the line before the cause.
 	for _, text := range lines[min(max(line-1, 0), len(lines)):min(line+1, len(lines))] {
 		if tabIndent.Match(text) {
 			return " (indent with spaces, not tabs)"
+		}
+		if bareNot.Match(text) {
+			return " (put a value that starts with ! in quotes)"
 		}
 	}
 	return ""

@@ -29,7 +29,7 @@ type Head struct {
 	AgentType   string            `cbor:"2,keyasint"`
 	Constraints spawn.Constraints `cbor:"3,keyasint,omitzero"` // the request's, over the manifest's
 	Extensions  []string          `cbor:"4,keyasint,omitempty"`
-	Trace       []byte            `cbor:"5,keyasint,omitempty"` // only when the caller brought one
+	Trace       []byte            `cbor:"5,keyasint,omitempty"` // the caller's trace and span ids, if it brought any
 	Trigger     string            `cbor:"6,keyasint,omitempty"`
 	Truncated   bool              `cbor:"7,keyasint,omitempty"`
 	Queued      clock.Stamp       `cbor:"8,keyasint"`            // when this node accepted it

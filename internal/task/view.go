@@ -12,11 +12,17 @@ import (
 // TraceID returns the caller's trace id, or else one derived from the task's id, which costs no
 // bytes on the disk or the link.
 func (h *Head) TraceID() spawn.TraceID {
-	if len(h.Trace) == len(spawn.TraceID{}) {
+	if len(h.Trace) >= len(spawn.TraceID{}) {
 		return spawn.TraceID(h.Trace)
 	}
 	sum := sha256.Sum256([]byte(h.ID))
 	return spawn.TraceID(sum[:])
+}
+
+// SpanID derives the id of one of a task's spans, so that every node arrives at the same.
+func SpanID(taskID, name string) spawn.SpanID {
+	sum := sha256.Sum256([]byte(name + " " + taskID))
+	return spawn.SpanID(sum[:])
 }
 
 // Origin returns where and when the task arose, at the best time known unless that is fixed.
@@ -40,6 +46,7 @@ func (r *Record) View(c *clock.Clock, input, output spawn.Object) spawn.Task {
 		TaskID: r.ID, AgentType: r.AgentType, Status: r.Status(), TraceID: r.TraceID(), Origin: r.Origin(c),
 		Constraints: r.Constraints, Extensions: r.Extensions, InputData: input, Output: output, RetryCount: r.Retries,
 	}
+	copy(t.ParentSpanID[:], r.Trace[min(len(r.Trace), len(t.TraceID)):])
 	event := func(status spawn.Status, ms int64) spawn.Event {
 		return spawn.Event{Type: status.EventType(), TaskID: t.TaskID, AgentType: t.AgentType, Time: wall(ms), TraceID: t.TraceID}
 	}

@@ -16,6 +16,7 @@ import (
 type Caller struct {
 	Name  string        // scopes the request's idempotency key
 	Trace spawn.TraceID // continues the caller's trace
+	Span  spawn.SpanID  // under this span
 }
 
 const maxKey = 256
@@ -27,7 +28,7 @@ func (s *Scheduler) Submit(ctx context.Context, caller Caller, req spawn.Request
 		return "", err
 	}
 	if caller.Trace != (spawn.TraceID{}) {
-		r.Trace = caller.Trace[:]
+		r.Trace = append(caller.Trace[:], caller.Span[:]...)
 	}
 	if req.TaskID == "" {
 		return s.accept(ctx, r)

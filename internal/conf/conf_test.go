@@ -1,0 +1,111 @@
+package conf
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"harnessgateway/spawn"
+)
+
+type step struct {
+	Pos  Pos
+	Name string        `yaml:"name"`
+	For  time.Duration `yaml:"for"`
+}
+
+type sample struct {
+	Pos   Pos
+	Name  string            `yaml:"name"`
+	Baud  uint16            `yaml:"baud"`
+	On    bool              `yaml:"enabled"`
+	Share float64           `yaml:"share"`
+	Size  spawn.Size        `json:"max_size,omitempty"`
+	Files []Path            `yaml:"files"`
+	Steps []step            `yaml:"steps"`
+	Names map[string]string `yaml:"names"`
+	Data  any               `yaml:"data"`
+}
+
+const clean = `name: truck
+baud: 9600
+enabled: true
+max_size: 2Mi
+files: [a.dbc]
+steps:
+  - &first {name: one, for: 200ms}
+  - {<<: *first, name: two}
+names: {Vehicle.Speed: A.B}
+data: {day: 2026-01-31, n: [1, 2.5, null]}
+`
+
+func parse(text string) (s sample, problems Problems) {
+	s.Share = 0.5
+	Parse("/etc/x/c.yaml", []byte(text), &s, &problems)
+	return s, problems
+}
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	want := sample{
+		Name: "truck", Baud: 9600, On: true, Share: 0.5, Size: 2 << 20, Files: []Path{"/etc/x/a.dbc"},
+		Steps: []step{{Name: "one", For: 200 * time.Millisecond}, {Name: "two", For: 200 * time.Millisecond}},
+		Names: map[string]string{"Vehicle.Speed": "A.B"}, Data: map[string]any{"day": "2026-01-31", "n": []any{1, 2.5, nil}},
+	}
+	for name, text := range map[string]string{
+		"clean":        clean,
+		"CRLF and BOM": "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n\r\n"),
+		"markers":      "---\n" + clean + "---\n",
+		"as typed":     strings.NewReplacer("baud: 9600", `Baud: "09600"`, "true", "Yes", "2Mi", "2 MiB", "[a.dbc]", "a.dbc", "200ms", "200 MS").Replace(clean),
+	} {
+		got, problems := parse(text)
+		if got.Pos = (Pos{}); len(got.Steps) == 2 {
+			got.Steps[0].Pos, got.Steps[1].Pos = Pos{}, Pos{}
+		}
+		if len(problems) > 0 || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: %+v\n%v", name, got, problems)
+		}
+	}
+}
+
+func TestPositions(t *testing.T) {
+	s, _ := parse(clean)
+	got := []int{s.Pos.Key("baud").Line, s.Pos.Key("steps", 1).Line, s.Steps[1].Pos.Key("name").Line, s.Pos.Entry("names", "Vehicle.Speed").Line, s.Pos.Key("share").Line}
+	if want := []int{2, 8, 8, 9, 1}; !reflect.DeepEqual(got, want) {
+		t.Errorf("lines %v, want %v", got, want)
+	}
+}
+
+func TestProblemsNameLineAndCause(t *testing.T) {
+	bomb := "data:\n  a0: &a0 [x, x, x, x, x, x, x, x]\n"
+	for _, n := range "123456789" {
+		bomb += strings.NewReplacer("N", string(n), "M", string(n-1)).Replace("  aN: &aN [*aM, *aM, *aM, *aM, *aM, *aM, *aM, *aM]\n")
+	}
+	for text, want := range map[string]string{
+		"name: a\nbuad: 1":         `c.yaml:2: unknown key "buad" (did you mean "baud"?)`,
+		"baud: 70000\nshare: 0,5":  "c.yaml:1: baud: 70000 is out of range\n/etc/x/c.yaml:2: share: \"0,5\" is not a number",
+		"name: a\nNAME: b":         `c.yaml:2: "NAME" is already set at line 1`,
+		"steps:\n  - for: 10":      `c.yaml:2: for: "10" is not a duration such as`,
+		"steps:\n\t- name: a":      "indent with spaces",
+		"name: !stale(x) || y":     "starts with ! in quotes",
+		"name: a\n---\nname: b":    "a second YAML document starts at line 2",
+		"names: [a]":               "names must be a mapping",
+		"steps:\n  -\n  - name: a": "c.yaml:2: steps has an empty entry",
+		"data: [.nan]":             "not a finite number",
+		"data: &a [*a]":            "levels of nesting",
+		bomb:                       "more than 1048576 values",
+	} {
+		if _, problems := parse(text); !strings.Contains(problems.Error(), want) {
+			t.Errorf("%.40q gives %q, want %q", text, problems.Error(), want)
+		}
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	f.Add(clean)
+	f.Fuzz(func(t *testing.T, text string) {
+		if _, problems := parse(text); len(problems) > 0 && !strings.HasPrefix(problems.Error(), "/etc/x/c.yaml") {
+			t.Errorf("a problem without its file: %v", problems)
+		}
+	})
+}
