@@ -344,13 +344,13 @@ can:
   - {interface: can0, dbc: car.dbc, bitrate: 500000, listen_only: true}
   - {interface: can1, dbc: truck.dbc, j1939: true}
   - {interface: can2, dbc: truck.dbc}
-signals: {Unused: GEAR.POS}
+signals: {Gear: GEAR.POS}
 `+one(pressed+", input: {rpm: can1.ENGINE.RPM}, capture: {signals: SPEED.KPH}")))
 	defer b.Close()
 	passes := func(bus string, id uint32) bool {
 		return slices.ContainsFunc(b.buses[bus].options.Filters, func(f can.Filter) bool { return id&f.Mask == f.ID&f.Mask })
 	}
-	if o := b.buses["can0"].options; len(o.Filters) != 2 || !passes("can0", 0x100) || !passes("can0", 0x101) || o.Bitrate != 500000 || !o.ListenOnly {
+	if o := b.buses["can0"].options; len(o.Filters) != 3 || !passes("can0", 0x102) || !passes("can0", 0x100) || !passes("can0", 0x101) || o.Bitrate != 500000 || !o.ListenOnly {
 		t.Errorf("can0: %+v", o)
 	}
 	if !passes("can1", 0x18F00421) || !passes("can1", 0x1CEBFF00) || passes("can1", 0x18FECA00) {

@@ -12,6 +12,7 @@ import (
 
 	"harnessgateway/internal/conf"
 	"harnessgateway/internal/geofence"
+	"harnessgateway/internal/signals"
 	"harnessgateway/internal/trigger"
 	"harnessgateway/spawn"
 )
@@ -30,6 +31,7 @@ type Plan struct {
 	gnss    *GNSSConfig
 	history int64
 	spawns  []Spawn // by trigger
+	offered map[string]signals.ID
 	*binding
 }
 
@@ -76,7 +78,7 @@ func Compile(cfg Config, problems *conf.Problems) *Plan {
 		cfg.Signals, cfg.Triggers = nil, nil
 	}
 
-	// Named signals are checked apart, so that one which no trigger uses is never decoded.
+	// Named signals are checked apart, so that the first trigger to use the position can be named.
 	scratch := newBinding(p.buses, fences, cfg.Signals)
 	for _, name := range slices.Sorted(maps.Keys(cfg.Signals)) {
 		if err := scratch.checkNamed(name); err != nil && !errors.Is(err, errReported) {
@@ -94,6 +96,7 @@ func Compile(cfg Config, problems *conf.Problems) *Plan {
 		checkTrigger(t, problems)
 		p.addTrigger(t, problems)
 	}
+	p.offer()
 	p.checkHistory(cfg, problems)
 	return p
 }
