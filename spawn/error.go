@@ -5,16 +5,18 @@ type Code string
 
 // Why a request is refused. The first four also fail a task that another node cannot take.
 const (
-	CodeInvalidRequest Code = "INVALID_REQUEST"    // malformed, or a field out of range
-	CodeInvalidInput   Code = "INVALID_INPUT"      // input_data breaks the type's schema
-	CodeUnknownAgent   Code = "UNKNOWN_AGENT_TYPE" // no manifest has this type
-	CodeNoNode         Code = "NO_NODE"            // no node can meet the constraints
-	CodeKeyReused      Code = "KEY_REUSED"         // the idempotency key came with another body before
-	CodeTooLarge       Code = "TOO_LARGE"          // past a size limit
-	CodeQueueFull      Code = "QUEUE_FULL"         // the queue or the outbox has no room now
-	CodeUnavailable    Code = "UNAVAILABLE"        // the task cannot be stored now
-	CodeNotFound       Code = "NOT_FOUND"          // no such task or route
-	CodeUnauthorized   Code = "UNAUTHORIZED"       // credentials are missing or wrong
+	CodeInvalidRequest  Code = "INVALID_REQUEST"    // malformed, or a field out of range
+	CodeInvalidInput    Code = "INVALID_INPUT"      // input_data breaks the type's schema
+	CodeUnknownAgent    Code = "UNKNOWN_AGENT_TYPE" // no manifest has this type
+	CodeNoNode          Code = "NO_NODE"            // no node can meet the constraints
+	CodeKeyReused       Code = "KEY_REUSED"         // the idempotency key came with another body before
+	CodeTooLarge        Code = "TOO_LARGE"          // past a size limit
+	CodeQueueFull       Code = "QUEUE_FULL"         // the queue or the outbox has no room now
+	CodeUnavailable     Code = "UNAVAILABLE"        // the task cannot be stored now
+	CodeNotFound        Code = "NOT_FOUND"          // no such task or route
+	CodeUnauthorized    Code = "UNAUTHORIZED"       // credentials are missing or wrong
+	CodeExtensionFailed Code = "EXTENSION_FAILED"   // an extension is unknown, failed or took too long
+	CodeFinished        Code = "ALREADY_FINISHED"   // the task ended before it could be cancelled
 )
 
 // Why a task fails.
@@ -27,6 +29,7 @@ const (
 	CodeAgentCrashed     Code = "AGENT_CRASHED"     // the agent could not start, or died of a signal
 	CodeExpired          Code = "EXPIRED"           // it waited longer than expires_sec
 	CodeEvicted          Code = "EVICTED"           // a full outbox gave its room to another task
+	CodeCancelled        Code = "CANCELLED"         // a caller cancelled it
 	CodeDamaged          Code = "DAMAGED"           // its stored input can no longer be read
 )
 

@@ -36,7 +36,7 @@ type Constraints struct {
 	MaxRetries    *int              `json:"max_retries,omitempty"`
 	RetryPolicy   string            `json:"retry_policy,omitempty"`
 	FallbackAgent string            `json:"fallback_agent,omitempty"`
-	Permissions   []string          `json:"permissions,omitempty"`
+	Permissions   []string          `json:"permissions,omitzero"` // empty, unlike nil, gives up all of the manifest's
 	Sandbox       string            `json:"sandbox,omitempty"`
 	Priority      *int              `json:"priority,omitempty"`    // MinPriority to MaxPriority; higher goes first
 	ExpiresSec    float64           `json:"expires_sec,omitempty"` // bounds the wait in a queue
@@ -55,6 +55,19 @@ const (
 	RetryFixed       = "fixed_delay"
 	RetryJitter      = "jitter"
 )
+
+// The values of Constraints.Sandbox, from the tightest to the widest.
+const (
+	SandboxNoNetwork  = "network:none"       // the default
+	SandboxRestricted = "network:restricted" // only the manifest's external_dependencies
+	SandboxNetwork    = "network:full"
+	SandboxNone       = "none" // only the limits on resources
+)
+
+var sandboxes = []string{SandboxNoNetwork, SandboxRestricted, SandboxNetwork, SandboxNone}
+
+// Wider reports whether sandbox a allows more than b. An empty one is SandboxNoNetwork.
+func Wider(a, b string) bool { return slices.Index(sandboxes, a) > max(0, slices.Index(sandboxes, b)) }
 
 const (
 	maxRetries = 100
@@ -89,7 +102,7 @@ func (c Constraints) Validate() error {
 		{slices.Contains(policies, c.RetryPolicy), "retry_policy", "must be one of " + strings.Join(policies[1:], ", ")},
 		{c.FallbackAgent == "" || ValidAgentType(c.FallbackAgent), "fallback_agent", "must be an agent type"},
 		{len(c.Permissions) <= maxNames && names(c.Permissions...), "permissions", short},
-		{names(c.Sandbox), "sandbox", short},
+		{c.Sandbox == "" || slices.Contains(sandboxes, c.Sandbox), "sandbox", "must be one of " + strings.Join(sandboxes, ", ")},
 		{c.Priority == nil || within(float64(*c.Priority), MaxPriority), "priority", fmt.Sprintf("must be between %d and %d", MinPriority, MaxPriority)},
 		{within(c.ExpiresSec, maxSeconds), "expires_sec", seconds},
 	} {

@@ -22,15 +22,20 @@ func (s Status) EventType() string { return "spawn." + string(s) }
 
 // Task is an accepted request and what has become of it.
 type Task struct {
-	TaskID       string      `json:"task_id"`
-	AgentType    string      `json:"agent_type"`
-	Status       Status      `json:"status"`
-	NodeID       string      `json:"node_id,omitempty"`
-	TraceID      TraceID     `json:"trace_id"`
-	ParentSpanID SpanID      `json:"parent_span_id,omitzero"` // from the caller's traceparent
-	Origin       Origin      `json:"origin"`
-	Constraints  Constraints `json:"constraints"`
-	Extensions   []string    `json:"extensions,omitempty"`
+	TaskID    string `json:"task_id"`
+	AgentType string `json:"agent_type"`
+	Status    Status `json:"status"`
+	// RequestedType is the request's agent_type, where a route has changed it.
+	RequestedType string      `json:"requested_type,omitempty"`
+	Route         string      `json:"route,omitempty"`          // the rule that placed it
+	RunAs         string      `json:"run_as,omitempty"`         // the agent that ran last, if not AgentType
+	Parent        string      `json:"parent_task_id,omitempty"` // the workflow run or the agent's task that spawned it
+	NodeID        string      `json:"node_id,omitempty"`
+	TraceID       TraceID     `json:"trace_id"`
+	ParentSpanID  SpanID      `json:"parent_span_id,omitzero"` // from the caller's traceparent
+	Origin        Origin      `json:"origin"`
+	Constraints   Constraints `json:"constraints"`
+	Extensions    []string    `json:"extensions,omitempty"`
 	// InputData is nil once a full outbox has taken back its room.
 	InputData    Object  `json:"input_data"`
 	Output       Object  `json:"output,omitzero"`
@@ -60,6 +65,7 @@ type Event struct {
 	// spawn.started
 	PID       int        `json:"pid,omitempty"`
 	StartTime *time.Time `json:"start_time,omitempty"`
+	RunAs     string     `json:"run_as,omitempty"` // a fallback agent, or the version that the other node chose
 
 	// spawn.completed
 	Output     Object `json:"output,omitzero"`
@@ -105,14 +111,4 @@ const (
 type Page struct {
 	Tasks []Task `json:"tasks"`
 	Next  string `json:"next"`
-}
-
-// Agent describes an agent type that a node knows.
-type Agent struct {
-	AgentType    string      `json:"agent_type"`
-	Description  string      `json:"description,omitempty"`
-	InputSchema  any         `json:"input_schema,omitempty"`
-	OutputSchema any         `json:"output_schema,omitempty"`
-	Constraints  Constraints `json:"constraints"`
-	Local        bool        `json:"local"` // this node can run it with its default constraints
 }

@@ -43,18 +43,35 @@ type Head struct {
 	Input     Payload `cbor:"15,keyasint,omitzero"`
 	InputSize int     `cbor:"16,keyasint,omitempty"`
 	// LeadMS is how long after Arose the node that it came from accepted it.
-	LeadMS int64 `cbor:"17,keyasint,omitempty"`
+	LeadMS    int64   `cbor:"17,keyasint,omitempty"`
+	Requested string  `cbor:"18,keyasint,omitempty"` // the request's type, if a route changed it
+	Route     string  `cbor:"19,keyasint,omitempty"`
+	Lineage   Lineage `cbor:"20,keyasint,omitzero"`
+	// Vehicle is the origin of a child that the cloud made for a vehicle's task.
+	Vehicle string `cbor:"21,keyasint,omitempty"`
 }
+
+// Lineage is what a task that another task spawned has from it. It crosses the link as it is.
+type Lineage struct {
+	Parent string  `cbor:"1,keyasint,omitempty"`
+	Config Payload `cbor:"2,keyasint,omitzero"`  // laid over the manifest's; always holds its Data
+	Token  string  `cbor:"3,keyasint,omitempty"` // a workflow run's consistency token
+	Masked bool    `cbor:"4,keyasint,omitempty"` // the agent learns nothing of the origin or the trace
+}
+
+// MaxConfig bounds a Lineage's Config, which has to fit an environment variable.
+const MaxConfig = 64 << 10
 
 // State is the part of a task that changes.
 type State struct {
 	Steps []Step `cbor:"1,keyasint,omitempty"` // the events after spawn.requested
-	// Output's Data is set only on the way into a store; Store.Output reads it back.
+	// Output's Data is set only on the way into a store; Store.Output reads it back. Until the task
+	// is final, it is the checkpoint of an in-process type.
 	Output    Payload    `cbor:"2,keyasint,omitzero"`
 	Retries   int        `cbor:"3,keyasint,omitempty"`
 	Fallback  bool       `cbor:"4,keyasint,omitempty"` // the fallback agent has taken over
 	Fixed     *Fixed     `cbor:"5,keyasint,omitempty"`
-	Withdrawn spawn.Code `cbor:"6,keyasint,omitempty"` // only a stub is left, which asks To
+	Withdrawn spawn.Code `cbor:"6,keyasint,omitempty"` // a stub is left to ask To; or a local run is to wind up
 	Dropped   bool       `cbor:"7,keyasint,omitempty"` // the input's room was taken back
 	Returned  bool       `cbor:"8,keyasint,omitempty"` // From has the result
 	// Fresh counts the Steps that this version of the state added, for the event stream.
@@ -80,6 +97,9 @@ type Step struct {
 	Code   spawn.Code `cbor:"6,keyasint,omitempty"`
 	Reason string     `cbor:"7,keyasint,omitempty"`
 	Stderr string     `cbor:"8,keyasint,omitempty"`
+	RunAs  string     `cbor:"9,keyasint,omitempty"` // the agent, if not the one requested
+	// Sealed has Reason and Stderr of an encrypted task, since they may quote its data.
+	Sealed Payload `cbor:"10,keyasint,omitzero"`
 }
 
 // Kind is the status that a step leads to.
@@ -134,7 +154,7 @@ func (r *Record) Phase() Phase {
 		return Done
 	case r.To == "":
 		return Local
-	case len(r.Steps) > 0:
+	case len(r.Steps) > 0 && r.Withdrawn != spawn.CodeCancelled:
 		return Away
 	case r.Withdrawn != "":
 		return Stub
@@ -182,15 +202,28 @@ func (r *Record) Withdraw(c *clock.Clock, code spawn.Code) error {
 	return r.Add(Withdrawal(c, code))
 }
 
+// Recall cancels a task that is for another node. Once it may have been sent, that node decides.
+func (r *Record) Recall(c *clock.Clock) error {
+	if r.Status().Final() || r.Withdrawn == spawn.CodeCancelled {
+		return ErrUnchanged
+	}
+	if r.Phase() == Waiting {
+		return r.Withdraw(c, spawn.CodeCancelled)
+	}
+	r.Withdrawn = spawn.CodeCancelled
+	return nil
+}
+
 // Withdrawal returns the step that fails a task which was given up for this reason.
 func Withdrawal(c *clock.Clock, code spawn.Code) Step {
 	return Failure(c, code, withdrawals[code])
 }
 
 var withdrawals = map[spawn.Code]string{
-	spawn.CodeEvicted: "the outbox was full, and this was its oldest task of the lowest priority",
-	spawn.CodeExpired: "it waited longer than expires_sec",
-	spawn.CodeDamaged: "its stored input can no longer be read",
+	spawn.CodeEvicted:   "the outbox was full, and this was its oldest task of the lowest priority",
+	spawn.CodeExpired:   "it waited longer than expires_sec",
+	spawn.CodeCancelled: "it was cancelled",
+	spawn.CodeDamaged:   "its stored input can no longer be read",
 }
 
 func (h *Head) arose() clock.Stamp {

@@ -19,6 +19,9 @@ func (h *Head) TraceID() spawn.TraceID {
 	return spawn.TraceID(sum[:])
 }
 
+// RunSpan names the span in which a task's agent and its children work.
+const RunSpan = "run"
+
 // SpanID derives the id of one of a task's spans, so that every node arrives at the same.
 func SpanID(taskID, name string) spawn.SpanID {
 	sum := sha256.Sum256([]byte(name + " " + taskID))
@@ -29,7 +32,7 @@ func SpanID(taskID, name string) spawn.SpanID {
 func (r *Record) Origin(c *clock.Clock) spawn.Origin {
 	fixed := r.fixed(c)
 	o := spawn.Origin{
-		Trigger: r.Trigger, Truncated: r.Truncated,
+		Vehicle: r.Vehicle, Trigger: r.Trigger, Truncated: r.Truncated,
 		Time: wall(r.arose().WallMS + fixed.ShiftMS), TimeSource: fixed.Source,
 	}
 	if node, _ := spawn.NodeOf(r.ID); node != Cloud {
@@ -45,6 +48,7 @@ func (r *Record) View(c *clock.Clock, input, output spawn.Object) spawn.Task {
 	t := spawn.Task{
 		TaskID: r.ID, AgentType: r.AgentType, Status: r.Status(), TraceID: r.TraceID(), Origin: r.Origin(c),
 		Constraints: r.Constraints, Extensions: r.Extensions, InputData: input, Output: output, RetryCount: r.Retries,
+		RequestedType: r.Requested, Route: r.Route, Parent: r.Lineage.Parent,
 	}
 	copy(t.ParentSpanID[:], r.Trace[min(len(r.Trace), len(t.TraceID)):])
 	event := func(status spawn.Status, ms int64) spawn.Event {
@@ -67,6 +71,10 @@ func (r *Record) View(c *clock.Clock, input, output spawn.Object) spawn.Task {
 			t.NodeID = s.Node
 		case Started:
 			e.PID, e.StartTime = s.PID, new(e.Time)
+			if s.RunAs != r.AgentType {
+				e.RunAs = s.RunAs
+			}
+			t.RunAs = e.RunAs
 		case Completed:
 			e.Output, e.DurationMS = output, &s.MS
 		case Failed:

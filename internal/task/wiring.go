@@ -1,6 +1,8 @@
 package task
 
 import (
+	"context"
+
 	"harnessgateway/internal/clock"
 	"harnessgateway/internal/conf"
 	"harnessgateway/spawn"
@@ -14,7 +16,32 @@ type Wiring struct {
 	Linked bool
 	// Wake is called when the store has something new for a peer. It must not block.
 	Wake func(peer string)
+	// LinkUp reports whether the cloud answers now. Nil means that it does.
+	LinkUp func() bool
+	// Signals names the vehicle's signals that routes may read, and Signal reads one.
+	Signals []string
+	Signal  func(name string) (value any, known bool)
+	// Protector serves the built-in extensions. Nil gives the default masking, and no encryption.
+	Protector Protector
+	// Hidden lists the files and folders that no agent may reach, and Listeners the addresses.
+	Hidden, Listeners []string
+	// Builtins are the program's own types, which only the other end of the link can spawn.
+	Builtins map[string]Builtin
+	// Finished is told of each task that ends, without its payloads. It must not block.
+	Finished func(spawn.Task)
 }
+
+// Protector masks and encrypts. A payload is bound to its task, and to its vehicle's key.
+type Protector interface {
+	Mask(spawn.Object) spawn.Object
+	CanEncrypt() bool
+	Seal(vehicle, taskID string, p Payload) (Payload, error)
+	Open(vehicle, taskID string, p Payload) (Payload, error)
+}
+
+// Builtin serves a task in the daemon itself. It is called again if a restart interrupts it, and
+// what it returns after ctx has ended is ignored. A *spawn.Error gives the failure its code.
+type Builtin func(ctx context.Context, from string, input spawn.Object) (spawn.Object, error)
 
 // Firing is a request that a trigger made.
 type Firing struct {
@@ -24,6 +51,9 @@ type Firing struct {
 	Request   spawn.Request
 	At        clock.Stamp
 	Truncated bool
+	// Protected stands for the request's input in a firing that a restart interrupted. It has been
+	// through the request's extensions already.
+	Protected Payload
 }
 
 // Use is a place in the configuration that will spawn tasks, for checking it offline.
