@@ -1,0 +1,189 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"harnessgateway/spawn"
+	"harnessgateway/spawn/internal/pipe"
+)
+
+// call is a request in a resident process. Its session's mutex guards it.
+//
+// A call that is cancelled or times out is given up on: the process is sent a cancel, then a
+// health check as a probe, and has a grace in which to answer the call. If it does not, it retires:
+//   - having answered the probe, it works on calls side by side, so the others finish first;
+//   - deaf to the probe too, it is killed at once, and the others go to its successor.
+type call struct {
+	id      uint64
+	task    bool
+	limit   time.Duration
+	sent    time.Time
+	timer   *time.Timer // of the limit, then of the grace
+	replies chan reply
+	peers   *exchange // nil if the agent may not send messages
+	settled bool      // the caller has its reply
+	probe   uint64    // not 0 once it is given up on
+}
+
+type reply struct {
+	Outcome
+	output   pipe.Raw
+	innocent bool // it failed only because another call wedged the process
+}
+
+// settle gives the caller its reply, unless it has one.
+func (c *call) settle(r reply) {
+	if !c.settled {
+		c.settled, r.Duration = true, time.Since(c.sent)
+		c.replies <- r
+	}
+}
+
+// submit sends a request. It returns no call if the process takes no more.
+func (s *session) submit(req pipe.Request[spawn.Object], limit time.Duration, peers *exchange) (*call, error) {
+	req.ID = s.lastID.Add(1)
+	message, err := spawn.Marshal(s.r.Encoding, req)
+	if err != nil {
+		return nil, err
+	} else if len(message) > pipe.MaxMessage {
+		return nil, errors.New("it is larger than 17 MiB")
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.retiring || s.closed {
+		return nil, nil
+	}
+	c := &call{id: req.ID, task: req.Type == pipe.TypeTask, limit: limit, sent: time.Now(), replies: make(chan reply, 1), peers: peers}
+	c.timer = time.AfterFunc(limit, func() { s.expire(c) })
+	s.calls[c.id] = c
+	s.stdin.send(message, nil)
+	return c, nil
+}
+
+func (s *session) await(ctx context.Context, c *call) reply {
+	select {
+	case got := <-c.replies:
+		return got
+	case <-ctx.Done():
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !c.settled {
+		s.giveUp(c)
+		c.settle(reply{Outcome: cancelled(ctx)})
+		s.reap()
+	}
+	return <-c.replies
+}
+
+func (s *session) expire(c *call) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c.settled {
+		return
+	}
+	s.giveUp(c)
+	// Behind another task, this one may never have been read. The probe will tell.
+	if !s.behindTask(c) {
+		s.timeOut(c)
+	}
+	s.reap()
+}
+
+func (s *session) timeOut(c *call) {
+	out := timedOut(c.limit)
+	out.Stderr = s.child.tail.String()
+	c.settle(reply{Outcome: out})
+}
+
+func (s *session) behindTask(c *call) bool {
+	for _, other := range s.calls {
+		if other.task && other.sent.Before(c.sent) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *session) giveUp(c *call) {
+	if c.probe != 0 {
+		return
+	}
+	c.timer.Stop()
+	if !c.task && s.behindTask(c) {
+		// An agent that takes one message at a time is busy, not ill. Its task has a limit.
+		delete(s.calls, c.id)
+		c.settle(reply{})
+		return
+	}
+	c.probe = s.lastID.Add(1)
+	s.probes[c.probe] = c
+	s.signal(pipe.TypeCancel, c.id)
+	s.signal(pipe.TypeHealth, c.probe)
+	c.timer = time.AfterFunc(s.r.timing.grace, func() { s.overdue(c) })
+}
+
+func (s *session) overdue(c *call) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed || s.calls[c.id] == nil {
+		return
+	}
+	if s.retiring = true; s.probes[c.probe] != nil {
+		s.wedged = true
+		s.kill(stuck())
+	}
+	s.reap()
+}
+
+func stuck() Outcome {
+	return failure(spawn.CodeTimeout, "the agent was killed because it did not end a request that was cancelled or had timed out")
+}
+
+// reap kills a retiring process once nobody waits for it.
+func (s *session) reap() {
+	if !s.retiring {
+		return
+	}
+	for _, c := range s.calls {
+		if !c.settled {
+			return
+		}
+	}
+	s.kill(stuck())
+}
+
+func (s *session) answered(a *pipe.Answer[pipe.Raw]) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer s.reap()
+	if a.ID == helloID && !s.greeted {
+		s.greeted = true
+		close(s.ready)
+	}
+	if c := s.probes[a.ID]; c != nil {
+		delete(s.probes, a.ID)
+		s.timeOut(c)
+	}
+	c := s.calls[a.ID]
+	if c == nil {
+		return // such as a simple agent's answer to a cancel
+	}
+	delete(s.calls, a.ID)
+	c.timer.Stop()
+	switch {
+	case c.probe != 0:
+		delete(s.probes, c.probe)
+		s.timeOut(c)
+		return
+	case a.Error != "":
+		out := failure(spawn.CodeBusinessError, "%s", a.Error)
+		out.Stderr = lastText(a.StackTrace)
+		c.settle(reply{Outcome: out})
+	default:
+		c.settle(reply{output: a.Output})
+	}
+	s.served = s.served || c.task
+}

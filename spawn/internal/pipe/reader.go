@@ -1,0 +1,173 @@
+package pipe
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"harnessgateway/spawn"
+)
+
+const (
+	readBuffer = 64 << 10 // a pipe's capacity
+	maxNesting = 1000
+)
+
+var errTooLarge = errors.New("a message is larger than 17 MiB")
+
+// Reader splits a stream into messages: lines of JSON, or a CBOR sequence (RFC 8742) of maps.
+type Reader struct {
+	in       *bufio.Reader
+	encoding spawn.Encoding
+	message  []byte
+}
+
+// NewReader returns a Reader of r.
+func NewReader(e spawn.Encoding, r io.Reader) *Reader {
+	return &Reader{in: bufio.NewReaderSize(r, readBuffer), encoding: e}
+}
+
+// Read decodes the next message into v. It returns io.EOF between messages, and
+// io.ErrUnexpectedEOF inside one. After any error the stream is of no further use.
+func Read[T any](r *Reader, v *T) error {
+	if r.message = r.message[:0]; cap(r.message) > readBuffer {
+		r.message = nil // an idle agent must not cost the memory of its largest message
+	}
+	next, name := r.line, "a JSON object on one line"
+	if r.encoding == spawn.CBOR {
+		next, name = r.cborMap, "a CBOR map"
+	}
+	if err := next(); err != nil {
+		return err
+	}
+	if err := Unmarshal(r.encoding, r.message, v); err != nil {
+		return fmt.Errorf("%.80q is not a message (%s): %w", r.message, name, err)
+	}
+	return nil
+}
+
+func (r *Reader) line() error {
+	for {
+		part, err := r.in.ReadSlice('\n')
+		if len(r.message)+len(part) > MaxMessage {
+			return errTooLarge
+		}
+		r.message = append(r.message, part...)
+		if errors.Is(err, bufio.ErrBufferFull) {
+			continue
+		}
+		text := bytes.TrimSpace(bytes.TrimPrefix(r.message, []byte("\ufeff")))
+		r.message = append(r.message[:0], text...)
+		switch {
+		case len(text) > 0 && err != nil:
+			return inside(err)
+		case len(text) > 0 || err != nil:
+			return err
+		}
+	}
+}
+
+// CBOR's major types, and the marks of an item with no stated length.
+const (
+	majorBytes = 2
+	majorText  = 3
+	majorMap   = 5
+	majorTag   = 6
+	indefinite = 31
+	breakCode  = 0xff
+)
+
+// cborMap finds the end of an item in one pass. The library's decoder starts again from the first
+// byte after each read, and has no limit on size.
+func (r *Reader) cborMap() error {
+	first, err := r.in.Peek(1)
+	if err != nil {
+		return err
+	}
+	if first[0]>>5 != majorMap {
+		seen, _ := r.in.Peek(r.in.Buffered()) // buffered, so it cannot fail
+		return fmt.Errorf("%.80q is not a message (a CBOR map)", seen)
+	}
+	return inside(r.item(0))
+}
+
+func (r *Reader) item(depth int) error {
+	if depth > maxNesting {
+		return fmt.Errorf("a message is nested deeper than %d levels", maxNesting)
+	}
+	head, err := r.take(1)
+	if err != nil {
+		return err
+	}
+	major, info := head[0]>>5, head[0]&31
+	n := uint64(info)
+	switch {
+	case info == indefinite && major >= majorBytes && major <= majorMap:
+		return r.untilBreak(depth)
+	case info > 27:
+		return fmt.Errorf("a message is not CBOR: byte %d is %#x", len(r.message), head[0])
+	case info >= 24:
+		argument, err := r.take(1 << (info - 24))
+		if err != nil {
+			return err
+		}
+		n = 0
+		for _, b := range argument {
+			n = n<<8 | uint64(b)
+		}
+	}
+	switch {
+	case major == majorTag:
+		n = 1
+	case major < majorBytes || major > majorMap:
+		return nil
+	case n > MaxMessage:
+		return errTooLarge
+	case major <= majorText:
+		_, err := r.take(int(n))
+		return err
+	case major == majorMap:
+		n *= 2
+	}
+	for ; n > 0 && err == nil; n-- {
+		err = r.item(depth + 1)
+	}
+	return err
+}
+
+func (r *Reader) untilBreak(depth int) error {
+	for {
+		next, err := r.in.Peek(1)
+		if err != nil {
+			return err
+		}
+		if next[0] == breakCode {
+			_, err := r.take(1)
+			return err
+		}
+		if err := r.item(depth + 1); err != nil {
+			return err
+		}
+	}
+}
+
+// take adds the next n bytes to the message, and returns them.
+func (r *Reader) take(n int) ([]byte, error) {
+	start := len(r.message)
+	if start+n > MaxMessage {
+		return nil, errTooLarge
+	}
+	r.message = slices.Grow(r.message, n)[:start+n]
+	_, err := io.ReadFull(r.in, r.message[start:])
+	return r.message[start:], err
+}
+
+func inside(err error) error {
+	if errors.Is(err, io.EOF) {
+		return io.ErrUnexpectedEOF
+	}
+	return err
+}
