@@ -1,0 +1,9 @@
+harness-agent-signature 1
+manifest f09e44787dbae69e2b77a2418f67d988b1e08dca8c909dedc8494d5618f0170d
+file "lib.sh" 3 77af778b51abd4a3c51c5ddd97204a9c3ae614ebccb75a606c3b6865aed6744e
+link "run" "v1.sh"
+file "schemas/in.json" 31 ecd88bfd65a0edb79340fd86106e403f0a25ac372ac2423157d2277df5737301
+file "schemas/more defs.json" 9 62adb24f0b9b56c43584f67d460d33c6404df7c6918fb1971f121aab6dd844f2
+exec "v1.sh" 20 768b6d243b6f15068a155b22713cbc930116acd849b407fe2a763f2f6c82871f
+exec "v2.sh" 9 3af71adb278ad4af33c144b78fa1ae708da03b773d98324ae991a7daedb53ca2
+ed25519 34750f98bd59fcfc yAlq8aBoOc6zy9834WD5WEGsXbhUxdGAFYhcYnrlViO/uNXhECkb4AmkSpkTg41XlLGOHWQn167PkKYntf7NDA==
