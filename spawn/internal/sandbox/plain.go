@@ -63,6 +63,9 @@ func (*Sandbox) Start(spec Spec, stdin, stdout, stderr *os.File) (*Process, erro
 	if stderr != nil {
 		cmd.Stderr = stderr
 	}
+	if spec.Extra != nil {
+		cmd.ExtraFiles = []*os.File{spec.Extra}
+	}
 	if err := cmd.Start(); err != nil {
 		_ = os.RemoveAll(scratch)
 		return nil, err
@@ -89,3 +92,11 @@ func (p *Process) Kill() { _ = syscall.Kill(-p.PID(), syscall.SIGKILL) }
 
 // Wait waits for the agent, and leaves none of its processes behind.
 func (p *Process) Wait() Exit { return p.wait() }
+
+// Explain sets Code if the end of a failed agent's stderr shows that the sandbox refused it a file.
+func (e Exit) Explain(stderr string) Exit {
+	if e.Status != 0 && e.Code == "" && strings.Contains(strings.ToLower(stderr), "permission denied") {
+		e.Code, e.Reason = "PERMISSION_DENIED", "the agent was refused a file"
+	}
+	return e
+}

@@ -4,6 +4,7 @@ package sandbox
 
 import (
 	"log/slog"
+	"os"
 
 	"harnessgateway/internal/conf"
 	"harnessgateway/spawn"
@@ -52,6 +53,7 @@ type Spec struct {
 	Command []string
 	Dir     string // the agent's own folder: read-only, and its working directory
 	Env     []string
+	Extra   *os.File // if not nil, the agent's descriptor 3
 
 	CPU       float64    // cores; 0 is no cap
 	Memory    spawn.Size // 0 is 64Mi
