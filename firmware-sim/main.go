@@ -4,7 +4,6 @@ package firmwaresim
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"text/tabwriter"
@@ -13,41 +12,18 @@ import (
 
 	"harnessgateway/firmware-sim/internal/ecu"
 	"harnessgateway/firmware-sim/internal/scenario"
+	"harnessgateway/internal/cli"
 )
 
 // Main runs the command line args, without the program's name, and returns the exit status: 0 on
 // success, 1 on a failure and 2 on bad usage. A drive ends cleanly when ctx does.
 func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	root := &cobra.Command{
-		Use:           "firmware-sim",
-		Short:         "A simulated vehicle with a CAN bus and a GNSS receiver",
-		SilenceErrors: true,
-		SilenceUsage:  true,
-	}
-	root.AddCommand(runCommand(), scenariosCommand(), dbcCommand())
+	root := cli.Root("firmware-sim", "A simulated vehicle with a CAN bus and a GNSS receiver", runCommand(), scenariosCommand(), dbcCommand())
 	root.SetArgs(append([]string{}, args...)) // cobra reads os.Args for nil
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	cmd, err := root.ExecuteContextC(ctx)
-	if err == nil {
-		return 0
-	}
-	fmt.Fprintln(stderr, "firmware-sim:", err)
-	if errors.As(err, new(failure)) {
-		return 1
-	}
-	fmt.Fprintf(stderr, "See '%s --help'.\n", cmd.CommandPath())
-	return 2
-}
-
-// failure marks an error that is not the command line's fault.
-type failure struct{ error }
-
-func failed(err error) error {
-	if err == nil {
-		return nil
-	}
-	return failure{err}
+	root.SetContext(ctx)
+	return cli.Main(root)
 }
 
 func scenariosCommand() *cobra.Command {
@@ -58,14 +34,14 @@ func scenariosCommand() *cobra.Command {
 		ValidArgs: scenario.Names(),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
-				return failed(listScenarios(cmd.OutOrStdout()))
+				return listScenarios(cmd.OutOrStdout())
 			}
 			text, err := scenario.Builtin(args[0])
 			if err != nil {
-				return err
+				return cli.Usagef("%w", err)
 			}
 			_, err = cmd.OutOrStdout().Write(text)
-			return failed(err)
+			return err
 		},
 	}
 }
@@ -92,10 +68,10 @@ func dbcCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			kind, err := ecu.KindOf(args[0])
 			if err != nil {
-				return err
+				return cli.Usagef("%w", err)
 			}
 			_, err = cmd.OutOrStdout().Write(kind.DBC)
-			return failed(err)
+			return err
 		},
 	}
 }

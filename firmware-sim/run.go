@@ -16,6 +16,7 @@ import (
 
 	"harnessgateway/firmware-sim/internal/drive"
 	"harnessgateway/firmware-sim/internal/scenario"
+	"harnessgateway/internal/cli"
 )
 
 type runFlags struct {
@@ -95,18 +96,18 @@ func sameFile(a, b string) bool {
 
 func (f *runFlags) run(cmd *cobra.Command, name string) error {
 	if err := f.check(cmd, name); err != nil {
-		return err
+		return cli.Usagef("%w", err)
 	}
 	sc, err := scenario.Load(name)
 	if err != nil {
-		return failed(err)
+		return err
 	}
 	if cmd.Flags().Changed("seed") {
 		sc.Seed = f.seed
 	}
 	if f.start != "" {
 		if err := sc.Start.UnmarshalText([]byte(f.start)); err != nil {
-			return fmt.Errorf("--start: %w", err)
+			return cli.Usagef("--start: %w", err)
 		}
 	} else if now := time.Now(); !f.Fast && now.Year() >= 1980 { // satellites never say 1970
 		sc.Start.Time = now
@@ -120,11 +121,11 @@ func (f *runFlags) run(cmd *cobra.Command, name string) error {
 
 	summary, err := drive.Run(cmd.Context(), sc, f.Options)
 	if err != nil {
-		return failed(err)
+		return err
 	}
 	report := cmd.OutOrStdout()
 	if f.Log == "-" || f.NMEA == "-" || f.Truth == "-" {
 		report = cmd.ErrOrStderr()
 	}
-	return failed(json.NewEncoder(report).Encode(summary))
+	return json.NewEncoder(report).Encode(summary)
 }

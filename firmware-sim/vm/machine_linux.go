@@ -51,7 +51,7 @@ type Machine struct {
 	dir  string
 	args []string
 	disk bool
-	qemu atomic.Pointer[qemu] // nil while the power is off
+	qemu *atomic.Pointer[qemu] // holds nil while the power is off
 }
 
 // Boot starts a machine, which is stopped when the test ends. The first use on a host downloads
@@ -64,7 +64,7 @@ func Boot(tb testing.TB, c Config) *Machine {
 		}
 	}
 	c.CPUs, c.MemoryMB = cmp.Or(c.CPUs, 1), cmp.Or(c.MemoryMB, 512)
-	m := &Machine{tb: tb, dir: tb.TempDir(), disk: c.DiskMB > 0}
+	m := &Machine{tb: tb, dir: tb.TempDir(), disk: c.DiskMB > 0, qemu: new(atomic.Pointer[qemu])}
 	base, err := baseImage()
 	m.check(err)
 	files := map[string]string{"/bin/agent": Build(tb, ARM64, agentPackage)}
@@ -103,6 +103,13 @@ func Boot(tb testing.TB, c Config) *Machine {
 	}
 	m.finishBoot()
 	return m
+}
+
+// For returns the same machine for a subtest, so that checks can share a boot and fail apart.
+func (m *Machine) For(tb testing.TB) *Machine {
+	shared := *m
+	shared.tb = tb
+	return &shared
 }
 
 func (m *Machine) start(extra ...string) *qemu {
