@@ -1,0 +1,49 @@
+// Command demo shows the gateway's main job on one machine, with the real programs and the files
+// of examples/: a drive, tasks on the board and in the cloud, a lost link and a crash. It exits
+// with status 1 unless every task comes through with the same result on both sides.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+// patience bounds the story, which takes about 35 s on an idle machine.
+const patience = 2 * time.Minute
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "\ndemo:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context) error {
+	// Not $TMPDIR, which on macOS is too long a path for a Unix socket.
+	dir, err := os.MkdirTemp("/tmp", "harness-demo-")
+	if err != nil {
+		return err
+	}
+	fmt.Println("Building the programs and the example agents...")
+	s, err := newStage(ctx, dir)
+	if err == nil {
+		limited, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("gave up after %v", patience))
+		err = tell(limited, s, os.Stdout)
+		cancel()
+		s.close()
+	}
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	} else if err != nil {
+		return fmt.Errorf("%w\nLogs and state are kept in %s", err, dir)
+	}
+	os.RemoveAll(dir)
+	return err
+}

@@ -1,0 +1,117 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"reflect"
+	"slices"
+
+	"harnessgateway/spawn"
+)
+
+// heavyType is the agent that the example vehicle cannot run.
+const heavyType = "incident_analysis_v1"
+
+func heavy(t spawn.Task) bool { return t.AgentType == heavyType }
+
+// evidence is what the verdict rests on.
+type evidence struct {
+	expected       map[string]int // tasks by trigger, from a replay of the drive
+	beforeCrash    []spawn.Task   // the vehicle's, just before it was killed
+	vehicle, cloud []spawn.Task   // at the end
+}
+
+// verdict counts what came through, and names what did not.
+type verdict struct {
+	expected, made    int
+	light, lightDone  int
+	heavy, heavyAgree int
+	accepted, kept    int
+	problems          []error
+}
+
+func judge(e evidence) (v verdict) {
+	problem := func(format string, args ...any) { v.problems = append(v.problems, fmt.Errorf(format, args...)) }
+	index := func(side string, list []spawn.Task) map[string]spawn.Task {
+		byID := map[string]spawn.Task{}
+		for _, t := range list {
+			if _, twice := byID[t.TaskID]; twice {
+				problem("%s is listed twice %s", t.TaskID, side)
+			}
+			byID[t.TaskID] = t
+		}
+		return byID
+	}
+	finished := func(side string, t spawn.Task) bool {
+		if t.Status == spawn.Completed && len(t.Output) > 0 {
+			return true
+		}
+		problem("%s has no result %s: it is %s %s %s", t.TaskID, side, t.Status, t.ErrorCode, t.ErrorMessage)
+		return false
+	}
+	const onVehicle, inCloud = "on the vehicle", "in the cloud"
+	vehicle, cloud := index(onVehicle, e.vehicle), index(inCloud, e.cloud)
+
+	made := map[string]int{}
+	for trigger, n := range e.expected {
+		v.expected, made[trigger] = v.expected+n, 0
+	}
+	for _, t := range e.vehicle {
+		v.made++
+		made[t.Origin.Trigger]++
+		done := finished(onVehicle, t)
+		if !heavy(t) {
+			if v.light++; done {
+				v.lightDone++
+			}
+			continue
+		}
+		v.heavy++
+		switch remote, ok := cloud[t.TaskID]; {
+		case !ok:
+			problem("%s is missing %s", t.TaskID, inCloud)
+		case !finished(inCloud, remote) || !done:
+		case !reflect.DeepEqual(t.Output, remote.Output):
+			problem("the results of %s differ: %v %s, %v %s", t.TaskID, t.Output, onVehicle, remote.Output, inCloud)
+		default:
+			v.heavyAgree++
+		}
+	}
+	for _, trigger := range slices.Sorted(maps.Keys(made)) {
+		if made[trigger] != e.expected[trigger] {
+			problem("%s made %d tasks, but %d in a replay of the drive", trigger, made[trigger], e.expected[trigger])
+		}
+	}
+	for _, t := range e.cloud {
+		if local, ok := vehicle[t.TaskID]; !ok || !heavy(local) {
+			problem("%s is %s, but is no heavy task of the vehicle", t.TaskID, inCloud)
+		}
+	}
+	for _, t := range e.beforeCrash {
+		v.accepted++
+		switch now, ok := vehicle[t.TaskID]; {
+		case !ok:
+			problem("%s was lost in the crash", t.TaskID)
+		case t.Status == spawn.Completed && !reflect.DeepEqual(t.Output, now.Output):
+			problem("the result of %s changed in the crash", t.TaskID)
+		default:
+			v.kept++
+		}
+	}
+	if v.light == 0 || v.heavy == 0 {
+		problem("the drive must give both light and heavy tasks, and gave %d and %d", v.light, v.heavy)
+	}
+	return v
+}
+
+func (v verdict) err() error { return errors.Join(v.problems...) }
+
+func (v verdict) print(w io.Writer) {
+	row := func(n, of int, what string) { fmt.Fprintf(w, "  %2d of %-2d %s\n", n, of, what) }
+	row(v.made, v.expected, "tasks that an offline replay of the drive predicts were made")
+	row(v.kept, v.accepted, "tasks accepted before the crash were there after it")
+	row(v.lightDone, v.light, "light tasks finished on the board")
+	row(v.heavyAgree, v.heavy, "heavy tasks have the same result on the vehicle and in the cloud")
+}

@@ -1,0 +1,58 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"harnessgateway/spawn"
+)
+
+func goodRun() evidence {
+	task := func(id, trigger, agentType string, value float64) spawn.Task {
+		return spawn.Task{TaskID: id, AgentType: agentType, Status: spawn.Completed, Origin: spawn.Origin{Trigger: trigger}, Output: spawn.Object{"x": value}}
+	}
+	light, first, second := task("a", "brake", "brake_triage_v1", 1), task("b", "stop", heavyType, 2), task("c", "stop", heavyType, 3)
+	waiting := second
+	waiting.Status, waiting.Output = spawn.Requested, nil
+	return evidence{
+		expected:    map[string]int{"brake": 1, "stop": 2},
+		beforeCrash: []spawn.Task{light, first, waiting},
+		vehicle:     []spawn.Task{light, first, second},
+		cloud:       []spawn.Task{first, second},
+	}
+}
+
+func TestGoodRunPasses(t *testing.T) {
+	v := judge(goodRun())
+	if err := v.err(); err != nil {
+		t.Fatal(err)
+	}
+	if got, want := [...]int{v.made, v.expected, v.kept, v.accepted, v.lightDone, v.light, v.heavyAgree, v.heavy}, [...]int{3, 3, 3, 3, 1, 1, 2, 2}; got != want {
+		t.Errorf("counted %v, want %v", got, want)
+	}
+}
+
+func TestEachFlawFailsTheDemo(t *testing.T) {
+	for want, spoil := range map[string]func(*evidence){
+		"c is missing in the cloud":                   func(e *evidence) { e.cloud = e.cloud[:1] },
+		"c is in the cloud, but is no heavy task":     func(e *evidence) { e.vehicle = e.vehicle[:2] },
+		"a is in the cloud, but is no heavy task":     func(e *evidence) { e.cloud = append(e.cloud, e.vehicle[0]) },
+		"a was lost in the crash":                     func(e *evidence) { e.vehicle[0].TaskID = "z" },
+		"the result of a changed":                     func(e *evidence) { e.vehicle[0].Output = spawn.Object{"x": 9.0} },
+		"stop made 2 tasks, but 3":                    func(e *evidence) { e.expected["stop"]++ },
+		"overheating made 0 tasks, but 1":             func(e *evidence) { e.expected["overheating"] = 1 },
+		"brake made 1 tasks, but 0":                   func(e *evidence) { delete(e.expected, "brake") },
+		"c has no result on the vehicle: it is start": func(e *evidence) { e.vehicle[2].Status = spawn.Started },
+		"c has no result in the cloud: it is failed":  func(e *evidence) { e.cloud[1].Status = spawn.Failed },
+		"a has no result on the vehicle":              func(e *evidence) { e.vehicle[0].Output = nil },
+		"the results of c differ":                     func(e *evidence) { e.cloud[1].Output = spawn.Object{"x": 3.1} },
+		"b is listed twice in the cloud":              func(e *evidence) { e.cloud = append(e.cloud, e.cloud[0]) },
+		"must give both light and heavy":              func(e *evidence) { *e = evidence{} },
+	} {
+		e := goodRun()
+		spoil(&e)
+		if err := judge(e).err(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
