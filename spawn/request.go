@@ -38,9 +38,17 @@ type Constraints struct {
 	FallbackAgent string            `json:"fallback_agent,omitempty"`
 	Permissions   []string          `json:"permissions,omitzero"` // empty, unlike nil, gives up all of the manifest's
 	Sandbox       string            `json:"sandbox,omitempty"`
-	Priority      *int              `json:"priority,omitempty"`    // MinPriority to MaxPriority; higher goes first
-	ExpiresSec    float64           `json:"expires_sec,omitempty"` // bounds the wait in a queue
+	Priority      *int              `json:"priority,omitempty"`      // MinPriority to MaxPriority; higher goes first
+	ExpiresSec    float64           `json:"expires_sec,omitempty"`   // bounds the wait in a queue
+	MaxDelaySec   *float64          `json:"max_delay_sec,omitempty"` // how long the link may hold it to share a batch
+	Reply         string            `json:"reply,omitempty"`         // ReplyResult if empty
 }
+
+// The values of Constraints.Reply, which matters only to a task that crosses the link.
+const (
+	ReplyResult = "result" // the task ends with the other node's result
+	ReplyNone   = "none"   // the task completes once the other node has stored it
+)
 
 // The range of Constraints.Priority.
 const (
@@ -105,6 +113,8 @@ func (c Constraints) Validate() error {
 		{c.Sandbox == "" || slices.Contains(sandboxes, c.Sandbox), "sandbox", "must be one of " + strings.Join(sandboxes, ", ")},
 		{c.Priority == nil || within(float64(*c.Priority), MaxPriority), "priority", fmt.Sprintf("must be between %d and %d", MinPriority, MaxPriority)},
 		{within(c.ExpiresSec, maxSeconds), "expires_sec", seconds},
+		{c.MaxDelaySec == nil || within(*c.MaxDelaySec, maxSeconds), "max_delay_sec", seconds},
+		{c.Reply == "" || c.Reply == ReplyResult || c.Reply == ReplyNone, "reply", "must be result or none"},
 	} {
 		if !check.ok {
 			return &Error{Code: CodeInvalidRequest, Field: "constraints." + check.field, Rule: "range", Message: check.want}

@@ -148,7 +148,7 @@ func (s *State) Status() spawn.Status {
 // Phase returns what the task is waiting for.
 func (r *Record) Phase() Phase {
 	switch final := r.Status().Final(); {
-	case final && r.From != "" && !r.Returned:
+	case final && r.From != "" && !r.Returned && r.Constraints.Reply != spawn.ReplyNone:
 		return Returning
 	case final:
 		return Done
