@@ -26,3 +26,6 @@ func (w *Writer) Write(rec *can.Record) error {
 
 // Flush writes the buffered lines.
 func (w *Writer) Flush() error { return w.out.Flush() }
+
+// Close flushes, and leaves the underlying writer open.
+func (w *Writer) Close() error { return w.Flush() }

@@ -34,6 +34,8 @@ type BusOptions struct {
 	ListenOnly bool
 	// Log is told of each change of state. Nil means slog.Default.
 	Log *slog.Logger
+	// OnState, if not nil, is called by Run with each new state. It may use the Bus.
+	OnState func(State)
 }
 
 // Bus reads an interface that may come and go. It is safe for concurrent use.
@@ -100,12 +102,11 @@ func (b *Bus) serve(ctx context.Context, recs []can.Record, deliver func([]can.R
 			return fmt.Errorf("cannot set up %d bit/s: %w", b.opts.Bitrate, err)
 		}
 	}
-	conn, err := Open(b.iface, b.opts.Options)
+	conn, err := b.attach()
 	if err != nil {
 		return err
 	}
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	b.attach(conn)
 	defer b.detach()
 	b.setState(StateUp, "")
 
@@ -154,10 +155,22 @@ func (b *Bus) setBusOff(conn *Conn, off bool) {
 	}
 }
 
-func (b *Bus) attach(conn *Conn) {
+func (b *Bus) attach() (conn *Conn, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.conn, b.health.busOff, b.health.receiveErrors = conn, false, 0
+	if conn, err = Open(b.iface, b.opts.Options); err == nil {
+		b.conn, b.health.busOff, b.health.receiveErrors = conn, false, 0
+	}
+	return conn, err
+}
+
+// SetFilters replaces the filters of the Options, without a gap in reading.
+func (b *Bus) SetFilters(filters []can.Filter) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.opts.Filters = filters; b.conn != nil && b.conn.setFilters(filters) != nil {
+		b.conn.Close() // Run opens it again, and reports the cause if it lasts
+	}
 }
 
 func (b *Bus) detach() {
@@ -177,7 +190,8 @@ func (b *Bus) observe(recs []can.Record) (busOff bool) {
 
 func (b *Bus) setState(state State, detail string) {
 	b.mu.Lock()
-	same := b.status.State == state && b.status.Detail == detail
+	entered := b.status.State != state
+	same := !entered && b.status.Detail == detail
 	b.status.State, b.status.Detail = state, detail
 	if state == StateUp && !same {
 		if b.wasUp {
@@ -186,6 +200,9 @@ func (b *Bus) setState(state State, detail string) {
 		b.wasUp = true
 	}
 	b.mu.Unlock()
+	if entered && b.opts.OnState != nil {
+		b.opts.OnState(state)
+	}
 	switch {
 	case same, state == StateStopped:
 	case state == StateUp:

@@ -88,10 +88,8 @@ func (c *Conn) bind(index int, o Options) error {
 			return fmt.Errorf("set the receive buffer: %w", err)
 		}
 	}
-	if o.Filters != nil {
-		if err := unix.SetsockoptCanRawFilter(c.fd, unix.SOL_CAN_RAW, unix.CAN_RAW_FILTER, kernelFilters(o.Filters)); err != nil {
-			return fmt.Errorf("set ID filters: %w", err)
-		}
+	if err := c.setFilters(o.Filters); err != nil {
+		return fmt.Errorf("set ID filters: %w", err)
 	}
 	if err := unix.Bind(c.fd, &unix.SockaddrCAN{Ifindex: index}); errors.Is(err, unix.ENODEV) {
 		return errors.New("not a CAN interface")
@@ -114,7 +112,16 @@ func (c *Conn) bind(index int, o Options) error {
 	return err
 }
 
+func (c *Conn) setFilters(filters []can.Filter) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return unix.SetsockoptCanRawFilter(c.fd, unix.SOL_CAN_RAW, unix.CAN_RAW_FILTER, kernelFilters(filters))
+}
+
 func kernelFilters(filters []can.Filter) []unix.CanFilter {
+	if filters == nil {
+		return []unix.CanFilter{{}} // which every frame matches
+	}
 	var out []unix.CanFilter
 	for _, f := range fitFilters(filters) {
 		if f.Extended {

@@ -32,7 +32,8 @@ func (*Conn) Dropped() uint64 { return 0 }
 // Close fails on this system.
 func (*Conn) Close() error { return errNotLinux }
 
-func (*Conn) setDeadline(time.Time) {}
+func (*Conn) setDeadline(time.Time)         {}
+func (*Conn) setFilters([]can.Filter) error { return errNotLinux }
 
 func hasCarrier(string) bool                     { return false }
 func setUpLink(string, uint32, bool) error       { return errNotLinux }

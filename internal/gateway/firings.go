@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -10,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"harnessgateway/internal/capture"
 	"harnessgateway/internal/clock"
 	"harnessgateway/internal/task"
 	"harnessgateway/internal/taskstore"
@@ -19,18 +21,20 @@ import (
 )
 
 // firings stands between the triggers, which must never wait, and the disk. It journals a firing
-// whose capture is still open, and spawns it when the capture closes, or after a restart.
+// whose capture or session is still open, and spawns it when that closes, or after a restart.
 type firings struct {
-	store *taskstore.Store
-	sched scheduler.Wired
-	log   *slog.Logger
-	ready chan struct{}
-	done  chan struct{}
-	open  map[uint64]*taskstore.Note[openFiring] // belongs to run
+	store   *taskstore.Store
+	sched   scheduler.Wired
+	log     *slog.Logger
+	ready   chan struct{}
+	done    chan struct{}
+	open    map[uint64]*taskstore.Note[openFiring]    // belongs to run, as does carries
+	carries map[string]*taskstore.Note[vehicle.Carry] // by session, until it is next heard of
+	carried []vehicle.Carry                           // from the last run
 
 	mu       sync.Mutex
 	queue    []event
-	samples  int
+	bytes    int
 	outcomes map[string]Outcome
 	warned   time.Time
 }
@@ -50,6 +54,8 @@ type openFiring struct {
 	Extensions  []string          `cbor:"5,keyasint,omitempty"`
 	Input       task.Payload      `cbor:"6,keyasint"`
 	At          clock.Stamp       `cbor:"7,keyasint"`
+	Complete    bool              `cbor:"8,keyasint,omitempty"` // a session whose end had been seen
+	Carry       *vehicle.Carry    `cbor:"9,keyasint,omitempty"`
 }
 
 // Outcome says what became of a trigger's firings since the start.
@@ -61,9 +67,10 @@ type Outcome struct {
 
 const (
 	firingNote = "firing"
+	carryNote  = "carry"
 	// What may wait for a slow disk.
-	maxEvents  = 4096
-	maxSamples = 1 << 20
+	maxEvents = 4096
+	maxBytes  = 32 << 20
 )
 
 var errBehind = errors.New("too many firings are waiting for the disk")
@@ -73,6 +80,15 @@ func startFirings(store *taskstore.Store, sched scheduler.Wired, log *slog.Logge
 	f := &firings{
 		store: store, sched: sched, log: log, ready: make(chan struct{}, 1), done: make(chan struct{}),
 		open: map[uint64]*taskstore.Note[openFiring]{}, outcomes: map[string]Outcome{},
+		carries: map[string]*taskstore.Note[vehicle.Carry]{},
+	}
+	carries, err := taskstore.Notes[vehicle.Carry](store, carryNote)
+	if err != nil {
+		return nil, err
+	}
+	for _, note := range carries {
+		f.carried = append(f.carried, note.Value)
+		_ = note.Delete() // it is of use for a few minutes only
 	}
 	notes, err := taskstore.Notes[openFiring](store, firingNote)
 	if err != nil {
@@ -96,11 +112,17 @@ func (f *firings) resume(note *taskstore.Note[openFiring]) {
 		f.settle(o.Trigger, note, err)
 		return
 	}
+	if o.Carry != nil {
+		f.carried = append(f.carried, *o.Carry)
+	}
 	f.fire(note, task.Firing{
-		Trigger: o.Trigger, At: o.At, Truncated: true,
+		Trigger: o.Trigger, At: o.At, Truncated: !o.Complete,
 		Request: spawn.Request{AgentType: o.AgentType, InputData: input, Constraints: o.Constraints, Extensions: o.Extensions},
 	})
 }
+
+// Carried implements vehicle.Sink.
+func (f *firings) Carried() []vehicle.Carry { return f.carried }
 
 // Opened implements vehicle.Sink.
 func (f *firings) Opened(firing vehicle.Firing) { f.push(event{Firing: firing}) }
@@ -110,11 +132,11 @@ func (f *firings) Closed(firing vehicle.Firing) { f.push(event{Firing: firing, c
 
 func (f *firings) push(e event) {
 	f.mu.Lock()
-	samples := countSamples(e.Request.InputData)
-	full := len(f.queue) >= maxEvents || len(f.queue) > 0 && f.samples+samples > maxSamples
+	size := 16*countSamples(e.Request.InputData) + e.Raw.Size()
+	full := len(f.queue) >= maxEvents || len(f.queue) > 0 && f.bytes+size > maxBytes
 	switch {
 	case !full:
-		f.queue, f.samples = append(f.queue, e), f.samples+samples
+		f.queue, f.bytes = append(f.queue, e), f.bytes+size
 	case e.closed && len(f.queue) < 2*maxEvents:
 		f.queue = append(f.queue, event{Firing: vehicle.Firing{ID: e.ID}, closed: true, refused: true})
 	}
@@ -129,8 +151,8 @@ func (f *firings) push(e event) {
 }
 
 func countSamples(input spawn.Object) (n int) {
-	capture, _ := input["capture"].(spawn.Object)
-	for _, signal := range capture {
+	signals, _ := input[capture.SignalsKey].(spawn.Object)
+	for _, signal := range signals {
 		columns, _ := signal.(spawn.Object)
 		times, _ := columns["t_ms"].([]int64)
 		n += len(times)
@@ -149,7 +171,7 @@ func (f *firings) run() {
 	for range f.ready {
 		f.mu.Lock()
 		events := f.queue
-		f.queue, f.samples = nil, 0
+		f.queue, f.bytes = nil, 0
 		f.mu.Unlock()
 		f.handle(events)
 	}
@@ -157,50 +179,76 @@ func (f *firings) run() {
 
 // handle works on the events side by side, so that their writes share a sync.
 func (f *firings) handle(events []event) {
-	closing := map[uint64]bool{}
-	for _, e := range events {
-		closing[e.ID] = e.closed
+	// Only the last that is said of a firing matters. Once it has closed, its ID may be used again.
+	superseded, latest := make([]bool, len(events)), map[uint64]int{}
+	for i, e := range events {
+		if j, ok := latest[e.ID]; ok && !events[j].closed {
+			superseded[j] = true
+		}
+		latest[e.ID] = i
 	}
 	var g errgroup.Group
 	g.SetLimit(32)
-	for _, e := range events {
+	var failed error
+	for i, e := range events {
 		note := f.open[e.ID]
-		switch {
-		case e.refused:
+		if e.closed {
 			delete(f.open, e.ID)
+		}
+		switch {
+		case superseded[i]:
+		case e.refused:
 			if note != nil {
 				g.Go(note.Delete)
 			}
 		case e.closed:
-			delete(f.open, e.ID)
+			failed = cmp.Or(failed, f.replaceCarry(e))
 			g.Go(func() error {
-				f.fire(note, task.Firing{Trigger: e.Trigger, Request: e.Request, At: e.At, Truncated: e.Truncated})
+				f.fire(note, task.Firing{Trigger: e.Trigger, Request: e.Complete(), At: e.At, Truncated: e.Truncated})
 				return nil
 			})
-		case !closing[e.ID]:
-			note := taskstore.NewNote[openFiring](f.store, firingNote)
-			f.open[e.ID] = note
+		default:
+			if note == nil {
+				note = taskstore.NewNote[openFiring](f.store, firingNote)
+				note.Value.TaskID, f.open[e.ID] = f.sched.NewID(), note
+			}
+			failed = cmp.Or(failed, f.replaceCarry(e))
 			g.Go(func() error { return f.journal(note, e.Firing) })
 		}
 	}
-	if err := g.Wait(); err != nil && f.mayWarn() {
-		f.log.Warn("cannot journal a firing; a power cut before its capture ends would lose it", "error", err)
+	if err := cmp.Or(g.Wait(), failed); err != nil && f.mayWarn() {
+		f.log.Warn("cannot journal a firing; a power cut before its capture or session ends would lose it", "error", err)
 	}
+}
+
+// replaceCarry stores what a session that was cut short leaves to the next. An open one has that
+// in its own note.
+func (f *firings) replaceCarry(e event) error {
+	if old := f.carries[e.Trigger]; old != nil {
+		delete(f.carries, e.Trigger)
+		_ = old.Delete() // it is of use for a few minutes only
+	}
+	if !e.closed || e.Carry == nil {
+		return nil
+	}
+	note := taskstore.NewNote[vehicle.Carry](f.store, carryNote)
+	note.Value, f.carries[e.Trigger] = *e.Carry, note
+	return note.Save()
 }
 
 func (f *firings) journal(note *taskstore.Note[openFiring], e vehicle.Firing) error {
 	note.Value = openFiring{
-		TaskID: f.sched.NewID(), Trigger: e.Trigger, AgentType: e.Request.AgentType,
-		Constraints: e.Request.Constraints, Extensions: e.Request.Extensions, At: e.At,
+		TaskID: note.Value.TaskID, Trigger: e.Trigger, AgentType: e.Request.AgentType,
+		Constraints: e.Request.Constraints, Extensions: e.Request.Extensions, At: e.At, Complete: !e.Truncated, Carry: e.Carry,
 	}
-	input, err := spawn.Normalize(e.Request.InputData)
+	input, err := spawn.Normalize(e.Complete().InputData)
 	if err == nil {
 		note.Value.Input, err = task.Encode(input)
 	}
 	if err == nil {
 		err = note.Save()
 	}
-	note.Value.Input = task.Payload{} // the closed firing brings all of it
+	note.Value.Input = task.Payload{} // the next event brings all of it
 	return err
 }
 

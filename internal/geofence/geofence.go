@@ -12,6 +12,18 @@ import (
 // Area is a part of the earth's surface.
 type Area interface {
 	Contains(lat, lon float64) bool
+	// Clearance returns the metres from a position to the area: 0 inside, and never much too many.
+	Clearance(lat, lon float64) float64
+}
+
+const earthRadius, radians = 6371008.8, math.Pi / 180
+
+// Distance returns the metres between two positions along a great circle of the mean sphere, which
+// is within 0.6% of WGS 84.
+func Distance(lat1, lon1, lat2, lon2 float64) float64 {
+	north, east := math.Sin((lat2-lat1)*radians/2), math.Sin((lon2-lon1)*radians/2)
+	h := north*north + math.Cos(lat1*radians)*math.Cos(lat2*radians)*east*east
+	return 2 * earthRadius * math.Asin(math.Sqrt(min(h, 1)))
 }
 
 func checkPosition(lat, lon float64) error {
@@ -31,12 +43,10 @@ func Circle(lat, lon, radius float64) (Area, error) {
 	return circle{lat, lon, radius}, checkPosition(lat, lon)
 }
 
-// Contains measures along a great circle of the mean sphere, which is within 0.6% of WGS 84.
-func (c circle) Contains(lat, lon float64) bool {
-	const earthRadius, radians = 6371008.8, math.Pi / 180
-	north, east := math.Sin((lat-c.lat)*radians/2), math.Sin((lon-c.lon)*radians/2)
-	h := north*north + math.Cos(lat*radians)*math.Cos(c.lat*radians)*east*east
-	return 2*earthRadius*math.Asin(math.Sqrt(min(h, 1))) <= c.radius
+func (c circle) Contains(lat, lon float64) bool { return c.Clearance(lat, lon) == 0 }
+
+func (c circle) Clearance(lat, lon float64) float64 {
+	return max(Distance(c.lat, c.lon, lat, lon)-c.radius, 0)
 }
 
 type point struct{ lon, lat float64 }
@@ -54,6 +64,31 @@ func (ps polygons) Contains(lat, lon float64) bool {
 	return slices.ContainsFunc(ps, func(p polygon) bool {
 		return encloses(p[0]) && !slices.ContainsFunc(p[1:], encloses)
 	})
+}
+
+// Clearance measures on a flat map around the position, which is only good nearby. So it looks no
+// further than 50 km.
+func (ps polygons) Clearance(lat, lon float64) float64 {
+	if ps.Contains(lat, lon) {
+		return 0
+	}
+	const degree = earthRadius * radians
+	nearest, narrowing := 50e3, math.Cos(lat*radians)
+	for _, p := range ps {
+		for _, ring := range p {
+			a := ring[len(ring)-1]
+			for _, b := range ring {
+				x, y := math.Remainder(a.lon-lon, 360)*narrowing, a.lat-lat
+				dx, dy := (b.lon-a.lon)*narrowing, b.lat-a.lat
+				if length := dx*dx + dy*dy; length > 0 {
+					along := min(max(-(x*dx+y*dy)/length, 0), 1)
+					nearest = min(nearest, degree*math.Hypot(x+along*dx, y+along*dy))
+				}
+				a = b
+			}
+		}
+	}
+	return nearest
 }
 
 // inside counts the edges that a ray due east of p crosses.

@@ -8,6 +8,7 @@ package signals
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 )
 
@@ -55,14 +56,13 @@ type Def struct {
 	Cycle   time.Duration      // 0 if not known
 	Timeout time.Duration      // from a sample, or from the start, until the signal is stale
 	Labels  map[float64]string // the value table, by physical value
-	Keep    time.Duration      // how far back History must reach, if Record
-	Record  bool
 	// Derived signals are computed from others. Like Lasting ones, they never go stale by themselves.
 	Derived, Lasting bool
 	// EverySample has the signal reported by Table.Updates even when its value repeats.
 	EverySample bool
 
-	window *windowDef
+	window    *windowDef
+	histories []historyDef
 }
 
 // Catalog lists the signals in use. A derived signal comes after those it is computed from.
@@ -101,14 +101,22 @@ func (c *Catalog) Source(id ID) ID {
 	return id
 }
 
-// HistoryLimit returns how many samples each recorded signal may hold, given bytes for them all.
+// Record arranges for History to reach back at least keep for a signal, thinned in one way.
+func (c *Catalog) Record(id ID, thin Thinning, keep time.Duration) {
+	d := &c.Defs[id]
+	if i := slices.IndexFunc(d.histories, func(h historyDef) bool { return h.Thinning == thin }); i >= 0 {
+		d.histories[i].keep = max(d.histories[i].keep, keep)
+	} else {
+		d.histories = append(d.histories, historyDef{thin, keep})
+	}
+}
+
+// HistoryLimit returns how many samples each history may hold, given bytes for them all.
 func (c *Catalog) HistoryLimit(bytes int64) int {
 	const sampleSize = 16
 	var recorded int64
 	for _, d := range c.Defs {
-		if d.Record {
-			recorded++
-		}
+		recorded += int64(len(d.histories))
 	}
 	return int(min(max(bytes/sampleSize/max(recorded, 1), 1), MaxSamples))
 }

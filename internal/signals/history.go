@@ -1,6 +1,7 @@
 package signals
 
 import (
+	"math"
 	"sort"
 	"time"
 )
@@ -40,34 +41,82 @@ type sample struct {
 	value float64
 }
 
+// Thinning says which samples a history keeps. The zero value keeps them all.
+type Thinning struct {
+	Interval time.Duration // the least time from one to the next
+	OnChange bool          // only those that differ from the last one kept,
+	Deadband float64       // by more than this
+}
+
+type historyDef struct {
+	Thinning
+	keep time.Duration
+}
+
 // history holds the samples of the last keep, or as many of the newest as limit allows.
+//
+// With OnChange a value stands until the next, so one older sample is held too, and a NaN marks
+// the last moment at which the signal was known.
 type history struct {
 	ring[sample]
-	keep  time.Duration
+	historyDef
 	limit int
 	cut   time.Duration // the time of the newest sample that was dropped while still wanted
+	next  *history
+
+	due, seen time.Duration // when thinning: the end of the interval, and the latest sample offered
 }
 
 func (h *history) add(s sample) {
-	for h.n > 0 && h.at(0).at < s.at-h.keep {
+	if h.Interval > 0 || h.OnChange {
+		h.seen = s.at
+		if h.n > 0 && (s.at < h.due || h.OnChange && math.Abs(s.value-h.at(h.n-1).value) <= h.Deadband) {
+			return
+		}
+		h.due = s.at + h.Interval
+	}
+	h.store(s)
+}
+
+func (h *history) store(s sample) {
+	spare := 0
+	if h.OnChange {
+		spare = 1
+	}
+	for h.n > spare && h.at(spare).at < s.at-h.keep {
 		h.pop()
 	}
 	if h.n == h.limit {
-		h.cut = h.at(0).at
+		h.cut = h.at(min(spare, h.n-1)).at
 		h.pop()
 	}
 	h.push(s, h.limit)
 }
 
+// interrupt notes that the signal has become unknown.
+func (h *history) interrupt() {
+	if h.OnChange && h.n > 0 && !math.IsNaN(h.at(h.n-1).value) {
+		h.store(sample{h.seen, math.NaN()})
+	}
+}
+
 // History returns a recorded signal's samples from origin-before up to now, in milliseconds from
-// origin. It is complete unless the bound on history cost some of them.
-func (t *Table) History(id ID, origin, before time.Duration) (ms []int64, values []float64, complete bool) {
+// origin. It is complete unless the bound on history cost some of them. With OnChange it begins
+// with the value that stood at origin-before.
+func (t *Table) History(id ID, thin Thinning, origin, before time.Duration) (ms []int64, values []float64, complete bool) {
 	h, from := t.slots[id].history, origin-before
+	for h.Thinning != thin {
+		h = h.next
+	}
 	first := sort.Search(h.n, func(i int) bool { return h.at(i).at >= from })
-	ms, values = make([]int64, h.n-first), make([]float64, h.n-first)
-	for i := range ms {
-		s := h.at(first + i)
-		ms[i], values[i] = (s.at - origin).Round(time.Millisecond).Milliseconds(), s.value
+	if h.OnChange && first > 0 && (first == h.n || h.at(first).at > from || math.IsNaN(h.at(first).value)) {
+		first--
+	}
+	ms, values = make([]int64, 0, h.n-first), make([]float64, 0, h.n-first)
+	for i := first; i < h.n; i++ {
+		if s := h.at(i); !math.IsNaN(s.value) {
+			ms, values = append(ms, (max(s.at, from)-origin).Round(time.Millisecond).Milliseconds()), append(values, s.value)
+		}
 	}
 	return ms, values, h.cut < from
 }

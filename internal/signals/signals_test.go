@@ -77,7 +77,8 @@ func TestHistoryIsCompleteOrSaysSo(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		const keep = 30 * time.Millisecond
 		var c Catalog
-		id := c.Add(Def{Timeout: time.Hour, Record: true, Keep: keep})
+		id := c.Add(Def{Timeout: time.Hour})
+		c.Record(id, Thinning{}, keep)
 		limit := rapid.IntRange(1, 40).Draw(t, "limit")
 		table := NewTable(&c, 0, int64(16*limit))
 		var all []sample
@@ -92,7 +93,7 @@ func TestHistoryIsCompleteOrSaysSo(t *testing.T) {
 					want = append(want, s.value)
 				}
 			}
-			if _, got, complete := table.History(id, now, keep); complete != (len(want) <= limit) || !slices.Equal(got, want[max(len(want)-limit, 0):]) {
+			if _, got, complete := table.History(id, Thinning{}, now, keep); complete != (len(want) <= limit) || !slices.Equal(got, want[max(len(want)-limit, 0):]) {
 				t.Fatalf("got %v (complete: %v), want the last %d of %v", got, complete, limit, want)
 			}
 		}

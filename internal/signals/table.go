@@ -24,7 +24,7 @@ type slot struct {
 
 	seen, awaited, lasting, everySample bool
 
-	history *history
+	history *history // the first of a list
 	feeds   []*window
 	window  *window // if the signal is one
 	data    any
@@ -46,8 +46,8 @@ func NewTable(c *Catalog, start time.Duration, historyBytes int64) *Table {
 			value: math.NaN(), expires: start + d.Timeout, timeout: d.Timeout,
 			awaited: true, lasting: d.Derived || d.Lasting, everySample: d.EverySample,
 		}
-		if d.Record {
-			s.history = &history{keep: d.Keep, limit: limit, cut: -Never}
+		for _, h := range d.histories {
+			s.history = &history{historyDef: h, limit: limit, cut: -Never, next: s.history}
 		}
 		if d.window == nil {
 			t.deadlines.Set(i, s.expires)
@@ -95,8 +95,8 @@ func (t *Table) Set(id ID, now time.Duration, v float64) {
 		s.value, s.awaited, s.seen = v, false, true
 		t.report(id, changed)
 	}
-	if s.history != nil {
-		s.history.add(sample{now, v})
+	for h := s.history; h != nil; h = h.next {
+		h.add(sample{now, v})
 	}
 	for _, w := range s.feeds {
 		if !w.add(sample{now, v}) {
@@ -121,6 +121,9 @@ func (t *Table) Clear(id ID) {
 	}
 	s.value, s.data, s.awaited = math.NaN(), nil, false
 	t.report(id, true)
+	for h := s.history; h != nil; h = h.next {
+		h.interrupt()
+	}
 	if s.window == nil {
 		t.deadlines.Set(int(id), Never)
 	}

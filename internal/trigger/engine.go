@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"harnessgateway/internal/capture"
 	"harnessgateway/internal/signals"
 )
 
@@ -30,10 +31,14 @@ type Engine struct {
 	env     env
 	now     time.Duration
 	target  time.Duration // where Advance is heading
+	started time.Duration
+	ended   bool
 	firings uint64
+	rings   []*capture.Ring // by recording
 
 	triggers []state
 	// Key i is trigger i's next firing, and key len(triggers)+i the close of its oldest capture.
+	// For a session they are its next phase and its next checkpoint.
 	deadlines signals.Deadlines
 	readers   []readers // by signal
 	// What Settle has yet to evaluate.
@@ -41,8 +46,11 @@ type Engine struct {
 	due                          []int
 }
 
-// readers are the triggers and computed signals that read a signal.
-type readers struct{ triggers, computed []int }
+// readers are the triggers, computed signals and sessions' tallies that read a signal.
+type readers struct {
+	triggers, computed []int
+	tallies            []*tally
+}
 
 type worklist struct {
 	items  []int
@@ -59,17 +67,18 @@ func (w *worklist) add(items ...int) {
 
 type state struct {
 	*Trigger
-	holds  bool          // the condition is true
-	rested time.Duration // the end of the cooldown or the period
-	open   []Firing      // oldest first
-	stats  Status
+	holds   bool          // the condition is true
+	rested  time.Duration // the end of the cooldown or the period
+	open    []openCapture // oldest first
+	session *sessionState
+	stats   Status
 }
 
 // NewEngine starts a program at the given frame time, with its first Offset.
 func NewEngine(p *Program, start, offset time.Duration, historyBytes int64, sink Sink) *Engine {
 	e := &Engine{
 		Table: signals.NewTable(&p.Catalog, start, historyBytes), Offset: offset,
-		program: p, sink: sink, now: start, target: start,
+		program: p, sink: sink, now: start, target: start, started: start,
 		triggers:      make([]state, len(p.Triggers)),
 		deadlines:     signals.NewDeadlines(2 * len(p.Triggers)),
 		readers:       make([]readers, len(p.Catalog.Defs)),
@@ -83,6 +92,9 @@ func NewEngine(p *Program, start, offset time.Duration, historyBytes int64, sink
 		}
 		e.dirtyComputed.add(i)
 	}
+	for _, r := range p.Recordings {
+		e.rings = append(e.rings, capture.NewRing(r.keep, r.Size))
+	}
 	for i := range p.Triggers {
 		t := &p.Triggers[i]
 		e.triggers[i] = state{Trigger: t, rested: start}
@@ -90,7 +102,14 @@ func NewEngine(p *Program, start, offset time.Duration, historyBytes int64, sink
 			e.deadlines.Set(i, start+t.Every)
 			continue
 		}
-		for _, id := range t.When.reads {
+		reads := t.When.reads
+		if t.Session != nil {
+			e.triggers[i].session = e.newSession(t.Session)
+			if t.Session.End != nil {
+				reads = slices.Concat(reads, t.Session.End.reads)
+			}
+		}
+		for _, id := range reads {
 			e.readers[id].triggers = append(e.readers[id].triggers, i)
 		}
 		e.dirtyTriggers.add(i)
@@ -124,18 +143,31 @@ func (e *Engine) runBefore(end time.Duration) {
 		if e.Table.Next() == at {
 			e.Table.Expire(at)
 			e.Settle()
-		} else if key, _ := e.deadlines.First(); key < len(e.triggers) {
-			e.fire(key)
-		} else {
-			e.closeOldest(key - len(e.triggers))
+			continue
+		}
+		key, _ := e.deadlines.First()
+		switch i := key % len(e.triggers); {
+		case e.triggers[i].session != nil && key == i:
+			e.sessionDue(i)
+		case e.triggers[i].session != nil:
+			e.checkpoint(i)
+		case key == i:
+			e.fire(i)
+		default:
+			e.closeOldest(i)
 		}
 	}
 }
 
-// End does what is due at the present time, then closes the open captures as truncated.
+// End does what is due at the present time, then closes the open captures and sessions as truncated.
+// No session begins afterwards.
 func (e *Engine) End() {
 	e.runBefore(e.now + 1)
+	e.ended = true
 	for key, s := range e.triggers {
+		if s.session != nil {
+			e.interruptSession(key)
+		}
 		for range s.open {
 			e.closeOldest(key)
 		}
@@ -148,6 +180,10 @@ func (e *Engine) Settle() {
 	for _, i := range e.dirtyTriggers.items {
 		e.dirtyTriggers.listed[i] = false
 		s := &e.triggers[i]
+		if s.session != nil {
+			e.settleSession(i)
+			continue
+		}
 		holds := s.When.scalar(&e.env) == 1
 		e.noteFault(s)
 		if holds == s.holds {
@@ -181,6 +217,9 @@ func (e *Engine) propagate() {
 			dirty.add(r.computed...)
 			if u.Changed {
 				e.dirtyTriggers.add(r.triggers...)
+				for _, t := range r.tallies { // between sessions too, which costs less than asking
+					t.observe(e.now, e.Table.Value(u.ID), e.Table.Data(u.ID))
+				}
 			}
 		}
 		if len(dirty.items) == 0 {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/expr-lang/expr/ast"
 
@@ -25,6 +26,9 @@ type Expr struct {
 type env struct {
 	*signals.Table
 	fault string // why an operation on known values had no result
+
+	session *sessionState // while its input is evaluated, at now
+	now     time.Duration
 }
 
 // term is a typed part of an expression. Unknown is NaN for a scalar, and nil for the rest.
@@ -85,12 +89,15 @@ func clone(v any) any {
 }
 
 // Compile checks an expression's names and types, and adds the signals it reads to the catalog.
-func (p *Program) Compile(source string) (*Expr, error) {
+func (p *Program) Compile(source string) (*Expr, error) { return p.Summary(nil, source) }
+
+// Summary compiles an input of a session, which may use the functions over it, or of none.
+func (p *Program) Summary(of *Session, source string) (*Expr, error) {
 	node, err := parse(source)
 	if err != nil {
 		return nil, err
 	}
-	return p.compile(node)
+	return p.compile(node, of)
 }
 
 // Condition compiles an expression that must be true or false.
@@ -102,8 +109,8 @@ func (p *Program) Condition(source string) (*Expr, error) {
 	return x, err
 }
 
-func (p *Program) compile(node ast.Node) (*Expr, error) {
-	c := compiler{Program: p}
+func (p *Program) compile(node ast.Node, session *Session) (*Expr, error) {
+	c := compiler{Program: p, session: session}
 	t := c.term(node)
 	if c.err != nil {
 		return nil, c.err
@@ -129,6 +136,7 @@ func (p *Program) compile(node ast.Node) (*Expr, error) {
 // compiler keeps the first error. After one, terms are placeholders that are never evaluated.
 type compiler struct {
 	*Program
+	session        *Session
 	reads, guarded []signals.ID
 	inItem         bool
 	err            error

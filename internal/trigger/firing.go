@@ -1,9 +1,11 @@
 package trigger
 
 import (
+	"math"
 	"slices"
 	"time"
 
+	"harnessgateway/internal/capture"
 	"harnessgateway/internal/signals"
 	"harnessgateway/spawn"
 )
@@ -17,13 +19,23 @@ type Firing struct {
 	Trigger   int    // its place in the Program
 	At        time.Duration
 	Offset    time.Duration // the Engine's, at the firing
-	Input     spawn.Object  // with the capture, if the trigger has one
-	Truncated bool          // the capture lacks samples of its window
+	Input     spawn.Object  // with the captured signals, if there are any
+	Raw       *capture.Window
+	Truncated bool // the capture lacks part of its window, or the session its end
+	// Counters has, for a truncated session, where the signals stand whose increase it counts.
+	Counters map[string]float64
+}
+
+type openCapture struct {
+	Firing
+	full int64 // where its ring must close it
+	cut  bool  // that has happened
 }
 
 // Sink receives firings, and owns their data.
 type Sink interface {
-	// Opened is called at a firing that an after window follows, with the samples up to then.
+	// Opened is called at a firing that an after window follows, with the samples up to then,
+	// and at each checkpoint of a session, with what to spawn if there is no other.
 	Opened(Firing)
 	// Closed is called for every firing, when it is complete.
 	Closed(Firing)
@@ -39,7 +51,7 @@ func (e *Engine) fire(i int) {
 		f.Input[in.Key] = in.Expr.value(&e.env)
 		e.noteFault(s)
 	}
-	if len(s.Capture) == 0 {
+	if len(s.Capture) == 0 && s.Raw == nil {
 		e.sink.Closed(f)
 		return
 	}
@@ -47,26 +59,32 @@ func (e *Engine) fire(i int) {
 		e.closeOldest(i)
 	}
 	// Even with no after window the capture stays open for the rest of this instant's frames.
-	s.open = append(s.open, f)
+	s.open = append(s.open, openCapture{Firing: f, full: math.MaxInt64})
 	e.deadlines.Set(len(e.triggers)+i, s.open[0].At+s.After)
 	if s.After > 0 {
 		f.Input = clone(f.Input).(spawn.Object)
-		e.capture(&f)
+		if e.capture(&f); s.Raw != nil {
+			s.open[len(s.open)-1].full = fullAt(e.rings[s.recording], f.Raw.Size())
+		}
+		f.Truncated = true
 		e.sink.Opened(f)
 	}
 }
 
 func (e *Engine) closeOldest(i int) {
 	s := &e.triggers[i]
-	f := s.open[0]
+	f, cut := s.open[0].Firing, s.open[0].cut
 	s.open = slices.Delete(s.open, 0, 1)
 	next := signals.Never
 	if len(s.open) > 0 {
 		next = s.open[0].At + s.After
 	}
 	e.deadlines.Set(len(e.triggers)+i, next)
-	f.Truncated = e.now < f.At+s.After
-	if e.capture(&f); f.Truncated {
+	f.Truncated = cut || e.now < f.At+s.After
+	if e.capture(&f); cut {
+		f.Raw.Cut = true
+	}
+	if f.Truncated {
 		s.stats.Truncated++
 	}
 	e.sink.Closed(f)
@@ -75,19 +93,27 @@ func (e *Engine) closeOldest(i int) {
 // capture adds the samples from the start of the firing's window up to now.
 func (e *Engine) capture(f *Firing) {
 	s := &e.triggers[f.Trigger]
+	if s.Raw != nil {
+		f.Raw = e.rings[s.recording].Window(f.At, s.Before)
+		f.Truncated = f.Truncated || f.Raw.Cut || f.Raw.Lost > 0
+	}
+	if len(s.Capture) == 0 {
+		return
+	}
 	columns := make(spawn.Object, len(s.Capture))
 	for _, c := range s.Capture {
-		ms, values, complete := e.Table.History(c.Signal, f.At, s.Before)
+		ms, values, complete := e.Table.History(c.Signal, s.Thinning, f.At, s.Before)
 		columns[c.Name] = spawn.Object{"t_ms": ms, "v": values}
 		f.Truncated = f.Truncated || !complete
 	}
-	f.Input[CaptureKey] = columns
+	f.Input[capture.SignalsKey] = columns
 }
 
 // Status is what one trigger has done, and what holds it back.
 type Status struct {
 	Name      string `json:"name"`
 	Active    bool   `json:"active"` // its condition is true
+	Session   Phase  `json:"session,omitempty"`
 	Firings   uint64 `json:"firings"`
 	Capturing int    `json:"capturing,omitempty"`
 	Truncated uint64 `json:"truncated,omitempty"`
@@ -110,6 +136,12 @@ func (e *Engine) Status() []Status {
 			if def := e.program.Catalog.Defs[id]; !def.Derived && !e.Table.Seen(id) {
 				all[i].NeverSeen = append(all[i].NeverSeen, def.Name)
 			}
+		}
+		if s.Raw != nil && e.rings[s.recording].Written() == 0 {
+			all[i].NeverSeen = append(all[i].NeverSeen, s.Raw.Buses...)
+		}
+		if s.session != nil {
+			all[i].Session = s.session.phase
 		}
 		if s.When == nil {
 			continue

@@ -10,6 +10,7 @@ import (
 
 	"github.com/expr-lang/expr/ast"
 
+	"harnessgateway/internal/geofence"
 	"harnessgateway/internal/signals"
 	"harnessgateway/internal/suggest"
 )
@@ -32,7 +33,7 @@ var ofNumbers = map[string]func(a, b float64) float64{
 
 var aggregates = map[string]signals.Aggregate{"avg": signals.Avg, "min": signals.Min, "max": signals.Max, "rate": signals.Rate}
 
-var otherFunctions = []string{"avg", "rate", "stale", "label", "len", "signal"}
+var otherFunctions = []string{"avg", "rate", "stale", "label", "len", "signal", "distance"}
 
 // bitwise has no result for a number whose low bits a float64 may have lost.
 func bitwise(op func(a, b int64) int64) func(a, b float64) float64 {
@@ -52,6 +53,12 @@ func (c *compiler) call(name string, args []ast.Node) term {
 			return c.window(fn, args[0], span.Value)
 		}
 	}
+	if isSummary(name, args) && (c.session != nil || !isAggregate) {
+		return c.summary(name, args)
+	}
+	if name == "distance" && len(args) == 4 {
+		return c.distance(args)
+	}
 	if op, ok := ofNumbers[name]; ok && len(args) >= 2 {
 		t := c.typed(args[0], signals.Number)
 		for _, arg := range args[1:] {
@@ -60,7 +67,10 @@ func (c *compiler) call(name string, args []ast.Node) term {
 		return t
 	}
 	known := slices.Concat(slices.Collect(maps.Keys(ofOneNumber)), slices.Collect(maps.Keys(ofNumbers)), otherFunctions)
-	slices.Sort(known)
+	if c.session != nil {
+		known = slices.AppendSeq(known, maps.Keys(summaries))
+	}
+	known = slices.Compact(slices.Sorted(slices.Values(known)))
 	switch {
 	case !slices.Contains(known, name):
 		return c.failf("unknown function %q%s", name, cmp.Or(suggest.Hint(name, known), " (known: "+strings.Join(known, ", ")+")"))
@@ -68,6 +78,8 @@ func (c *compiler) call(name string, args []ast.Node) term {
 		return c.failf("%s takes a signal and a time, as in %[1]s(x, 5s)", name)
 	case ofNumbers[name] != nil:
 		return c.failf("%s takes two numbers", name)
+	case name == "distance":
+		return c.failf("distance takes two positions, as in distance(gnss.lat, gnss.lon, 57.7, 11.97)")
 	case name == "signal":
 		return c.failf(`signal takes a name in quotes, as in signal("can-1.SPEED.SPEED")`)
 	case len(args) != 1:
@@ -81,6 +93,14 @@ func (c *compiler) call(name string, args []ast.Node) term {
 	}
 	op := ofOneNumber[name]
 	return numeric(apply(name, func(v, _ float64) float64 { return op(v) }, c.typed(args[0], signals.Number), constant(signals.Number, 0)))
+}
+
+func (c *compiler) distance(args []ast.Node) term {
+	var of [4]func(*env) float64
+	for i, arg := range args {
+		of[i] = c.typed(arg, signals.Number).scalar
+	}
+	return numeric(func(e *env) float64 { return geofence.Distance(of[0](e), of[1](e), of[2](e), of[3](e)) })
 }
 
 // stale is itself unknown while a signal is still awaited. Were it true, every start would look

@@ -140,6 +140,9 @@ func (c *compiler) matches(subject, pattern ast.Node) term {
 }
 
 func (c *compiler) fallback(first, second ast.Node) term {
+	if name, ok := signalName(first); ok && c.Unset != nil && c.Unset(name) {
+		return c.term(second)
+	}
 	from := len(c.reads)
 	t := c.term(first)
 	c.guarded = append(c.guarded, c.reads[from:]...)

@@ -19,6 +19,9 @@ type Program struct {
 	Triggers []Trigger
 	// Resolve finds a signal by name, and adds it to Catalog on first use.
 	Resolve func(name string) (signals.ID, error)
+	// Unset, if not nil, reports a name that need not exist where ?? gives it a default.
+	Unset      func(name string) bool
+	Recordings []Recording
 
 	computed []computed // each after those it reads
 }
@@ -35,9 +38,13 @@ type Trigger struct {
 	For, Cooldown, Every time.Duration
 	Input                []Input
 	Capture              []Column
+	Thinning             signals.Thinning
+	Raw                  *Raw
 	Before, After        time.Duration
+	Session              *Session
 
-	uses []signals.ID // all that it depends on, through windows and computed signals too
+	recording int          // with Raw
+	uses      []signals.ID // all that it depends on, through windows and computed signals too
 }
 
 // Input is one key of a request's input data.
@@ -52,14 +59,10 @@ type Column struct {
 	Signal signals.ID
 }
 
-// CaptureKey is where a capture goes in a request's input data.
-const CaptureKey = "capture"
-
 // Add appends a trigger, and arranges for the history that its capture needs.
 func (p *Program) Add(t Trigger) {
 	for _, c := range t.Capture {
-		def := &p.Catalog.Defs[c.Signal]
-		def.Record, def.Keep = true, max(def.Keep, t.Before+t.After)
+		p.Catalog.Record(c.Signal, t.Thinning, t.Before+t.After)
 		t.uses = p.depend(t.uses, c.Signal)
 	}
 	for _, in := range t.Input {
@@ -68,8 +71,22 @@ func (p *Program) Add(t Trigger) {
 	if t.When != nil {
 		t.uses = p.depend(t.uses, t.When.reads...)
 	}
+	if t.Raw != nil {
+		t.recording = p.record(t)
+	}
+	if s := t.Session; s != nil {
+		for _, tally := range s.tallies {
+			t.uses = p.depend(t.uses, tally.signal)
+		}
+		if s.End != nil {
+			t.uses = p.depend(t.uses, s.End.reads...)
+		}
+	}
 	p.Triggers = append(p.Triggers, t)
 }
+
+// Sources returns a signal and all that it is derived from.
+func (p *Program) Sources(id signals.ID) []signals.ID { return p.depend(nil, id) }
 
 // depend adds signals, and all that they are derived from, to a set.
 func (p *Program) depend(set []signals.ID, ids ...signals.ID) []signals.ID {
@@ -98,7 +115,7 @@ func (p *Program) signalOf(name string, node ast.Node) (signals.ID, error) {
 	if other, ok := signalName(node); ok {
 		return p.Resolve(other)
 	}
-	x, err := p.compile(node)
+	x, err := p.compile(node, nil)
 	if err != nil {
 		return 0, err
 	}

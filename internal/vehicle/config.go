@@ -1,6 +1,6 @@
-// Package vehicle joins the vehicle's inputs to its triggers. It checks the can, gnss, signals,
-// geofences and triggers sections of gateway.yaml, turns frames and fixes into signals, and drives
-// the trigger engine from live inputs (Start) or from a recording (Plan.Replay).
+// Package vehicle joins the vehicle's inputs to its triggers. It checks the sections of
+// gateway.yaml that Config lists, turns frames and fixes into signals, keeps private positions out
+// of them, and drives the trigger engine from live inputs (Start) or from a recording (Plan.Replay).
 package vehicle
 
 import (
@@ -18,6 +18,11 @@ type Config struct {
 	Signals   map[string]string         `yaml:"signals"`
 	Geofences map[string]GeofenceConfig `yaml:"geofences"`
 	Triggers  []TriggerConfig           `yaml:"triggers"`
+	Sessions  []SessionConfig           `yaml:"sessions"`
+	External  map[string]ExternalConfig `yaml:"external_signals"`
+	// Vars and Privacy are particular to one vehicle, where the rest may be a whole fleet's.
+	Vars    spawn.Object   `yaml:"vars"`
+	Privacy *PrivacyConfig `yaml:"privacy"`
 	// HistorySize bounds the samples kept for captures. Zero means 8 MiB.
 	HistorySize spawn.Size `yaml:"history_size"`
 }
@@ -78,10 +83,61 @@ type TriggerConfig struct {
 	Extensions  []string          `yaml:"extensions"`
 }
 
-// CaptureConfig names the signals to keep around a firing.
+// CaptureConfig names the signals and buses to keep around a firing.
 type CaptureConfig struct {
 	Pos     conf.Pos
 	Signals []string      `yaml:"signals"`
 	Before  time.Duration `yaml:"before"`
 	After   time.Duration `yaml:"after"`
+
+	Interval time.Duration `yaml:"interval"`
+	OnChange bool          `yaml:"on_change"`
+	Deadband float64       `yaml:"deadband"`
+
+	Raw     []string   `yaml:"raw"`
+	MaxSize spawn.Size `yaml:"max_size"`
+}
+
+// SessionConfig says when a span of time such as a trip begins and ends, and how to sum it up.
+type SessionConfig struct {
+	Pos         conf.Pos
+	Name        string            `yaml:"name"`
+	Start       string            `yaml:"start"`
+	StartFor    time.Duration     `yaml:"start_for"`
+	End         string            `yaml:"end"`
+	EndFor      time.Duration     `yaml:"end_for"`
+	Silence     time.Duration     `yaml:"silence"`
+	Checkpoint  time.Duration     `yaml:"checkpoint"`
+	Input       map[string]string `yaml:"input"`
+	Spawn       string            `yaml:"spawn"`
+	Constraints spawn.Constraints `yaml:"constraints"`
+	Extensions  []string          `yaml:"extensions"`
+}
+
+// ExternalConfig declares a signal that another program feeds.
+type ExternalConfig struct {
+	Pos        conf.Pos
+	Type       string        `yaml:"type"`
+	StaleAfter time.Duration `yaml:"stale_after"`
+	Min        *float64      `yaml:"min"`
+	Max        *float64      `yaml:"max"`
+}
+
+// PrivacyConfig names the places whose positions must not be kept, and what counts as a position.
+type PrivacyConfig struct {
+	Pos     conf.Pos
+	Zones   []ZoneConfig `yaml:"zones"`
+	Signals []string     `yaml:"signals"`
+	Except  []string     `yaml:"except"`
+	// Position is a pair of signals that tell where the vehicle is, beside the receiver or without one.
+	Position *struct {
+		Lat string `yaml:"lat"`
+		Lon string `yaml:"lon"`
+	} `yaml:"position"`
+}
+
+// ZoneConfig is a private area. Its name is only for the reader of the file.
+type ZoneConfig struct {
+	Name string `yaml:"name"`
+	GeofenceConfig
 }

@@ -23,10 +23,11 @@ const (
 
 // event is a frame, or else something rarer to do to the pipeline.
 type event struct {
-	at    time.Duration
-	apply func(*pipeline)
-	bus   int
-	frame can.Frame
+	at     time.Duration
+	apply  func(*pipeline)
+	bus    int
+	logged string // the bus's name in a log
+	frame  can.Frame
 }
 
 // feed merges the inputs' events into one sequence in frame time, which is the uptime plus lead.

@@ -14,6 +14,7 @@ import (
 type device interface {
 	Run(ctx context.Context, deliver func([]can.Record))
 	Write(*can.Frame) error
+	SetFilters([]can.Filter)
 	Status() socketcan.Status
 }
 
@@ -28,21 +29,24 @@ type busInput struct {
 // connect sets up the inputs, and returns what each needs to have running.
 func (v *Vehicle) connect(open func(string, socketcan.BusOptions) device) (jobs []func(context.Context)) {
 	logs := map[conf.Path]*player{}
-	for i, w := range v.plan.wiring {
+	plan := v.plan.Load()
+	for i, w := range plan.wiring {
 		if w.Log != "" {
 			if logs[w.Log] == nil {
-				logs[w.Log] = v.newPlayer(w.Log, newRouter(v.plan.buses, func(b *bus) bool { return b.Log == w.Log }))
+				logs[w.Log] = v.newPlayer(w.Log, newRouter(plan.buses, func(b *bus) bool { return b.Log == w.Log }))
 			}
 			v.buses = append(v.buses, busInput{queue: logs[w.Log].queue, player: logs[w.Log]})
 			continue
 		}
-		in := busInput{queue: v.feed.newQueue(patient, busBacklog), device: open(w.Interface, socketcan.BusOptions{
-			Options: socketcan.Options{Filters: w.filters()}, Bitrate: w.Bitrate, ListenOnly: w.ListenOnly, Log: v.log,
-		})}
+		in := busInput{queue: v.feed.newQueue(patient, busBacklog)}
+		o := socketcan.BusOptions{Options: socketcan.Options{Filters: w.filters()}, Bitrate: w.Bitrate, ListenOnly: w.ListenOnly, Log: v.log}
 		if w.OBD {
-			in.poller = v.newPoller(i, in.device)
-			v.pipeline.decoders[i].listener = nil
+			in.poller = v.newPoller(i)
+			v.pipeline.decoders[i].listener, o.OnState = nil, in.poller.busIs
 			jobs = append(jobs, in.poller.run)
+		}
+		if in.device = open(w.Interface, o); w.OBD {
+			in.poller.device = in.device
 		}
 		v.unended++
 		v.buses = append(v.buses, in)
@@ -51,7 +55,7 @@ func (v *Vehicle) connect(open func(string, socketcan.BusOptions) device) (jobs 
 	for _, p := range logs {
 		p.alone = v.unended == 1
 	}
-	if g := v.plan.gnss; g != nil && g.Log != "" {
+	if g := plan.gnss; g != nil && g.Log != "" {
 		v.gnssLog = v.newPlayer(g.Log, nil)
 	} else if g != nil {
 		v.unended++
@@ -59,6 +63,7 @@ func (v *Vehicle) connect(open func(string, socketcan.BusOptions) device) (jobs 
 		v.fixes = v.feed.newQueue(prompt, logBacklog)
 		jobs = append(jobs, func(ctx context.Context) { v.receiver.Run(ctx, v.takeFix) })
 	}
+	v.fed = v.feed.newQueue(prompt, logBacklog)
 	together := new(cue)
 	together.ready.Add(len(v.players))
 	for _, p := range v.players {
@@ -69,13 +74,22 @@ func (v *Vehicle) connect(open func(string, socketcan.BusOptions) device) (jobs 
 
 func (v *Vehicle) readBus(ctx context.Context, bus int, in busInput) {
 	var stamps kernelStamps
-	var dropped uint64
+	var dropped, noted uint64
 	in.device.Run(ctx, func(batch []can.Record) {
 		if in.poller != nil {
 			in.poller.handle(batch)
 		}
 		stamps.observe(v.clock.Uptime, time.Now)
+		var lost uint64
+		if len(v.plan.Load().wiring[bus].taps) > 0 { // a raw capture says what it lacks
+			s := in.device.Status()
+			lost = s.Dropped + s.Overruns + dropped
+		}
 		v.feed.mu.Lock()
+		if n := lost - noted; lost > noted && len(in.queue.in) < in.queue.limit && len(batch) > 0 {
+			in.queue.push(event{at: stamps.uptime(batch[0].Time, in.queue.last), apply: func(p *pipeline) { p.lose(bus, n) }})
+			noted = lost
+		}
 		for i := range batch {
 			in.queue.push(event{at: stamps.uptime(batch[i].Time, in.queue.last), bus: bus, frame: batch[i].Frame})
 		}
@@ -84,7 +98,7 @@ func (v *Vehicle) readBus(ctx context.Context, bus int, in busInput) {
 		v.feed.mu.Unlock()
 		v.feed.notify()
 		if first {
-			v.log.Warn("frames come faster than the triggers take them; status counts those dropped", "bus", v.plan.buses[bus].name)
+			v.log.Warn("frames come faster than the triggers take them; status counts those dropped", "bus", v.plan.Load().buses[bus].name)
 		}
 	})
 }

@@ -26,9 +26,13 @@ type scriptedBus struct {
 	options socketcan.BusOptions
 	batches chan []can.Record
 	sent    chan can.Frame
+	dropped atomic.Uint64
 }
 
 func (b *scriptedBus) Run(ctx context.Context, deliver func([]can.Record)) {
+	if b.options.OnState != nil {
+		b.options.OnState(socketcan.StateUp)
+	}
 	for {
 		select {
 		case batch := <-b.batches:
@@ -47,7 +51,11 @@ func (b *scriptedBus) Write(f *can.Frame) error {
 	return nil
 }
 
-func (b *scriptedBus) Status() socketcan.Status { return socketcan.Status{State: socketcan.StateUp} }
+func (b *scriptedBus) SetFilters(filters []can.Filter) { b.options.Filters = filters }
+
+func (b *scriptedBus) Status() socketcan.Status {
+	return socketcan.Status{State: socketcan.StateUp, Dropped: b.dropped.Load()}
+}
 
 const bootedFor = time.Hour
 
@@ -60,10 +68,13 @@ type board struct {
 	gate              sync.Mutex // held to keep the sink from returning
 	mu                sync.Mutex
 	opened, closed    []Firing
+	carried           []Carry
 }
 
-func boot(plan *Plan) *board {
-	b := &board{buses: map[string]*scriptedBus{}, fired: make(chan struct{}, 1)}
+func (b *board) Carried() []Carry { return b.carried }
+
+func boot(plan *Plan, carried ...Carry) *board {
+	b := &board{carried: carried, buses: map[string]*scriptedBus{}, fired: make(chan struct{}, 1)}
 	began := time.Now()
 	c := clock.New(clock.System{
 		Boot: 1, Wall: time.Now, Synchronized: func() bool { return false },
@@ -103,7 +114,7 @@ func (b *board) requests(firings *[]Firing) []request {
 	defer b.mu.Unlock()
 	var requests []request
 	for _, f := range *firings {
-		input, _ := json.Marshal(f.Request.InputData)
+		input, _ := json.Marshal(f.Complete().InputData)
 		requests = append(requests, request{epoch + float64(f.At.UptimeMS-bootedFor.Milliseconds())/1e3, f.Trigger, input, f.Truncated})
 	}
 	return requests
@@ -135,7 +146,7 @@ func TestDeadlinesNeedNoFrames(t *testing.T) {
 		defer b.Close()
 		b.buses["can0"].batches <- records(time.Now(), brake(0, 60))
 		time.Sleep(time.Second + 2*patience)
-		b.expect(t, &b.opened, `1 {"bar":60,"capture":{"BRAKE.PRESSURE":{"t_ms":[-1000],"v":[60]}}}`)
+		b.expect(t, &b.opened, `1 {"bar":60,"capture":{"BRAKE.PRESSURE":{"t_ms":[-1000],"v":[60]}}} truncated`)
 		b.expect(t, &b.closed, "")
 		b.buses["can0"].batches <- records(time.Now(), brake(0, 70))
 		time.Sleep(2 * time.Second)

@@ -5,36 +5,48 @@ import (
 	"slices"
 
 	"harnessgateway/internal/signals"
+	"harnessgateway/spawn"
 )
 
 // offer has the signals read that other parts of the gateway may ask for at any time.
 func (p *Plan) offer() {
-	names := slices.Sorted(maps.Keys(p.named))
-	if p.gnss != nil {
-		names = append(names, fixNames(p.fences)...)
-	}
 	p.offered = map[string]signals.ID{}
-	for _, name := range names {
+	for _, name := range p.list(p.gnss != nil) {
 		if id, err := p.resolve(name); err == nil { // a faulty one has been reported
 			p.offered[name] = id
 		}
 	}
 }
 
-// NamedSignals lists, in order, the names that Vehicle.Signal knows: those of the signals section
-// and, with a receiver, gnss.* and geofence.*.
+// NamedSignals lists, in order, the names that Vehicle.Signal knows: named and external
+// signals, vars and, with a receiver, gnss.* and geofence.*.
 func (p *Plan) NamedSignals() []string { return slices.Sorted(maps.Keys(p.offered)) }
 
 // Signal returns the present value of one of the plan's NamedSignals: a float64, a bool, a string
 // or a list, which must not be modified. It may be called from any goroutine.
 func (v *Vehicle) Signal(name string) (value any, known bool) {
-	id, ok := v.plan.offered[name]
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	id, ok := v.pipeline.plan.offered[name]
 	if !ok {
 		return nil, false
 	}
+	return v.pipeline.value(id)
+}
+
+// Signals returns what Signal does for every name at one moment, with nil for the unknown.
+func (v *Vehicle) Signals() spawn.Object {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	switch table, kind := v.pipeline.engine.Table, v.plan.program.Catalog.Defs[id].Kind; {
+	all := spawn.Object{}
+	for name, id := range v.pipeline.plan.offered {
+		all[name], _ = v.pipeline.value(id)
+	}
+	return all
+}
+
+func (p *pipeline) value(id signals.ID) (value any, known bool) {
+	switch table, kind := p.engine.Table, p.plan.program.Catalog.Defs[id].Kind; {
 	case !table.Known(id):
 		return nil, false
 	case kind == signals.Number:

@@ -29,32 +29,63 @@ type binding struct {
 	wiring  []*wiring // by bus
 	fix     []fixOutput
 
-	fences map[string]geofence.Area
-	named  map[string]string
+	ownNames
+	fed       map[string]*fedSignal // the external signals in use
+	constants []constant            // the vars in use
+	unset     []string              // vars that were given a default
+
 	ids    map[string]signals.ID
 	failed map[string]error // of named signals; errCircular while one is being defined
 }
 
-func newBinding(buses []*bus, fences map[string]geofence.Area, named map[string]string) *binding {
-	b := &binding{fences: fences, named: named, ids: map[string]signals.ID{}, failed: map[string]error{}}
-	b.program.Resolve = b.resolve
+// ownNames are those that the configuration itself defines.
+type ownNames struct {
+	fences    map[string]geofence.Area
+	named     map[string]string
+	externals map[string]ExternalConfig
+	vars      map[string]any // by full name
+}
+
+func newBinding(buses []*bus, own ownNames) *binding {
+	b := &binding{ownNames: own, fed: map[string]*fedSignal{}, ids: map[string]signals.ID{}, failed: map[string]error{}}
+	b.program.Resolve, b.program.Unset = b.resolve, b.isUnset
 	for _, bus := range buses {
 		b.wiring = append(b.wiring, newWiring(bus, &b.program.Catalog))
 	}
 	return b
 }
 
+// list returns the names in order, with those that come from a fix if asked.
+func (o ownNames) list(withFix bool) (names []string) {
+	if withFix {
+		names = fixNames(o.fences)
+	}
+	names = slices.AppendSeq(slices.AppendSeq(slices.AppendSeq(names, maps.Keys(o.named)), maps.Keys(o.externals)), maps.Keys(o.vars))
+	slices.Sort(names)
+	return names
+}
+
 func (b *binding) usesGNSS() bool { return len(b.fix) > 0 }
 
 var namedPattern = regexp.MustCompile(`^[\pL_][\pL\w]*(\.[\pL\w]+)*$`)
 
-// checkNamed returns what is wrong with one named signal itself, as opposed to those it uses.
-func (b *binding) checkNamed(name string) error {
+var errTaken = errors.New("a signal of the vehicle already has this name")
+
+// checkNew returns what keeps a name from being given to a signal.
+func (b *binding) checkNew(name string) error {
 	if !namedPattern.MatchString(name) {
 		return errors.New("a name is words of letters, digits and underscores, joined by dots")
 	}
-	if _, err := b.provided(name); err == nil && strings.TrimSpace(b.named[name]) != name {
-		return errors.New("a signal of the vehicle already has this name")
+	if _, err := b.provided(name); err == nil {
+		return errTaken
+	}
+	return nil
+}
+
+// checkNamed returns what is wrong with one named signal itself, as opposed to those it uses.
+func (b *binding) checkNamed(name string) error {
+	if err := b.checkNew(name); err != nil && (strings.TrimSpace(b.named[name]) != name || !errors.Is(err, errTaken)) {
+		return err
 	}
 	_, _ = b.resolve(name) // the cause is kept in failed
 	return b.failed[name]
@@ -91,8 +122,14 @@ func (b *binding) resolve(name string) (id signals.ID, err error) {
 	return id, err
 }
 
-// provided finds a signal that comes from the receiver or from a bus.
+// provided finds a signal that is not computed from others.
 func (b *binding) provided(name string) (signals.ID, error) {
+	if value, ok := b.vars[name]; ok {
+		return b.useVar(name, value), nil
+	}
+	if cfg, ok := b.externals[name]; ok {
+		return b.useExternal(name, cfg), nil
+	}
 	if out, def, ok := fixSignal(name, b.fences); ok {
 		out.id = b.program.Catalog.Add(def)
 		b.fix = append(b.fix, out)
@@ -155,13 +192,15 @@ func (b *binding) explain(ref reference) error {
 	switch {
 	case anyBus(func(w *wiring) bool { return w.incomplete }):
 		return errReported
+	case strings.HasPrefix(ref.text, varPrefix):
+		return fmt.Errorf("%s is not set under vars%s", ref.text, suggest.Hint(ref.text, slices.Sorted(maps.Keys(b.vars))))
 	case ref.message == obdGroup && !anyBus(func(w *wiring) bool { return w.OBD }):
 		return fmt.Errorf("%s needs obd: true on a bus", ref.text)
 	case ref.message == dm1Group && !anyBus(func(w *wiring) bool { return w.hasJ1939 }):
 		return fmt.Errorf("%s needs j1939: true on a bus", ref.text)
 	}
 	path, _, _ := strings.Cut(ref.text, "@")
-	known := slices.Concat(slices.Collect(maps.Keys(b.named)), fixNames(b.fences))
+	known := b.list(true)
 	var busNames []string
 	for _, w := range b.wiring {
 		busNames = append(busNames, w.name)

@@ -22,7 +22,9 @@ type pipeline struct {
 	engine   *trigger.Engine
 	decoders []decoder // by bus
 	sender   []uint8   // by signal: the J1939 source of its present value
-	fix      nmea.Fix
+	place    place
+	odometer Odometer
+	guard    guard
 }
 
 // decoder is what one bus needs to remember between frames.
@@ -32,6 +34,8 @@ type decoder struct {
 	reports   []report           // by source
 	listener  *obd.Poller        // decodes recorded OBD-II replies, and sends nothing
 	heard     obd.Output
+	inspected bool            // its frames are captured, or may tell where the vehicle is
+	harmless  map[uint16]bool // J1939 transfers, by destination and source, that carry no position
 
 	frames, used, malformed uint64
 }
@@ -42,7 +46,7 @@ func newPipeline(p *Plan, start, offset time.Duration, sink trigger.Sink) *pipel
 		sender: make([]uint8, len(p.program.Catalog.Defs)),
 	}
 	for _, w := range p.wiring {
-		d := decoder{wiring: w}
+		d := decoder{wiring: w, inspected: len(w.taps) > 0 || p.privacy != nil}
 		if w.needsTransport() {
 			d.transport = new(j1939.Reassembler)
 		}
@@ -51,13 +55,16 @@ func newPipeline(p *Plan, start, offset time.Duration, sink trigger.Sink) *pipel
 		}
 		pl.decoders = append(pl.decoders, d)
 	}
+	pl.setVars()
 	return pl
 }
 
-// frame takes a frame at the engine's present time.
-func (p *pipeline) frame(bus int, f *can.Frame) {
+// frame takes a frame at the engine's present time. A log gives the name that it has for the bus.
+func (p *pipeline) frame(bus int, logged string, f *can.Frame) {
 	d := &p.decoders[bus]
-	d.frames++
+	if d.frames++; d.inspected {
+		p.inspect(d, logged, f)
+	}
 	if f.Is(can.Error | can.Remote) {
 		return
 	}
@@ -85,6 +92,8 @@ func (p *pipeline) message(d *decoder, id uint32, extended bool, data []byte) {
 		}
 		switch raw, ok := out.signal.Raw(data); {
 		case !ok:
+		case out.private && p.guard.hides(now):
+			table.Clear(out.id)
 		case !out.ranged || j1939.Available(raw, out.signal.Bits):
 			table.Set(out.id, now, out.signal.Physical(raw))
 			p.sender[out.id] = source
@@ -133,21 +142,25 @@ func (p *pipeline) readings(bus int, readings []obd.Reading) {
 // position takes a fix. What it lacks goes stale in its own time, because receivers send some
 // sentences only every few epochs.
 func (p *pipeline) position(fix nmea.Fix) {
-	p.fix = fix // the fields take a pointer, and this one is on the heap already
+	private := p.plan.privacy != nil && p.guard.observe(p.plan.privacy, p.engine.Now(), fix.Lat, fix.Lon)
+	p.odometer.add(fix, private)
+	p.place = place{fix, p.odometer.Meters, private} // the fields take a pointer, and this one is on the heap already
 	for _, out := range p.plan.fix {
-		if v, ok := out.field(&p.fix); ok {
+		if private && out.private {
+			p.engine.Table.Clear(out.id)
+		} else if v, ok := out.field(&p.place); ok {
 			p.engine.Table.Set(out.id, p.engine.Now(), v)
 		}
 	}
 	p.engine.Settle()
 }
 
-// forget makes every signal unknown.
+// forget makes every signal of the inputs unknown.
 func (p *pipeline) forget() {
 	for i, def := range p.plan.program.Catalog.Defs {
 		if id := signals.ID(i); !def.Derived && p.engine.Table.Known(id) {
 			p.engine.Table.Clear(id)
 		}
 	}
-	p.engine.Settle()
+	p.setVars()
 }

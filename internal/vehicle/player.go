@@ -293,7 +293,7 @@ func (p *player) enqueue(rec *can.Record, apply func(*pipeline), place func(time
 		f.mu.Unlock()
 		return context.Canceled
 	}
-	e, warning := event{apply: apply, frame: rec.Frame}, ""
+	e, warning := event{apply: apply, logged: rec.Bus, frame: rec.Frame}, ""
 	var err error
 	if e.at, err = place(rec.Time); err != nil {
 		f.mu.Unlock()
@@ -321,6 +321,7 @@ func (p *player) enqueue(rec *can.Record, apply func(*pipeline), place func(time
 }
 
 func (p *player) badLine(cause error) {
+	cause = p.vehicle.plan.Load().discreet(cause)
 	f := p.vehicle.feed
 	f.mu.Lock()
 	p.status.BadLines++

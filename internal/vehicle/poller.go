@@ -8,6 +8,8 @@ import (
 
 	"harnessgateway/can"
 	"harnessgateway/can/obd"
+	"harnessgateway/can/socketcan"
+	"harnessgateway/internal/signals"
 )
 
 // poller drives OBD-II on one interface, and is the only thing in the gateway that transmits. It
@@ -23,12 +25,13 @@ type poller struct {
 	obd  *obd.Poller
 	out  obd.Output
 	next time.Duration
+	up   bool // the bus
 }
 
-func (v *Vehicle) newPoller(bus int, d device) *poller {
+func (v *Vehicle) newPoller(bus int) *poller {
 	return &poller{
-		vehicle: v, bus: bus, device: d, queue: v.feed.newQueue(prompt, logBacklog),
-		wake: make(chan struct{}, 1), obd: v.plan.wiring[bus].newPoller(),
+		vehicle: v, bus: bus, queue: v.feed.newQueue(prompt, logBacklog),
+		wake: make(chan struct{}, 1), obd: v.plan.Load().wiring[bus].newPoller(),
 	}
 }
 
@@ -52,7 +55,11 @@ func (p *poller) tick(tell func(now time.Duration)) time.Duration {
 	defer p.mu.Unlock()
 	now := p.vehicle.clock.Uptime()
 	p.out.Reset()
-	tell(now)
+	// Requests that cannot be sent would pass for a vehicle that does not answer.
+	if tell(now); !p.up {
+		p.next = signals.Never
+		return p.next - now
+	}
 	next := p.obd.Tick(now, &p.out)
 	if next < p.next {
 		select {
@@ -62,7 +69,11 @@ func (p *poller) tick(tell func(now time.Duration)) time.Duration {
 	}
 	p.next = next
 	for i := range p.out.Frames {
-		_ = p.device.Write(&p.out.Frames[i]) // the bus counts the failure, and the request goes unanswered
+		// The bus counts a failure, and the request goes unanswered. A socket does not hear itself.
+		if p.device.Write(&p.out.Frames[i]) == nil && len(p.vehicle.plan.Load().wiring[p.bus].taps) > 0 {
+			sent := p.out.Frames[i]
+			p.vehicle.feed.post(p.queue, func(pl *pipeline) { pl.inspect(&pl.decoders[p.bus], "", &sent) })
+		}
 	}
 	if len(p.out.Readings) > 0 {
 		readings := slices.Clone(p.out.Readings)
@@ -79,7 +90,19 @@ func (p *poller) handle(batch []can.Record) {
 	})
 }
 
-func (p *poller) moving() { p.tick(p.obd.Moving) }
+// busIs follows the bus's state. One that comes up has often been plugged in, or switched on.
+func (p *poller) busIs(state socketcan.State) {
+	p.tick(func(now time.Duration) {
+		if p.up = state == socketcan.StateUp; p.up {
+			p.obd.Moving(now)
+		}
+	})
+}
+
+// rewire polls for the signals of another plan.
+func (p *poller) rewire(w *wiring) { p.tick(func(time.Duration) { p.obd = w.newPoller() }) }
+
+func (p *poller) moving() { p.tick(func(now time.Duration) { p.obd.Moving(now) }) }
 
 func (p *poller) status() obd.Status {
 	p.mu.Lock()

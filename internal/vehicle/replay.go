@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
 	"harnessgateway/can"
 	"harnessgateway/can/canlog"
+	"harnessgateway/internal/capture"
 	"harnessgateway/internal/trigger"
 	"harnessgateway/nmea"
 	"harnessgateway/spawn"
@@ -31,13 +33,16 @@ const (
 )
 
 // Replay runs the triggers over recordings, in their time and at full speed, and writes a JSON
-// line for each request. Warnings go to stderr.
-func (p *Plan) Replay(ctx context.Context, stdout, stderr io.Writer, canLog, nmeaFile Input) error {
+// line for each request. Warnings go to stderr. Any further inputs hold external signals.
+func (p *Plan) Replay(ctx context.Context, stdout, stderr io.Writer, canLog, nmeaFile Input, external ...Input) error {
 	r := &replay{
 		plan: p, out: json.NewEncoder(stdout), stderr: stderr, repeats: map[string]int{},
 		canLog: canLog, nmeaFile: nmeaFile, router: newRouter(p.buses, func(*bus) bool { return true }),
 	}
 	r.out.SetEscapeHTML(false)
+	for _, in := range external {
+		r.readings = append(r.readings, newReadings(in))
+	}
 	err := r.run(ctx)
 	if r.pipeline != nil {
 		r.pipeline.engine.End()
@@ -62,6 +67,7 @@ type replay struct {
 	fix              nmea.Fix
 	frameSpan        span
 	fixSpan          span
+	readings         []*readings // those that have not ended
 
 	out     *json.Encoder
 	stderr  io.Writer
@@ -94,13 +100,18 @@ func (r *replay) run(ctx context.Context) error {
 	if r.nmeaFile.R != nil {
 		r.fixes = nmea.NewReader(r.nmeaFile.R)
 		r.fixes.OnDamage = func(line int, cause error) {
-			r.warnOften("damaged sentences", "%s:%d: %v", r.nmeaFile.Name, line, cause)
+			r.warnOften("damaged sentences", "%s:%d: %v", r.nmeaFile.Name, line, r.plan.discreet(cause))
 		}
 	}
 	haveFrame, haveFix := r.nextFrame(), r.nextFix()
-	for n := 0; r.err == nil && (haveFrame || haveFix); n++ {
+	r.readings = slices.DeleteFunc(r.readings, func(f *readings) bool { return !r.nextReading(f) })
+	for n := 0; r.err == nil && (haveFrame || haveFix || len(r.readings) > 0); n++ {
 		if n%256 == 0 && ctx.Err() != nil {
 			return ctx.Err()
+		}
+		if f := r.earliestReading(); f != nil && (!haveFix || f.time.Before(r.fix.Time)) && (!haveFrame || !f.time.After(r.frame.Time)) {
+			r.takeReading(f)
+			continue
 		}
 		if haveFix && (!haveFrame || !r.fix.Time.After(r.frame.Time)) {
 			r.advance(&r.fixSpan, r.fix.Time)
@@ -110,7 +121,7 @@ func (r *replay) run(ctx context.Context) error {
 		}
 		r.advance(&r.frameSpan, r.frame.Time)
 		if bus, _ := r.router.route(r.frame.Bus); bus != noBus {
-			r.pipeline.frame(bus, &r.frame.Frame)
+			r.pipeline.frame(bus, r.frame.Bus, &r.frame.Frame)
 		}
 		haveFrame = r.nextFrame()
 	}
@@ -146,7 +157,7 @@ func (r *replay) readFrame() bool {
 			return true
 		}
 		if line, ok := errors.AsType[*canlog.LineError](err); ok {
-			r.warnOften("unreadable lines", "%v", line)
+			r.warnOften("unreadable lines", "%v", r.plan.discreet(line))
 			continue
 		}
 		if err == nil {
@@ -187,6 +198,7 @@ func (r *replay) advance(of *span, stamp time.Time) {
 			previous.UTC().Format(time.RFC3339Nano), stamp.UTC().Format(time.RFC3339Nano))
 	}
 	if stepped {
+		r.pipeline.guard = guard{} // the vehicle may be anywhere
 		r.pipeline.engine.Offset = time.Duration(stamp.UnixNano()) - at
 	}
 	r.pipeline.engine.Advance(at)
@@ -196,6 +208,9 @@ func (r *replay) Opened(trigger.Firing) {}
 
 func (r *replay) Closed(f trigger.Firing) {
 	s := r.plan.spawns[f.Trigger]
+	if f.Raw != nil {
+		f.Input[capture.RawKey] = f.Raw.Pack()
+	}
 	err := r.out.Encode(struct {
 		Time        float64           `json:"time"`
 		Trigger     string            `json:"trigger"`

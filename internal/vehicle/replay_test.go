@@ -140,7 +140,7 @@ func driver(plan *Plan, frames []can.Frame) func() {
 		f.Data[0]++
 		f.Data[2]++
 		p.engine.Advance(time.Duration(i) * saturated)
-		p.frame(0, f)
+		p.frame(0, "", f)
 	}
 }
 

@@ -14,8 +14,16 @@ type Status struct {
 	Buses    []BusStatus      `json:"buses"`
 	GNSS     *GNSSStatus      `json:"gnss,omitempty"`
 	Triggers []trigger.Status `json:"triggers"`
+	Privacy  *PrivacyStatus   `json:"privacy,omitempty"`
 	// WindowOverflows counts the samples that a time window had no room for.
 	WindowOverflows uint64 `json:"window_overflows,omitempty"`
+}
+
+// PrivacyStatus says what is kept private, and not where.
+type PrivacyStatus struct {
+	Zones int `json:"zones"`
+	// Signals are those taken for positions, beside the receiver's.
+	Signals []string `json:"signals,omitempty"`
 }
 
 // BusStatus is one bus. State and Detail are those of its Interface or Log, whichever it has.
@@ -82,6 +90,9 @@ func (v *Vehicle) pipelineStatus() Status {
 	defer v.mu.Unlock()
 	engine := v.pipeline.engine
 	s := Status{Buses: make([]BusStatus, len(v.buses)), Triggers: engine.Status(), WindowOverflows: engine.Table.Overflows()}
+	if p := v.plan.Load().privacy; p != nil {
+		s.Privacy = &PrivacyStatus{Zones: len(p.zones), Signals: p.names}
+	}
 	for i, d := range v.pipeline.decoders {
 		b := &s.Buses[i]
 		*b = BusStatus{Name: d.name, Frames: d.frames, Used: d.used, Late: v.buses[i].queue.late, Discarded: d.malformed}

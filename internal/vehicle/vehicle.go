@@ -4,9 +4,11 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"harnessgateway/can/socketcan"
+	"harnessgateway/internal/capture"
 	"harnessgateway/internal/clock"
 	"harnessgateway/internal/signals"
 	"harnessgateway/internal/trigger"
@@ -16,19 +18,34 @@ import (
 
 // Firing is a trigger's request for a task.
 type Firing struct {
-	ID        uint64 // unique within one Vehicle; the same when opened and closed
+	ID        uint64 // the same when opened and closed, and no other open one has it
 	Trigger   string
 	Request   spawn.Request
 	At        clock.Stamp
-	Truncated bool // the capture lacks samples of its window
+	Truncated bool // the capture lacks part of its window, or the session its end
+	// Raw belongs in the request, where Complete puts it.
+	Raw *capture.Window
+	// Carry comes with a session that was cut short, or would be if this were its last checkpoint.
+	Carry *Carry
+}
+
+// Complete returns the request with its raw capture, which takes time to pack.
+func (f Firing) Complete() spawn.Request {
+	if f.Raw != nil {
+		f.Request.InputData[capture.RawKey] = f.Raw.Pack()
+	}
+	return f.Request
 }
 
 // Sink receives firings, one call at a time, and owns their data. It must not block.
 type Sink interface {
-	// Opened is called at a firing that an after window follows, with the samples up to then.
+	// Opened is called at a firing that an after window follows, with the samples up to then,
+	// and at each checkpoint of a session. It has what to spawn if the power is cut.
 	Opened(Firing)
 	// Closed is called for every firing, with the whole request.
 	Closed(Firing)
+	// Carried is called at the start, for the Carry of each session that the last run cut short.
+	Carried() []Carry
 }
 
 const (
@@ -43,7 +60,7 @@ const (
 // Each input has a goroutine that only queues events. One more runs the pipeline, and sleeps until
 // an event or a deadline is due.
 type Vehicle struct {
-	plan    *Plan
+	plan    atomic.Pointer[Plan] // the pipeline's, for those who do not hold mu
 	clock   *clock.Clock
 	sink    Sink
 	log     *slog.Logger
@@ -55,10 +72,12 @@ type Vehicle struct {
 	fixes    *queue // the receiver's
 	gnssLog  *player
 	players  []*player
+	fed      *queue // of external signals
 
-	stop   context.CancelFunc
-	inputs sync.WaitGroup
-	done   chan struct{}
+	stop     context.CancelFunc
+	inputs   sync.WaitGroup
+	done     chan struct{}
+	switches chan func()
 
 	mu       sync.Mutex // guards the pipeline and each queue's late count
 	pipeline *pipeline
@@ -85,9 +104,11 @@ func Start(p *Plan, c *clock.Clock, sink Sink, log *slog.Logger) *Vehicle {
 
 func start(p *Plan, c *clock.Clock, sink Sink, log *slog.Logger, open func(string, socketcan.BusOptions) device) *Vehicle {
 	ctx, stop := context.WithCancel(context.Background())
-	v := &Vehicle{plan: p, clock: c, sink: sink, log: log, feed: newFeed(c), stop: stop, done: make(chan struct{})}
+	v := &Vehicle{clock: c, sink: sink, log: log, feed: newFeed(c), stop: stop, done: make(chan struct{}), switches: make(chan func())}
+	v.plan.Store(p)
 	v.started = c.Uptime()
 	v.pipeline = newPipeline(p, v.started, 0, &v.fired)
+	v.resume(sink.Carried())
 	for _, run := range v.connect(open) {
 		v.inputs.Go(func() { run(ctx) })
 	}
@@ -95,7 +116,7 @@ func start(p *Plan, c *clock.Clock, sink Sink, log *slog.Logger, open func(strin
 	return v
 }
 
-// Close stops the inputs, acts on what they had delivered, and closes open captures as truncated.
+// Close stops the inputs, acts on what they had delivered, and closes open captures and sessions.
 func (v *Vehicle) Close() {
 	v.stop()
 	v.feed.close()
@@ -110,6 +131,9 @@ func (v *Vehicle) run(ctx context.Context) {
 		select {
 		case <-v.feed.wake:
 		case <-timer.C:
+		case change := <-v.switches:
+			v.step(false)
+			change()
 		case <-ctx.Done():
 			v.inputs.Wait()
 			v.step(true) // makes room for the rest
@@ -149,7 +173,7 @@ func (v *Vehicle) step(final bool) time.Duration {
 		if engine.Advance(e.at); e.apply != nil {
 			e.apply(v.pipeline)
 		} else {
-			v.pipeline.frame(e.bus, &e.frame)
+			v.pipeline.frame(e.bus, e.logged, &e.frame)
 		}
 	}
 	engine.Advance(horizon)
@@ -157,11 +181,13 @@ func (v *Vehicle) step(final bool) time.Duration {
 }
 
 func (v *Vehicle) deliver() {
+	plan := v.plan.Load()
 	for _, n := range v.fired {
 		f := Firing{
-			ID: n.ID, Trigger: v.plan.spawns[n.Trigger].Trigger, Request: v.plan.request(n.Firing),
-			At: v.clock.At(max(n.At+n.Offset, v.started)), Truncated: n.Truncated,
+			ID: n.ID, Trigger: plan.spawns[n.Trigger].Trigger, Request: plan.request(n.Firing),
+			At: v.clock.At(max(n.At+n.Offset, v.started)), Truncated: n.Truncated, Raw: n.Raw,
 		}
+		f.Carry = v.carry(f, n.Counters)
 		if n.closed {
 			v.sink.Closed(f)
 		} else {
@@ -174,7 +200,7 @@ func (v *Vehicle) deliver() {
 
 // ended notes that a file was played to its end. After the last input, no capture can grow.
 func (v *Vehicle) ended(p *pipeline) {
-	if v.unended--; v.unended == 0 {
+	if v.unended--; v.unended == 0 && len(p.plan.fed) == 0 {
 		p.engine.End()
 	}
 }

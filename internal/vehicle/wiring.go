@@ -30,14 +30,16 @@ type wiring struct {
 	outputs map[*dbc.Message][]output
 	dm1     []dm1Output
 	obd     map[int]signals.ID // by place in obd.Signals
+	taps    []tap
 }
 
 // output is a DBC signal in use.
 type output struct {
-	signal *dbc.Signal
-	id     signals.ID
-	source int
-	ranged bool // its top values mean "not available" or "error"
+	signal  *dbc.Signal
+	id      signals.ID
+	source  int
+	ranged  bool // its top values mean "not available" or "error"
+	private bool // it is a position
 }
 
 func newWiring(b *bus, catalog *signals.Catalog) *wiring {
@@ -47,7 +49,7 @@ func newWiring(b *bus, catalog *signals.Catalog) *wiring {
 	}
 }
 
-func (w *wiring) inUse() bool { return len(w.ids) > 0 }
+func (w *wiring) inUse() bool { return len(w.ids)+len(w.taps) > 0 }
 
 func signalIn(m *dbc.Message, name string) *dbc.Signal {
 	if i := slices.IndexFunc(m.Signals, func(s *dbc.Signal) bool { return s.Name == name }); i >= 0 {
@@ -178,6 +180,9 @@ func (w *wiring) needsTransport() bool {
 
 // filters returns what the kernel should pass: nil for everything, an empty list for nothing.
 func (w *wiring) filters() []can.Filter {
+	if len(w.taps) > 0 {
+		return nil
+	}
 	filters := []can.Filter{}
 	for m := range w.outputs {
 		switch {

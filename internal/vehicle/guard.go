@@ -1,0 +1,106 @@
+package vehicle
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+	"time"
+
+	"harnessgateway/can"
+	"harnessgateway/can/j1939"
+	"harnessgateway/internal/signals"
+)
+
+const (
+	// Two receivers in one vehicle may disagree by this many metres.
+	positionError = 50
+	topSpeed      = 70 // m/s
+	// For so long, a position in or beside a zone outweighs any that another source gives.
+	veto = 5 * time.Second
+	// However far the zones are, a position vouches for no longer than this.
+	longestClear = time.Hour
+)
+
+// guard decides when signals that are positions must be hidden. Their values are not trusted to be
+// degrees, and they come between fixes and before the first. So they pass only while the vehicle
+// provably cannot have reached a zone, and the zero value hides them.
+type guard struct {
+	clearUntil, vetoUntil time.Duration
+	pair                  [2]struct {
+		degrees float64
+		at      time.Duration
+	}
+	noted bool // the pair has changed
+}
+
+func (g *guard) hides(now time.Duration) bool { return now >= g.clearUntil || now < g.vetoUntil }
+
+// observe takes where the vehicle was at some time, and reports whether that is inside a zone.
+func (g *guard) observe(p *privacy, at time.Duration, lat, lon float64) (inside bool) {
+	meters := p.clearance(lat, lon)
+	// Exactly 0 is what units send before they have a fix.
+	if lat != 0 && lon != 0 && math.Abs(lat) <= 90 && math.Abs(lon) <= 180 {
+		seconds := min(max(meters-positionError, 0)/topSpeed, longestClear.Seconds())
+		if g.clearUntil = at + time.Duration(seconds*float64(time.Second)); seconds == 0 {
+			g.vetoUntil = at + veto
+		}
+	}
+	return meters == 0
+}
+
+// note takes a signal's value, in case it is half of privacy.position.
+func (g *guard) note(p *privacy, id signals.ID, now time.Duration, value float64) {
+	if i := slices.Index(p.pair, id); i >= 0 {
+		g.pair[i].degrees, g.pair[i].at, g.noted = value, now, true
+	}
+}
+
+// locate acts on what was noted. The halves may come apart, so the position is as old as the older.
+func (g *guard) locate(p *privacy) {
+	if lat, lon := g.pair[0], g.pair[1]; g.noted && (lat.at-lon.at).Abs() <= veto {
+		g.observe(p, min(lat.at, lon.at), lat.degrees, lon.degrees)
+	}
+	g.noted = false
+}
+
+// positionPGNs carry a position by their standards, whether or not a DBC says so: J1939's Vehicle
+// Position, and NMEA 2000's rapid update and position data.
+var positionPGNs = []uint32{65267, 129025, 129029}
+
+// screen lets a frame tell where the vehicle is, and reports whether it must be left out of captures.
+func (p *pipeline) screen(d *decoder, f *can.Frame) (private bool) {
+	cfg, now, extended := p.plan.privacy, p.engine.Now(), f.Is(can.Extended)
+	if f.Is(can.Error|can.Remote) || len(d.taps)+len(cfg.pair) == 0 {
+		return false
+	}
+	m := d.index.Lookup(f.ID, extended)
+	if private = cfg.messages[m]; private && len(cfg.pair) > 0 {
+		for _, out := range d.outputs[m] {
+			raw, ok := out.signal.Raw(f.Payload())
+			if ok && (out.source == anySource || out.source == int(j1939.Source(f.ID))) && (!out.ranged || j1939.Available(raw, out.signal.Bits)) {
+				p.guard.note(cfg, out.id, now, out.signal.Physical(raw))
+			}
+		}
+		p.guard.locate(cfg)
+	}
+	if extended && !private {
+		private = slices.Contains(positionPGNs, j1939.PGN(f.ID)) || d.hasJ1939 && d.carriesPosition(cfg, f)
+	}
+	return private && p.guard.hides(now)
+}
+
+// carriesPosition follows J1939 transfers. A packet whose announcement was missed may hold anything.
+func (d *decoder) carriesPosition(cfg *privacy, f *can.Frame) bool {
+	const connection, data, requestToSend, announce = 0xEC00, 0xEB00, 16, 32
+	switch pgn := j1939.PGN(f.ID); {
+	case pgn == data:
+		return !d.harmless[uint16(f.ID)]
+	case pgn == connection && f.Len == can.MaxClassicLen && (f.Data[0] == requestToSend || f.Data[0] == announce):
+		if d.harmless == nil {
+			d.harmless = map[uint16]bool{}
+		}
+		id := binary.LittleEndian.Uint32(f.Data[4:])&^0xFF&can.MaxExtendedID | uint32(j1939.Source(f.ID))
+		d.harmless[uint16(f.ID)] = !cfg.messages[d.index.Lookup(id, true)] && !slices.Contains(positionPGNs, j1939.PGN(id))
+	}
+	return false
+}

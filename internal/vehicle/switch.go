@@ -1,0 +1,81 @@
+package vehicle
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"harnessgateway/internal/conf"
+)
+
+// Switch goes on with another plan that has the same inputs, which are not interrupted. For the
+// triggers it is a restart: open captures and sessions close, and signals are unknown until they
+// next come. Only an external signal that never goes stale keeps its value.
+func (v *Vehicle) Switch(next *Plan) error {
+	if !sameInputs(v.plan.Load(), next) {
+		return errors.New("can, apart from dbc, and gnss only change with a restart")
+	}
+	switched := make(chan struct{})
+	select {
+	case v.switches <- func() { v.switchTo(next); close(switched) }:
+		<-switched
+		return nil
+	case <-v.done:
+		return errors.New("the inputs have stopped")
+	}
+}
+
+func sameInputs(a, b *Plan) bool {
+	receiver := func(p *Plan) (device, log conf.Path, baud int) {
+		if g := p.gnss; g != nil {
+			return g.Device, g.Log, g.Baud
+		}
+		return "", "", 0
+	}
+	deviceA, logA, baudA := receiver(a)
+	deviceB, logB, baudB := receiver(b)
+	return deviceA == deviceB && logA == logB && baudA == baudB && slices.EqualFunc(a.buses, b.buses, func(x, y *bus) bool {
+		return x.Name == y.Name && x.Interface == y.Interface && x.Log == y.Log && x.Bitrate == y.Bitrate && x.ListenOnly == y.ListenOnly && x.OBD == y.OBD
+	})
+}
+
+func (v *Vehicle) switchTo(plan *Plan) {
+	v.mu.Lock()
+	old := v.pipeline
+	old.engine.End()
+	v.mu.Unlock()
+	cut := slices.Clone(v.fired)
+	v.deliver()
+
+	p := newPipeline(plan, old.engine.Now(), old.engine.Offset, &v.fired)
+	p.odometer = old.odometer
+	for _, n := range cut {
+		if n.closed {
+			p.engine.Continue(old.plan.spawns[n.Trigger].Trigger, n.Counters)
+		}
+	}
+	for name, s := range plan.fed {
+		if before := old.plan.fed[name]; before != nil && before.kind == s.kind && !s.private && plan.program.Catalog.Defs[s.id].Lasting {
+			if value, known := old.value(before.id); known {
+				p.set(s.id, value)
+			}
+		}
+	}
+	p.engine.Settle()
+	for i, in := range v.buses {
+		d, was := &p.decoders[i], &old.decoders[i]
+		d.frames, d.used, d.malformed = was.frames, was.used, was.malformed
+		if in.device != nil {
+			d.listener = nil
+			in.device.SetFilters(d.filters())
+		}
+		// A new poller would wake a parked vehicle.
+		if in.poller != nil && !slices.Equal(slices.Sorted(maps.Keys(d.obd)), slices.Sorted(maps.Keys(was.obd))) {
+			in.poller.rewire(d.wiring)
+		}
+	}
+	v.mu.Lock()
+	v.pipeline = p
+	v.plan.Store(plan)
+	v.mu.Unlock()
+}
