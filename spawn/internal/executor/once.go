@@ -17,7 +17,8 @@ var errTimeout = errors.New("timeout")
 
 // OnceOptions are the settings of an agent that starts for each attempt.
 type OnceOptions struct {
-	Health []string // the command of its health check; with none, it is always healthy
+	Health []string     // the command of its health check; with none, it is always healthy
+	Config spawn.Object // for the health check
 	// Check, if set, can refuse each start of a process. A *spawn.Error gives the failure its code.
 	Check func() error
 }
@@ -73,9 +74,13 @@ func (o *once) Health(ctx context.Context) error {
 	if len(o.options.Health) == 0 {
 		return nil
 	}
+	config, err := jsonText(orEmpty(o.options.Config))
+	if err != nil {
+		return err
+	}
 	spec := o.spec
 	spec.Command = o.options.Health
-	stdout, out := o.run(ctx, spec, &Call{Timeout: healthTimeout}, nil, pipe.EnvMode+"="+pipe.ModeHealth)
+	stdout, out := o.run(ctx, spec, &Call{Timeout: healthTimeout}, nil, pipe.EnvMode+"="+pipe.ModeHealth, pipe.EnvConfig+"="+config)
 	return health(out, spawn.JSON, stdout)
 }
 
@@ -86,18 +91,18 @@ func (o *once) run(ctx context.Context, spec sandbox.Spec, c *Call, stdin []byte
 	if ctx.Err() != nil {
 		return nil, cancelled(ctx)
 	}
-	var socket, extra *os.File
+	var socket *os.File
 	if c.Peers != nil {
 		var err error
-		if socket, extra, err = socketPair(); err != nil {
+		if socket, spec.Extra, err = socketPair(); err != nil {
 			return nil, notStarted(err)
 		}
 		defer socket.Close()
 		env = append(env, pipe.EnvSocket+"=3")
 	}
 	p, err := startChild(o.sandbox, spec, o.options.Check, io.Discard, env...)
-	if extra != nil {
-		extra.Close()
+	if spec.Extra != nil {
+		spec.Extra.Close()
 	}
 	if err != nil {
 		return nil, notStarted(err)
@@ -125,6 +130,9 @@ func (o *once) run(ctx context.Context, spec sandbox.Spec, c *Call, stdin []byte
 	killed, duration := !spare(), time.Since(start)
 	p.drain()
 	breach := hangUp()
+	if exit.Status > 0 {
+		exit = exit.Explain(p.tail.String())
+	}
 
 	switch {
 	case exit.Code != "":

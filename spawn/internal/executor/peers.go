@@ -31,7 +31,8 @@ type exchange struct {
 
 func newExchange(ctx context.Context, peers Peers) *exchange {
 	x := &exchange{peers: peers}
-	x.ctx, x.stop = context.WithCancel(ctx)
+	// It ends only after the attempt has, or the agent could answer a cancellation with a result.
+	x.ctx, x.stop = context.WithCancel(context.WithoutCancel(ctx))
 	return x
 }
 

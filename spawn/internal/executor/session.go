@@ -80,6 +80,9 @@ func (s *session) run(ctx context.Context) {
 	s.closed = true
 	s.mu.Unlock()
 	c.drain()
+	if exit.Status > 0 {
+		exit = exit.Explain(c.tail.String())
+	}
 	watcher.Wait()
 
 	s.mu.Lock()
