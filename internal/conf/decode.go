@@ -25,6 +25,9 @@ type decoder struct {
 	problems  *Problems
 }
 
+// Shorthand is a mapping that may also be written as a single value.
+type Shorthand interface{ SetShort(text string, at Pos) }
+
 func (d *decoder) at(n *yaml.Node) Pos { return Pos{File: d.file, Line: n.Line} }
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
@@ -51,6 +54,10 @@ func (d *decoder) value(n *yaml.Node, name string, v reflect.Value) {
 			v.Set(reflect.New(v.Type().Elem()))
 		}
 		v = v.Elem()
+	}
+	if s, ok := v.Addr().Interface().(Shorthand); ok && n.Kind == yaml.ScalarNode {
+		s.SetShort(n.Value, d.at(n))
+		return
 	}
 	_, isText := v.Addr().Interface().(encoding.TextUnmarshaler)
 	switch kind := v.Kind(); {
