@@ -1,0 +1,155 @@
+package isolation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"pgregory.net/rapid"
+
+	"harnessgateway/internal/conf"
+	"harnessgateway/spawn"
+	"harnessgateway/spawn/internal/executor"
+)
+
+// node stands for a scheduler. It stores children, and a test says when each runs.
+type node struct {
+	*Hub
+	agents    []*Agent
+	children  []Child
+	cancelled []string
+	refusals  []error // of the next spawns
+	answers   sync.Map
+}
+
+func newNode(tb rapid.TB, cfg Config, agents ...*Agent) *node {
+	var problems conf.Problems
+	n := &node{agents: agents}
+	if n.Hub = New(cfg, n, slog.New(slog.DiscardHandler), &problems); problems.Err() != nil {
+		tb.Fatal(problems)
+	}
+	return n
+}
+
+func agent(agentType string, set ...func(*Agent)) *Agent {
+	a := &Agent{Type: agentType, Role: "role of " + agentType, Rank: 7, Healthy: true, SendsTo: []string{anyName}, Capabilities: []string{"work"}}
+	for _, f := range set {
+		f(a)
+	}
+	return a
+}
+
+func holding(permissions ...string) func(*Agent) {
+	return func(a *Agent) { a.Permissions = permissions }
+}
+
+func (n *node) Lookup(agentType string) (*Agent, error) {
+	if i := slices.IndexFunc(n.agents, func(a *Agent) bool { return a.Type == agentType }); i >= 0 {
+		return n.agents[i], nil
+	}
+	return nil, &spawn.Error{Code: spawn.CodeUnknownAgent}
+}
+
+func (n *node) Capable(capability string) []*Agent {
+	return slices.DeleteFunc(slices.Clone(n.agents), func(a *Agent) bool { return !slices.Contains(a.Capabilities, capability) })
+}
+
+func (n *node) DependsOn(name string) []string {
+	if a, err := n.Lookup(name); err == nil {
+		return a.DependsOn
+	}
+	return nil
+}
+
+func (n *node) Spawn(_ context.Context, c Child) (string, error) {
+	if len(n.refusals) > 0 {
+		err := n.refusals[0]
+		n.refusals = n.refusals[1:]
+		return "", err
+	}
+	n.children = append(n.children, c)
+	return fmt.Sprint("task-", len(n.children)), nil
+}
+
+func (n *node) Await(ctx context.Context, id string) (spawn.Object, error) {
+	switch answer, _ := n.answers.Load(id); answer := answer.(type) {
+	case spawn.Object:
+		return answer, nil
+	case error:
+		return nil, answer
+	}
+	<-ctx.Done()
+	return nil, ctx.Err()
+}
+
+func (n *node) Cancel(id string) { n.cancelled = append(n.cancelled, id) }
+
+func (n *node) last() Child { return n.children[len(n.children)-1] }
+
+// run runs an agent on a child, or on a task of its own for the zero Child.
+func (n *node) run(agentType string, c Child, work func(context.Context, executor.Call)) executor.Outcome {
+	self, _ := n.Lookup(agentType)
+	call := executor.Call{Key: "key of " + agentType, Input: c.Input, Config: c.Config, Traceparent: "trace", Token: "token", Origin: spawn.Origin{Trigger: "trigger"}}
+	return n.Run(context.Background(), "task of "+agentType, *self, n, call, func(ctx context.Context, call executor.Call) executor.Outcome {
+		work(ctx, call)
+		return executor.Outcome{}
+	})
+}
+
+func (n *node) send(from string, c Child, m spawn.Message) (err error) {
+	n.run(from, c, func(ctx context.Context, call executor.Call) { _, err = call.Peers.Send(ctx, m) })
+	return err
+}
+
+// pass hands a task along a chain, and returns what the last agent is given.
+func (n *node) pass(t *testing.T, m spawn.Message, chain ...string) (given executor.Call) {
+	t.Helper()
+	var c Child
+	for i, to := range chain[1:] {
+		m.AgentType = to
+		if err := n.send(chain[i], c, m); err != nil {
+			t.Fatal(err)
+		}
+		c = n.last()
+	}
+	n.run(c.AgentType, c, func(_ context.Context, call executor.Call) { given = call })
+	return given
+}
+
+func wantError(t *testing.T, err error, code spawn.Code, text string) {
+	t.Helper()
+	if e, ok := errors.AsType[*spawn.Error](err); !ok || e.Code != code || !strings.Contains(e.Message, text) {
+		t.Errorf("got %#v, want %s with %q", err, code, text)
+	}
+}
+
+func wantEqual[T any](t *testing.T, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got  %+v\nwant %+v", got, want)
+	}
+}
+
+func (n *node) counted(t *testing.T, name string) (sum float64) {
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(n.Hub)
+	families, err := registry.Gather()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, f := range families {
+		for _, m := range f.Metric {
+			if f.GetName() == "harness_handoff_"+name+"_total" {
+				sum += m.GetCounter().GetValue()
+			}
+		}
+	}
+	return sum
+}

@@ -1,0 +1,128 @@
+package isolation
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"harnessgateway/spawn"
+)
+
+const (
+	// trailKey holds a hand-off's trail in its task's configuration, as JSON text.
+	trailKey     = "$handoff"
+	trailVersion = 1
+	// maxEnvelope leaves room for the rest of the trail in a configuration, and fits a variable.
+	maxEnvelope = 32 << 10
+)
+
+// trail is how a task came to its agent. Only Envelope is ever shown to an agent.
+type trail struct {
+	Version  int            `json:"version"`
+	Seed     string         `json:"seed"`
+	Envelope spawn.Envelope `json:"envelope"`
+	Chain    []string       `json:"chain"`            // the senders' types, from the original one
+	Hidden   int            `json:"hidden,omitempty"` // how many of them, from the first, are masked for good
+	Held     []string       `json:"held,omitempty"`   // the permissions that all of them have
+}
+
+// IsHandoff reports whether a task with this configuration is an agent's message.
+func IsHandoff(config spawn.Object) bool { return config[trailKey] != nil }
+
+// takeTrail returns the configuration that is left.
+func takeTrail(config spawn.Object) (t trail, rest spawn.Object, err *spawn.Error) {
+	text, _ := config[trailKey].(string)
+	if json.Unmarshal([]byte(text), &t) != nil || t.Version != trailVersion || len(t.Chain) == 0 || t.Hidden < 0 || t.Hidden > len(t.Chain) {
+		return t, nil, refusal(spawn.CodeDamaged, ruleMessage, "config.%s is not a hand-off of version %d", trailKey, trailVersion)
+	}
+	rest = maps.Clone(config)
+	delete(rest, trailKey)
+	return t, rest, nil
+}
+
+func (t *trail) config() spawn.Object {
+	text, _ := spawn.Marshal(spawn.JSON, t) // its user data is in normal form
+	return spawn.Object{trailKey: strings.TrimSpace(string(text))}
+}
+
+// next returns the trail of a message that the task's agent sends.
+func (t *trail) next(from *Agent, taskID, mode string, e spawn.Envelope) trail {
+	next := trail{Version: trailVersion, Envelope: e, Chain: slices.Concat(t.Chain, []string{from.Type}), Held: from.Permissions}
+	switch next.Hidden = len(next.Chain); mode {
+	case partial:
+		next.Envelope.Sender.Role = from.Role
+	case off:
+		// Its receiver must not learn what was kept from its sender.
+		next.Hidden = t.Hidden
+		next.Envelope.Sender = spawn.Sender{ID: taskID, AgentType: from.Type, Role: from.Role, Rank: from.Rank, History: t.Chain[t.Hidden:]}
+	}
+	return next
+}
+
+// Screen says why an agent with these permissions must not see a task's input, as an extension
+// does, if the task with this configuration is a hand-off.
+func Screen(config spawn.Object, agentType string, permissions []string) error {
+	if !IsHandoff(config) {
+		return nil
+	}
+	t, _, err := takeTrail(config)
+	if err == nil {
+		err = admit(&Agent{Type: agentType, Permissions: permissions}, permissions, t.Envelope.Labels)
+	}
+	if err != nil {
+		return err
+	}
+	return nil
+}
+
+// admit says why a message must not reach an agent. Its text names no sender.
+func admit(to *Agent, held, labels []string) *spawn.Error {
+	if p, lacks := lacking(held, to.Permissions); lacks {
+		return refusal(spawn.CodePermissionDenied, rulePermission, "%s has the permission %q, which the original sender and each one since must have too", to.Type, p)
+	}
+	if p, lacks := lacking(to.Permissions, labels); lacks {
+		return refusal(spawn.CodePermissionDenied, ruleLabel, "the message is labelled %.128q, a permission that %s lacks", p, to.Type)
+	}
+	return nil
+}
+
+func lacking(have, wanted []string) (first string, lacks bool) {
+	for _, p := range wanted {
+		if !slices.Contains(have, p) {
+			return p, true
+		}
+	}
+	return "", false
+}
+
+// overLimit shows the chain that would break a limit, if any. Its text is for operators only.
+func (c *Config) overLimit(chain []string) *spawn.Error {
+	receiver, turns := chain[len(chain)-1], 0
+	for _, agentType := range chain {
+		if agentType == receiver {
+			turns++
+		}
+	}
+	switch {
+	case turns > c.MaxRounds:
+		return limit(chain, "the task came to %s more than %d times (isolation.max_rounds)", receiver, c.MaxRounds)
+	case len(chain)-1 > c.MaxDepth:
+		return limit(chain, "the task was handed on more than %d times (isolation.max_depth)", c.MaxDepth)
+	}
+	return nil
+}
+
+func limit(chain []string, format string, args ...any) *spawn.Error {
+	const room = 700 // in a failure's reason
+	path := strings.Join(chain, " -> ")
+	if len(path) > room {
+		path = "…" + path[len(path)-room:] // the loop is at the end
+	}
+	return refusal(spawn.CodeHandoffLimit, ruleLimit, "%s: %s", fmt.Sprintf(format, args...), path)
+}
+
+func refusal(code spawn.Code, rule, format string, args ...any) *spawn.Error {
+	return &spawn.Error{Code: code, Rule: rule, Message: fmt.Sprintf(format, args...)}
+}
