@@ -1,0 +1,87 @@
+package tracing
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"harnessgateway/internal/conf"
+	"harnessgateway/internal/pki"
+)
+
+// Config is the section `tracing`.
+type Config struct {
+	Pos         conf.Pos
+	Endpoint    string               `yaml:"endpoint"`
+	Service     string               `yaml:"service_name"`
+	Sample      *float64             `yaml:"sample"` // the share of traces to export
+	Headers     map[string]string    `yaml:"headers"`
+	HeaderFiles map[string]conf.Path `yaml:"header_files"` // for values that are secrets
+	pki.Files
+}
+
+// Check reports what is wrong with the section.
+func (c Config) Check(problems *conf.Problems) {
+	if c.Pos.Line == 0 && c.Endpoint == "" {
+		return
+	}
+	if _, err := c.url(); err != nil {
+		problems.Errorf(c.Pos.Key("endpoint"), "%v", err)
+	}
+	if _, err := c.header(); err != nil {
+		problems.Errorf(c.Pos, "%v", err)
+	}
+	if c.Sample != nil && (*c.Sample < 0 || *c.Sample > 1) {
+		problems.Errorf(c.Pos.Key("sample"), "sample must be between 0 and 1")
+	}
+	c.Files.Check(c.Pos, problems)
+}
+
+// Secrets returns the files that no agent may read.
+func (c Config) Secrets() (files []string) {
+	for _, file := range c.HeaderFiles {
+		files = append(files, string(file))
+	}
+	if c.Key != "" {
+		files = append(files, string(c.Key))
+	}
+	return files
+}
+
+func (c Config) service() string { return cmp.Or(c.Service, "harness-cloud") }
+
+func (c Config) url() (string, error) {
+	u, err := url.Parse(c.Endpoint)
+	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return "", errors.New("endpoint must be a collector's address for OTLP over HTTP, such as http://127.0.0.1:4318")
+	}
+	const traces = "/v1/traces"
+	u.Path = strings.TrimSuffix(strings.TrimSuffix(u.Path, "/"), traces) + traces
+	return u.String(), nil
+}
+
+func (c Config) header() (http.Header, error) {
+	h := http.Header{}
+	for name, value := range c.Headers {
+		h.Set(name, value)
+	}
+	for name, file := range c.HeaderFiles {
+		value, err := conf.ReadSecret(file)
+		if err != nil {
+			return nil, err
+		}
+		h.Set(name, value)
+	}
+	for name := range h {
+		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(h.Get(name)) {
+			return nil, fmt.Errorf("the header %q or its value is not valid in HTTP", name)
+		}
+	}
+	h.Set("Content-Type", "application/x-protobuf")
+	return h, nil
+}
