@@ -34,13 +34,17 @@ type Hash [sha256.Size]byte
 
 func (h Hash) String() string { return hex.EncodeToString(h[:]) }
 
-// ParseHash undoes String.
-func ParseHash(s string) (Hash, error) {
-	b, err := hex.DecodeString(s)
-	if err != nil || len(b) != len(Hash{}) {
-		return Hash{}, errors.New("a hash is 64 hex digits")
+// MarshalText writes the hash as String does.
+func (h Hash) MarshalText() ([]byte, error) { return []byte(h.String()), nil }
+
+// UnmarshalText parses 64 hex digits.
+func (h *Hash) UnmarshalText(text []byte) error {
+	b, err := hex.DecodeString(string(text))
+	if err != nil || len(b) != len(h) {
+		return errors.New("a hash is 64 hex digits")
 	}
-	return Hash(b), nil
+	*h = Hash(b)
+	return nil
 }
 
 // File is a regular file or a symbolic link.
@@ -185,7 +189,7 @@ func parseFile(word, rest string) (f File, ok bool) {
 	}
 	size, hash, _ := strings.Cut(rest, " ")
 	n, sizeErr := strconv.ParseUint(size, 10, 48)
-	sum, hashErr := ParseHash(hash)
-	f.Size, f.Hash, f.Executable = int64(n), sum, word == "exec"
+	hashErr := f.Hash.UnmarshalText([]byte(hash))
+	f.Size, f.Executable = int64(n), word == "exec"
 	return f, sizeErr == nil && hashErr == nil
 }
