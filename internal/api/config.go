@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 	"path/filepath"
@@ -11,60 +12,108 @@ import (
 
 	"harnessgateway/internal/conf"
 	"harnessgateway/internal/pki"
-	"harnessgateway/spawn/scheduler"
 )
 
-// Config is the part of the configuration that the gateway and the cloud share.
+// Config is the API's part of a daemon's configuration.
 type Config struct {
-	Pos      conf.Pos
-	Version  int              `yaml:"config_version"`
-	StateDir conf.Path        `yaml:"state_dir"`
-	API      string           `yaml:"api"`
-	Auth     Auth             `yaml:"api_auth"`
-	Agents   conf.Path        `yaml:"agents"`
-	Node     scheduler.Node   `yaml:"node"`
-	Tasks    scheduler.Limits `yaml:"tasks"`
+	Pos  conf.Pos
+	API  string `yaml:"api"`
+	Auth Auth   `yaml:"api_auth"`
 }
 
 // Auth says who may use the API. With Cert and Key it is served over TLS, and with CA an
-// operator's certificate is as good as the token.
+// operator's certificate is as good as the token, except for the administrative routes.
 type Auth struct {
 	Pos       conf.Pos
 	Token     string    `yaml:"token"`
 	TokenFile conf.Path `yaml:"token_file"`
+	// The administrator's token is for every route. Without one, Token is.
+	AdminToken     string    `yaml:"admin_token"`
+	AdminTokenFile conf.Path `yaml:"admin_token_file"`
+	// KeysFile lists more tokens, one a line, for callers that routes are to tell apart.
+	KeysFile conf.Path `yaml:"keys_file"`
 	pki.Files
 }
 
 // Secret returns the bearer token, or "" if there is none.
-func (a Auth) Secret() (string, error) {
-	if a.TokenFile == "" {
-		return a.Token, nil
+func (a Auth) Secret() (string, error) { return secret("token", a.Token, a.TokenFile) }
+
+// AdminSecret returns the token of the administrative routes, or "" if there is none.
+func (a Auth) AdminSecret() (string, error) {
+	if a.AdminToken == "" && a.AdminTokenFile == "" {
+		return a.Secret()
 	}
-	if a.Token != "" {
-		return "", errors.New("give token or token_file, not both")
+	return secret("admin_token", a.AdminToken, a.AdminTokenFile)
+}
+
+func secret(key, inline string, file conf.Path) (string, error) {
+	if file == "" {
+		return inline, nil
 	}
-	return conf.ReadSecret(a.TokenFile)
+	if inline != "" {
+		return "", fmt.Errorf("give %s or %s_file, not both", key, key)
+	}
+	return conf.ReadSecret(file)
+}
+
+func (a Auth) keys() (keys []string, err error) {
+	if a.KeysFile == "" {
+		return nil, nil
+	}
+	data, err := conf.ReadFile(string(a.KeysFile))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", a.KeysFile, err)
+	}
+	for line := range strings.Lines(strings.TrimPrefix(string(data), "\ufeff")) {
+		if key := strings.TrimSpace(line); key != "" && !strings.HasPrefix(key, "#") {
+			keys = append(keys, key)
+		}
+	}
+	return keys, nil
+}
+
+// open reports whether callers need no credentials.
+func (a Auth) open() bool {
+	return a.Token == "" && a.TokenFile == "" && a.KeysFile == "" && a.CA == ""
 }
 
 const unixPrefix = "unix:"
 
-// Resolve fills in the paths that default to lying beside the file.
-func (c *Config) Resolve(problems *conf.Problems) {
-	conf.CheckVersion(c.Pos, "config_version", cmp.Or(c.Version, 1), problems)
-	dir, _ := filepath.Abs(filepath.Dir(c.Pos.File)) // conf.Load has just done the same
-	c.StateDir = cmp.Or(c.StateDir, conf.Path(filepath.Join(dir, "state")))
-	c.API = cmp.Or(c.API, unixPrefix+filepath.Join(string(c.StateDir), "api.sock"))
+// Resolve makes the address of a Unix socket, the default, absolute.
+func (c *Config) Resolve(dir, stateDir string) {
+	c.API = cmp.Or(c.API, unixPrefix+filepath.Join(stateDir, "api.sock"))
 	if path, ok := strings.CutPrefix(c.API, unixPrefix); ok && !filepath.IsAbs(path) {
 		c.API = unixPrefix + filepath.Join(dir, path)
 	}
 }
 
+// Secrets returns the files that give access to the API. Some names are empty.
+func (c *Config) Secrets() []conf.Path {
+	files := []conf.Path{c.Auth.TokenFile, c.Auth.AdminTokenFile, c.Auth.KeysFile, c.Auth.Key}
+	if path, ok := strings.CutPrefix(c.API, unixPrefix); ok {
+		files = append(files, conf.Path(path))
+	}
+	return files
+}
+
+// Listeners returns the API's TCP address, if it has one.
+func (c *Config) Listeners() []string {
+	if strings.HasPrefix(c.API, unixPrefix) {
+		return nil
+	}
+	return []string{c.API}
+}
+
 // Check reports what is wrong with the API's address and authentication.
 func (c *Config) Check(problems *conf.Problems) {
 	a := c.Auth
-	token, err := a.Secret()
-	if err != nil {
+	if _, err := a.Secret(); err != nil {
 		problems.Errorf(a.Pos.Key("token_file"), "%v", err)
+	} else if _, err := a.AdminSecret(); err != nil {
+		problems.Errorf(a.Pos.Key("admin_token_file"), "%v", err)
+	}
+	if _, err := a.keys(); err != nil {
+		problems.Errorf(a.Pos.Key("keys_file"), "%v", err)
 	}
 	a.Check(a.Pos, problems)
 	if a.CA != "" && a.Cert == "" {
@@ -79,8 +128,8 @@ func (c *Config) Check(problems *conf.Problems) {
 	switch loopback, addrErr := Loopback(c.API); {
 	case addrErr != nil:
 		problems.Errorf(c.Pos.Key("api"), "api %v, or unix:PATH", addrErr)
-	case loopback || err != nil:
-	case token == "" && a.CA == "":
+	case loopback:
+	case a.open():
 		problems.Errorf(c.Pos.Key("api"), "%s is beyond loopback, which needs authentication: give api_auth a token_file, or ca, cert and key", c.API)
 	case a.Cert == "":
 		problems.Warnf(c.Pos.Key("api"), "the token crosses the network in the clear; give api_auth a cert and key")

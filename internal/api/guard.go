@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"harnessgateway/internal/pki"
@@ -27,11 +28,24 @@ func newGuard(cfg Config, next http.Handler, log *slog.Logger) (*guard, error) {
 	certs, err := newCerts(a, log)
 	return &guard{
 		next: next, auth: a, certs: certs,
-		open: a.Token == "" && a.TokenFile == "" && a.CA == "", tcp: !strings.HasPrefix(cfg.API, unixPrefix),
+		open: a.open(), tcp: !strings.HasPrefix(cfg.API, unixPrefix),
 	}, err
 }
 
+// caller is who made a request.
+type caller struct {
+	name  string // an operator's
+	key   string // as presented; only checked if known
+	known bool   // by a token, a key or a certificate
+	admin bool
+}
+
 type callerKey struct{}
+
+func callerOf(r *http.Request) caller {
+	who, _ := r.Context().Value(callerKey{}).(caller)
+	return who
+}
 
 func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
@@ -39,13 +53,13 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refuse(w, r, &spawn.Error{Code: spawn.CodePermissionDenied, Message: "requests made by other web sites are refused; without api_auth, the host must be localhost or a loopback address"})
 		return
 	}
-	caller, ok := g.caller(r)
-	if !ok && r.URL.Path != "/health" {
+	who := g.identify(r)
+	if !who.known && !g.open && r.URL.Path != "/health" {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		refuse(w, r, &spawn.Error{Code: spawn.CodeUnauthorized, Message: "the API needs its bearer token, or an operator's certificate"})
 		return
 	}
-	g.next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, caller)))
+	g.next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, who)))
 }
 
 // fromAnotherSite covers reads too, which net/http's own protection lets through, and a page that
@@ -61,18 +75,33 @@ func (g *guard) fromAnotherSite(r *http.Request) bool {
 	return strings.HasSuffix(r.Header.Get("Sec-Fetch-Site"), "-site")
 }
 
-func (g *guard) caller(r *http.Request) (name string, ok bool) {
-	if g.open {
-		return "", true
+// identify reads the files each time, so that they can be changed without a restart. One that
+// cannot be read admits nobody.
+func (g *guard) identify(r *http.Request) caller {
+	who := caller{key: r.Header.Get("X-Api-Key")}
+	if scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		who.key = strings.TrimSpace(given)
+	}
+	if who.key != "" {
+		given := sha256.Sum256([]byte(who.key))
+		is := func(secret string) bool {
+			want := sha256.Sum256([]byte(secret))
+			return subtle.ConstantTimeCompare(want[:], given[:]) == 1
+		}
+		token, _ := g.auth.Secret()
+		admin, _ := g.auth.AdminSecret()
+		keys, _ := g.auth.keys()
+		who.admin = is(admin)
+		who.known = who.admin || is(token) || slices.ContainsFunc(keys, is)
 	}
 	// Revocation is checked for each request, because a connection may outlive it.
 	if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 && !g.certs.Revoked(r.TLS.PeerCertificates[0]) {
 		if name, ok := pki.Operator(r.TLS.PeerCertificates[0]); ok {
-			return "operator " + name, true
+			if !who.known {
+				who.key = ""
+			}
+			who.name, who.known = name, true
 		}
 	}
-	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	token, err := g.auth.Secret() // read each time, so that it can be changed without a restart
-	want, got := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(strings.TrimSpace(given)))
-	return "token", err == nil && token != "" && strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(want[:], got[:]) == 1
+	return who
 }

@@ -67,5 +67,15 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		m.Gauge("tasks", "Tasks that this node keeps.", float64(n), "state", state)
 	}
 	m.Counter("tasks_forgotten", "Finished tasks that gave way to newer ones.", s.Forgotten)
+	condition := c.Scheduler.Condition()
+	m.Gauge("reload_faults", "Problems in the manifests, workflows and routes at the last load.", float64(len(condition.Faults)))
+	for _, limit := range condition.Sandbox {
+		m.Flag("sandbox_enforced", "Whether this host enforces one of the sandbox's limits.", limit.Enforced, "limit", limit.Name)
+	}
+	for _, a := range c.Scheduler.Agents() {
+		if a.Mode != "" {
+			m.Flag("agent_healthy", "Whether an agent of this node is in rotation.", a.Healthy, "agent_type", a.AgentType)
+		}
+	}
 	c.Metrics(m)
 }

@@ -19,50 +19,94 @@ import (
 )
 
 func (s *server) spawn(w http.ResponseWriter, r *http.Request) {
-	id, err := s.submit(w, r)
+	// A caller who means a dry run must never get a real one.
+	if q := r.URL.Query(); q.Has("dry_run") && !slices.Contains([]string{"false", "0"}, q.Get("dry_run")) {
+		s.explain(w, r)
+		return
+	}
+	s.withRequest(w, r, func(caller scheduler.Caller, req spawn.Request) {
+		id, err := s.Scheduler.Submit(r.Context(), caller, req)
+		if err != nil {
+			refuse(w, r, err)
+			return
+		}
+		w.Header().Set("X-Task-ID", id)
+		w.Header().Set("Location", "/v1/tasks/"+id)
+		reply(w, r, http.StatusAccepted, map[string]string{"task_id": id})
+	})
+}
+
+func (s *server) explain(w http.ResponseWriter, r *http.Request) {
+	s.withRequest(w, r, func(caller scheduler.Caller, req spawn.Request) {
+		reply(w, r, http.StatusOK, s.Scheduler.Explain(caller, req))
+	})
+}
+
+func (s *server) withRequest(w http.ResponseWriter, r *http.Request, use func(scheduler.Caller, spawn.Request)) {
+	var req spawn.Request
+	body, release, err := s.body(w, r, spawn.MaxSize)
+	if err == nil {
+		defer release()
+		req, err = spawn.ParseRequest(requestEncoding(r), body)
+	}
 	if err != nil {
 		refuse(w, r, err)
 		return
 	}
-	w.Header().Set("X-Task-ID", id)
-	w.Header().Set("Location", "/v1/tasks/"+id)
-	reply(w, r, http.StatusAccepted, map[string]string{"task_id": id})
-}
-
-func (s *server) submit(w http.ResponseWriter, r *http.Request) (string, error) {
-	errTooLarge := &spawn.Error{Code: spawn.CodeTooLarge, Rule: "limit", Message: "the request is larger than 16 MiB"}
-	size := r.ContentLength
-	if size > spawn.MaxSize {
-		return "", errTooLarge
-	} else if size < 0 {
-		size = spawn.MaxSize / 2
-	}
-	wait, cancel := context.WithTimeout(r.Context(), 10*time.Second)
-	defer cancel()
-	if s.bodies.Acquire(wait, size) != nil {
-		return "", &spawn.Error{Code: spawn.CodeUnavailable, Rule: "limit", Message: "too many large requests at once"}
-	}
-	defer s.bodies.Release(size)
-
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(patience)) // not every writer has one
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, spawn.MaxSize))
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return "", errTooLarge
-	} else if err != nil {
-		return "", &spawn.Error{Code: spawn.CodeInvalidRequest, Message: "the body cannot be read: " + err.Error()}
-	}
-	req, err := spawn.ParseRequest(requestEncoding(r), body)
-	if err != nil {
-		return "", err
-	}
-	var caller scheduler.Caller
-	caller.Name, _ = r.Context().Value(callerKey{}).(string)
+	who := callerOf(r)
+	caller := scheduler.Caller{Name: who.name, Key: who.key}
 	// W3C Trace Context has a bad header ignored.
 	if parts := strings.Split(r.Header.Get("Traceparent"), "-"); len(parts) < 4 ||
 		caller.Trace.UnmarshalText([]byte(parts[1])) != nil || caller.Span.UnmarshalText([]byte(parts[2])) != nil {
 		caller.Trace = spawn.TraceID{}
 	}
-	return s.Scheduler.Submit(r.Context(), caller, req)
+	use(caller, req)
+}
+
+// body reads a request's body, which counts against the memory for all of them until release.
+func (s *server) body(w http.ResponseWriter, r *http.Request, limit int64) (_ []byte, release func(), _ error) {
+	errTooLarge := func() error {
+		return &spawn.Error{Code: spawn.CodeTooLarge, Rule: "limit", Message: fmt.Sprintf("the request is larger than %d MiB", limit>>20)}
+	}
+	size := r.ContentLength
+	if size > limit {
+		return nil, nil, errTooLarge()
+	} else if size < 0 {
+		size = limit / 2
+	}
+	wait, cancel := context.WithTimeout(r.Context(), 10*time.Second)
+	defer cancel()
+	if s.bodies.Acquire(wait, size) != nil {
+		return nil, nil, &spawn.Error{Code: spawn.CodeUnavailable, Rule: "limit", Message: "too many large requests at once"}
+	}
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(patience)) // not every writer has one
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
+	if err == nil {
+		return body, func() { s.bodies.Release(size) }, nil
+	}
+	s.bodies.Release(size)
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		return nil, nil, errTooLarge()
+	}
+	return nil, nil, &spawn.Error{Code: spawn.CodeInvalidRequest, Message: "the body cannot be read: " + err.Error()}
+}
+
+func (s *server) cancel(w http.ResponseWriter, r *http.Request) {
+	t, err := s.Scheduler.Cancel(r.Context(), r.PathValue("id"))
+	if err == nil && !t.Status.Final() {
+		reply(w, r, http.StatusAccepted, t)
+		return
+	}
+	answer(w, r, t, err)
+}
+
+func (s *server) agent(w http.ResponseWriter, r *http.Request) {
+	agents := s.Scheduler.Agents()
+	if i := slices.IndexFunc(agents, func(a spawn.Agent) bool { return a.AgentType == r.PathValue("type") }); i >= 0 {
+		reply(w, r, http.StatusOK, agents[i])
+		return
+	}
+	refuse(w, r, &spawn.Error{Code: spawn.CodeNotFound, Message: fmt.Sprintf("no manifest defines %.128q", r.PathValue("type"))})
 }
 
 func (s *server) task(w http.ResponseWriter, r *http.Request) {

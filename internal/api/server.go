@@ -13,7 +13,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/semaphore"
 
@@ -47,16 +46,24 @@ const (
 // Handler returns the routes, without any guard.
 func Handler(d Daemon) http.Handler {
 	s := &server{d, semaphore.NewWeighted(maxBodies), semaphore.NewWeighted(maxStreams)}
-	registry := prometheus.NewRegistry()
+	registry := d.Scheduler.Wired().Metrics()
 	registry.MustRegister(collector{d})
 
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /v1/spawn", s.spawn)
 	mux.HandleFunc("GET /v1/tasks/{id}", s.task)
+	mux.HandleFunc("POST /v1/tasks/{id}/cancel", s.cancel)
+	mux.HandleFunc("DELETE /v1/tasks/{id}", s.cancel)
 	mux.HandleFunc("GET /v1/tasks", s.tasks)
 	mux.HandleFunc("GET /v1/events", s.events)
 	mux.HandleFunc("GET /v1/agents", Serve(func() map[string][]spawn.Agent { return map[string][]spawn.Agent{"agents": d.Scheduler.Agents()} }))
-	mux.HandleFunc("GET /v1/extensions", Serve(func() map[string][]string { return map[string][]string{"extensions": {}} }))
+	mux.HandleFunc("GET /v1/extensions", Serve(func() map[string][]spawn.Extension {
+		return map[string][]spawn.Extension{"extensions": d.Scheduler.Extensions()}
+	}))
+	mux.HandleFunc("GET /v1/agents/{type}", s.agent)
+	mux.HandleFunc("POST /v1/agents", Admin(s.register))
+	mux.HandleFunc("DELETE /v1/agents/{type}", Admin(s.deregister))
+	mux.HandleFunc("POST /v1/reload", Admin(s.reload))
 	mux.HandleFunc("GET /health", s.health)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}))
 	for pattern, h := range d.Routes {

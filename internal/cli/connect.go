@@ -35,6 +35,14 @@ type Session struct {
 	File string // empty with --api alone
 }
 
+const adminKey = "admin"
+
+// AdminCommand is Command for one that uses an administrative route.
+func (p Program) AdminCommand(cmd *cobra.Command, run func(s Session, args []string) error) *cobra.Command {
+	cmd.Annotations = map[string]string{adminKey: "yes"}
+	return p.Command(cmd, run)
+}
+
 // Command makes cmd a client command.
 func (p Program) Command(cmd *cobra.Command, run func(s Session, args []string) error) *cobra.Command {
 	flags := cmd.Flags()
@@ -62,11 +70,15 @@ func (p Program) Command(cmd *cobra.Command, run func(s Session, args []string) 
 			s.File, *address = *file, cmp.Or(*address, dialable(cfg.API))
 			if auth.Token == "" && auth.TokenFile == "" {
 				auth.Token, auth.TokenFile = cfg.Auth.Token, cfg.Auth.TokenFile
+				// The administrator's token is read only where it is needed, as its file may be root's.
+				if cmd.Annotations[adminKey] != "" || auth.Token == "" && auth.TokenFile == "" && cfg.Auth.KeysFile != "" {
+					auth.AdminToken, auth.AdminTokenFile = cfg.Auth.AdminToken, cfg.Auth.AdminTokenFile
+				}
 			}
 			auth.CA, secure = cmp.Or(auth.CA, cfg.Auth.CA), secure || cfg.Auth.Cert != ""
 		}
 		var o client.Options
-		if o.Token, err = auth.Secret(); err == nil && secure {
+		if o.Token, err = auth.AdminSecret(); err == nil && secure {
 			o.TLS, err = pki.Client(auth.Files, nil)
 		}
 		if err != nil {

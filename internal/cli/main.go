@@ -84,16 +84,13 @@ type Daemon func(ctx context.Context, log *slog.Logger) error
 
 // DaemonCommands returns run and check. load returns nil if it adds an error to problems.
 func DaemonCommands(defaultFile string, load func(file string, problems *conf.Problems) Daemon) []*cobra.Command {
-	loaded := func(cmd *cobra.Command, file string) (Daemon, error) {
-		var problems conf.Problems
-		d := load(file, &problems)
-		return d, Report(cmd, problems)
-	}
-
 	check := &cobra.Command{Use: "check", Short: "Validate the configuration and all that it names, offline", Args: cobra.NoArgs}
 	checkFile := ConfigFlag(check, defaultFile)
 	check.RunE = func(cmd *cobra.Command, _ []string) error {
-		_, err := loaded(cmd, *checkFile)
+		var problems conf.Problems
+		load(*checkFile, &problems)
+		problems.Strict()
+		err := Report(cmd, problems)
 		if err == nil {
 			fmt.Fprintf(cmd.OutOrStdout(), "%s: ok\n", *checkFile)
 		}
@@ -104,15 +101,22 @@ func DaemonCommands(defaultFile string, load func(file string, problems *conf.Pr
 	runFile := ConfigFlag(run, defaultFile)
 	var level slog.Level
 	run.Flags().TextVar(&level, "log-level", slog.LevelInfo, "the `level` to log from: debug, info, warn or error")
+	format := run.Flags().String("log-format", "text", "text or json")
 	run.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
 		context.AfterFunc(ctx, stop) // a second signal ends the process at once
-		daemon, err := loaded(cmd, *runFile)
-		if err != nil {
+		options := &slog.HandlerOptions{Level: level}
+		handler := map[string]slog.Handler{"text": slog.NewTextHandler(cmd.ErrOrStderr(), options), "json": slog.NewJSONHandler(cmd.ErrOrStderr(), options)}[*format]
+		if handler == nil {
+			return Usagef("--log-format must be text or json")
+		}
+		var problems conf.Problems
+		daemon := load(*runFile, &problems)
+		if err := Report(cmd, problems); err != nil {
 			return err
 		}
-		return daemon(ctx, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level})))
+		return daemon(ctx, slog.New(handler))
 	}
 	return []*cobra.Command{run, check}
 }

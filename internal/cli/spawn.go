@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"strings"
 
@@ -27,6 +28,10 @@ func (p Program) spawnCommand() *cobra.Command {
 	expires := flags.Duration("expires", 0, "the limit on the wait in a queue")
 	vehicle := flags.String("vehicle", "", "run it on the vehicle of this `name`")
 	flags.StringVar(&req.TaskID, "idempotency-key", "", "a `key` that makes a repeat return the same task")
+	flags.StringArrayVar(&req.Extensions, "extension", nil, "pass the input through the extension of this `name`; repeat for more")
+	constraints := flags.String("constraints", "{}", "any other constraints, as a `JSON` object")
+	dryRun := flags.Bool("dry-run", false, "only say where it would go, and why; exit 1 if it would be refused")
+	cmd.MarkFlagsMutuallyExclusive("dry-run", "wait")
 
 	return p.Command(cmd, func(s Session, args []string) (err error) {
 		if len(args) == 2 && *input != "" {
@@ -35,12 +40,22 @@ func (p Program) spawnCommand() *cobra.Command {
 		if req.InputData, err = readInput(cmp.Or(append(args, *input)[1], "{}"), s.Cmd.InOrStdin()); err != nil {
 			return fmt.Errorf("the input: %w", err)
 		}
-		req.AgentType, req.Constraints.TimeoutSec, req.Constraints.ExpiresSec = args[0], timeout.Seconds(), expires.Seconds()
+		given, err := spawn.ParseRequest(spawn.JSON, []byte(`{"agent_type":"-","input_data":{},"constraints":`+*constraints+`}`))
+		if err != nil {
+			return Usagef("--constraints: %v", err)
+		}
+		req.AgentType, req.Constraints = args[0], given.Constraints
+		c := &req.Constraints
+		c.TimeoutSec, c.ExpiresSec = cmp.Or(timeout.Seconds(), c.TimeoutSec), cmp.Or(expires.Seconds(), c.ExpiresSec)
 		if flags.Changed("priority") {
-			req.Constraints.Priority = priority
+			c.Priority = priority
 		}
 		if *vehicle != "" {
-			req.Constraints.NodeSelector = map[string]string{"vehicle": *vehicle}
+			c.NodeSelector = map[string]string{"vehicle": *vehicle}
+			maps.Insert(c.NodeSelector, maps.All(given.Constraints.NodeSelector))
+		}
+		if *dryRun {
+			return s.explain(req)
 		}
 
 		id, err := s.Spawn(s.Cmd.Context(), req)
@@ -55,6 +70,28 @@ func (p Program) spawnCommand() *cobra.Command {
 		_, err = fmt.Fprintln(s.Out, id)
 		return err
 	})
+}
+
+func (s Session) explain(req spawn.Request) error {
+	p, err := s.Explain(s.Cmd.Context(), req)
+	if err == nil && s.JSON {
+		err = JSON(s.Out, p)
+	} else if err == nil {
+		t := NewTable(s.Out)
+		t.Row("agent type", p.AgentType)
+		t.Row("node", cmp.Or(p.Node, "none"))
+		if len(p.Extensions) > 0 {
+			t.Row("extensions", Phrases(p.Extensions...))
+		}
+		for _, reason := range p.Reasons {
+			t.Row("why", reason)
+		}
+		err = t.Flush()
+	}
+	if err == nil && p.Refusal != nil {
+		err = fmt.Errorf("it would be refused: %w", p.Refusal)
+	}
+	return err
 }
 
 func readInput(arg string, stdin io.Reader) (spawn.Object, error) {

@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -40,9 +41,22 @@ func printable(s string) string {
 // Flush writes the table.
 func (t *Table) Flush() error { return t.w.Flush() }
 
-// Stats adds a scheduler's row to a status.
-func (t *Table) Stats(s scheduler.Stats) {
+// Scheduler adds a scheduler's rows to a status.
+func (t *Table) Scheduler(s scheduler.Stats, c scheduler.Condition) {
 	t.Row("tasks", Phrases(fmt.Sprintf("%d running, %d queued, %d forwarded, %d finished", s.Running, s.Queued, s.Forwarded, s.Finished), Count(s.Forgotten, "forgotten")))
+	for _, agentType := range slices.Sorted(maps.Keys(c.OutOfRotation)) {
+		t.Row("agent "+agentType, "out of rotation: "+c.OutOfRotation[agentType])
+	}
+	for _, fault := range c.Faults {
+		t.Row("refused", fault)
+	}
+	lacking := slices.DeleteFunc(slices.Clone(c.Sandbox), func(l scheduler.Limit) bool { return l.Enforced })
+	if len(lacking) == 0 {
+		t.Row("sandbox", "every limit is enforced")
+	}
+	for _, l := range lacking {
+		t.Row("sandbox", l.Name+" is not enforced: "+l.Reason)
+	}
 }
 
 // Link adds the link's row to a status.

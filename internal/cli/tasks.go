@@ -15,13 +15,24 @@ import (
 
 // TaskCommands returns the client commands that both programs have.
 func (p Program) TaskCommands() []*cobra.Command {
-	agents := Show(p, "agents", "List the agent types", "/v1/agents", func(list struct{ Agents []spawn.Agent }, t *Table) {
-		t.Row("AGENT TYPE", "RUNS HERE", "DESCRIPTION")
-		for _, a := range list.Agents {
-			t.Row(a.AgentType, map[bool]string{true: "yes", false: "no"}[a.Local], a.Description)
+	return []*cobra.Command{p.spawnCommand(), p.tasksCommand(), p.eventsCommand(), p.cancelCommand()}
+}
+
+func (p Program) cancelCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "cancel TASK_ID", Short: "Cancel a task, wherever it is", Args: cobra.ExactArgs(1)}
+	return p.Command(cmd, func(s Session, args []string) error {
+		t, err := s.Cancel(s.Cmd.Context(), args[0])
+		switch {
+		case err != nil:
+		case s.JSON:
+			err = JSON(s.Out, t)
+		case t.Status.Final():
+			_, err = fmt.Fprintln(s.Out, "cancelled")
+		default:
+			_, err = fmt.Fprintln(s.Out, "cancelling; the task ends once the node that has it answers, or its workflow has rolled back")
 		}
+		return err
 	})
-	return []*cobra.Command{p.spawnCommand(), p.tasksCommand(), p.eventsCommand(), agents}
 }
 
 // moment is a flag that takes a time, or a duration before now.
@@ -94,7 +105,10 @@ func (s Session) printTask(t spawn.Task) error {
 	table := NewTable(s.Out)
 	o := t.Origin
 	table.Row("task", t.TaskID)
-	table.Row("agent type", t.AgentType)
+	table.Row("agent type", Phrases(t.AgentType, labelled("requested as", t.RequestedType), labelled("run as", t.RunAs), labelled("route", t.Route)))
+	if t.Parent != "" {
+		table.Row("parent", t.Parent)
+	}
 	table.Row("status", Phrases(string(t.Status), Count(t.RetryCount, "retries")))
 	table.Row("origin", Phrases(o.Vehicle, o.Trigger, fmt.Sprintf("%s (%s)", Time(o.Time), o.TimeSource), map[bool]string{true: "truncated"}[o.Truncated]))
 	table.Row("input", brief(t.InputData, 200))
@@ -112,6 +126,13 @@ func (s Session) printTask(t spawn.Task) error {
 	return table.Flush()
 }
 
+func labelled(label, value string) string {
+	if value == "" {
+		return ""
+	}
+	return label + " " + value
+}
+
 const eventTime = "2006-01-02T15:04:05.000Z07:00"
 
 func detail(e spawn.Event) string {
@@ -119,7 +140,7 @@ func detail(e spawn.Event) string {
 	case e.QueueTime != nil:
 		return fmt.Sprintf("to %s after %d ms", e.NodeID, *e.QueueTime)
 	case e.StartTime != nil:
-		return "pid " + strconv.Itoa(e.PID)
+		return Phrases(labelled("pid", strings.TrimPrefix(strconv.Itoa(e.PID), "0")), labelled("as", e.RunAs))
 	case e.DurationMS != nil:
 		return fmt.Sprintf("took %d ms", *e.DurationMS)
 	case e.ErrorCode != "":

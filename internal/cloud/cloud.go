@@ -14,6 +14,7 @@ import (
 	"harnessgateway/bridge"
 	"harnessgateway/internal/api"
 	"harnessgateway/internal/clock"
+	"harnessgateway/internal/daemon"
 	"harnessgateway/internal/jetstore"
 	"harnessgateway/internal/statedir"
 	"harnessgateway/internal/version"
@@ -75,6 +76,7 @@ func (c *cloud) serve(ctx context.Context, store *jetstore.Store) (err error) {
 		return err
 	}
 	defer c.sched.Close()
+	daemon.ReloadOnHangup(ctx, c.sched)
 
 	parts := bridge.Parts{Store: store, Scheduler: c.sched.Wired(), Clock: sc.Wiring.Clock, Log: c.log}
 	link, err := bridge.NewCloud(ctx, c.cfg.MQTT.Config, parts, store, store, func(topic string, data []byte) {
@@ -106,7 +108,7 @@ func (c *cloud) serve(ctx context.Context, store *jetstore.Store) (err error) {
 	}
 
 	c.log.Info("the cloud is running", "version", version.Version)
-	return api.Run(ctx, c.cfg.Config, api.Daemon{
+	return api.Run(ctx, c.cfg.Config.Config, api.Daemon{
 		Scheduler: c.sched, Log: c.log, Trouble: c.trouble, Metrics: c.metrics,
 		Routes: map[string]http.HandlerFunc{
 			"GET /v1/status":   api.Serve(c.status),
@@ -136,14 +138,15 @@ type Status struct {
 	UptimeSec int64           `json:"uptime_sec"`
 	Problem   string          `json:"problem,omitempty"`
 	Tasks     scheduler.Stats `json:"tasks"`
-	Link      bridge.Status   `json:"link"`
-	Vehicles  int             `json:"vehicles"`
-	Online    int             `json:"vehicles_online"`
+	scheduler.Condition
+	Link     bridge.Status `json:"link"`
+	Vehicles int           `json:"vehicles"`
+	Online   int           `json:"vehicles_online"`
 }
 
 func (c *cloud) status() Status {
 	link := c.link.Load()
-	s := Status{Version: version.Version, UptimeSec: int64(time.Since(c.started).Seconds()), Problem: c.trouble(), Tasks: c.sched.Stats(), Link: link.Status()}
+	s := Status{Version: version.Version, UptimeSec: int64(time.Since(c.started).Seconds()), Problem: c.trouble(), Tasks: c.sched.Stats(), Condition: c.sched.Condition(), Link: link.Status()}
 	for _, v := range link.Vehicles() {
 		if s.Vehicles++; v.Online {
 			s.Online++

@@ -19,7 +19,7 @@ const defaultFile = "cloud.yaml"
 
 var program = cli.Program{DefaultFile: defaultFile, Read: func(file string, problems *conf.Problems) *api.Config {
 	if cfg := Read(file, problems); cfg != nil {
-		return &cfg.Config
+		return &cfg.Config.Config
 	}
 	return nil
 }}
@@ -29,7 +29,9 @@ func Command() *cobra.Command {
 	return cli.Root("harness-cloud", "Run the tasks that vehicles forward, and return their results", slices.Concat(
 		cli.DaemonCommands(defaultFile, load),
 		program.TaskCommands(),
+		program.AgentCommands(),
 		[]*cobra.Command{
+			cli.SignCommand(), cli.KeygenCommand(),
 			cli.PKICommand(),
 			cli.Show(program, "status", "Show the tasks, the link and the fleet in figures", "/v1/status", Status.print),
 			cli.Show(program, "vehicles", "List the vehicles with their presence and health", "/v1/vehicles", Vehicles.print),
@@ -48,7 +50,7 @@ func load(file string, problems *conf.Problems) cli.Daemon {
 
 func (s Status) print(t *cli.Table) {
 	t.Row("cloud", cli.Phrases(fmt.Sprintf("version %s, up %v", s.Version, time.Duration(s.UptimeSec)*time.Second), s.Problem))
-	t.Stats(s.Tasks)
+	t.Scheduler(s.Tasks, s.Condition)
 	t.Link(s.Link)
 	t.Row("vehicles", fmt.Sprintf("%d online of %d", s.Online, s.Vehicles))
 }

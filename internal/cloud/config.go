@@ -9,6 +9,7 @@ import (
 	"harnessgateway/bridge"
 	"harnessgateway/internal/api"
 	"harnessgateway/internal/conf"
+	"harnessgateway/internal/daemon"
 	"harnessgateway/internal/task"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/scheduler"
@@ -16,7 +17,7 @@ import (
 
 // Config is cloud.yaml.
 type Config struct {
-	api.Config
+	daemon.Config
 	MQTT struct {
 		Listen string `yaml:"listen"`
 		bridge.Config
@@ -32,8 +33,7 @@ func Read(file string, problems *conf.Problems) *Config {
 	if !conf.Load(file, cfg, problems) {
 		return nil
 	}
-	cfg.Pos.File = file
-	cfg.Resolve(problems)
+	cfg.Resolve(file, problems)
 	cfg.Node.Memory = cmp.Or(cfg.Node.Memory, 4*spawn.GiB)
 	cfg.Tasks = scheduler.Limits{
 		MaxQueued: cmp.Or(cfg.Tasks.MaxQueued, 100_000), MaxQueuedSize: cmp.Or(cfg.Tasks.MaxQueuedSize, 4*spawn.GiB),
@@ -47,7 +47,7 @@ func Read(file string, problems *conf.Problems) *Config {
 
 // Validate checks everything, touching no state or network.
 func (c *Config) Validate(problems *conf.Problems) {
-	c.Check(problems)
+	c.Check(task.Cloud, problems)
 	c.MQTT.Check(problems)
 	if u, err := url.Parse(c.NATS.URL); c.NATS.URL != "" && (err != nil || u.Host == "") {
 		problems.Errorf(c.Pos.Entry("nats", "url"), "url must be an address such as nats://host:4222")
@@ -55,7 +55,7 @@ func (c *Config) Validate(problems *conf.Problems) {
 	if c.MQTT.Listen != "" {
 		c.checkListener(problems)
 	}
-	scheduler.Check(c.scheduler(), c.Pos, nil, problems)
+	scheduler.Check(c.scheduler(), nil, problems)
 }
 
 func (c *Config) checkListener(problems *conf.Problems) {
@@ -77,5 +77,9 @@ func (c *Config) checkListener(problems *conf.Problems) {
 }
 
 func (c *Config) scheduler() scheduler.Config {
-	return scheduler.Config{Name: task.Cloud, Agents: string(c.Agents), Node: c.Node, Limits: c.Tasks, Wiring: task.Wiring{Linked: true}}
+	sc := c.Scheduler(task.Cloud, c.MQTT.Key, c.MQTT.PasswordFile)
+	if sc.Wiring.Linked = true; c.MQTT.Listen != "" {
+		sc.Wiring.Listeners = append(sc.Wiring.Listeners, c.MQTT.Listen)
+	}
+	return sc
 }

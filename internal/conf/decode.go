@@ -67,6 +67,11 @@ func (d *decoder) value(n *yaml.Node, name string, v reflect.Value) {
 		}
 	case kind == reflect.Slice && !isText:
 		d.list(n, name, v)
+	case kind == reflect.Map && v.Type().Elem().Kind() == reflect.Struct && isListOfNames(n):
+		v.Set(reflect.MakeMap(v.Type()))
+		for _, key := range n.Content {
+			v.SetMapIndex(reflect.ValueOf(key.Value).Convert(v.Type().Key()), reflect.Zero(v.Type().Elem()))
+		}
 	case (kind == reflect.Struct || kind == reflect.Map) && !isText:
 		if n.Kind != yaml.MappingNode {
 			d.problems.Errorf(d.at(n), "%s must be a mapping (key: value, with a space after the colon)", name)
@@ -82,6 +87,11 @@ func (d *decoder) value(n *yaml.Node, name string, v reflect.Value) {
 			d.problems.Errorf(d.at(n), "%s: %v", name, err)
 		}
 	}
+}
+
+// isListOfNames finds [a, b], which stands for {a: {}, b: {}}.
+func isListOfNames(n *yaml.Node) bool {
+	return n.Kind == yaml.SequenceNode && !slices.ContainsFunc(n.Content, func(e *yaml.Node) bool { return e.Kind != yaml.ScalarNode })
 }
 
 func (d *decoder) list(n *yaml.Node, name string, v reflect.Value) {

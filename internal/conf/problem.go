@@ -53,9 +53,10 @@ func (p Pos) String() string {
 
 // Problem is one thing wrong with a user's file.
 type Problem struct {
-	Pos     Pos
-	Message string
-	Warning bool // the file can still be used
+	Pos      Pos
+	Message  string
+	Warning  bool // the file can still be used
+	degraded bool // but only in part
 }
 
 func (p Problem) String() string {
@@ -76,6 +77,18 @@ func (ps *Problems) Errorf(at Pos, format string, args ...any) {
 // Warnf adds a problem that leaves the file usable.
 func (ps *Problems) Warnf(at Pos, format string, args ...any) {
 	*ps = append(*ps, Problem{Pos: at, Message: fmt.Sprintf(format, args...), Warning: true})
+}
+
+// Degradef adds a problem that costs only a part: a daemon starts with it, and a check fails.
+func (ps *Problems) Degradef(at Pos, format string, args ...any) {
+	*ps = append(*ps, Problem{Pos: at, Message: fmt.Sprintf(format, args...), Warning: true, degraded: true})
+}
+
+// Strict makes errors of the problems that Degradef added.
+func (ps Problems) Strict() {
+	for i, p := range ps {
+		ps[i].Warning = p.Warning && !p.degraded
+	}
 }
 
 // Warnings returns only the warnings.

@@ -21,7 +21,7 @@ const defaultFile = "gateway.yaml"
 
 var program = cli.Program{DefaultFile: defaultFile, Read: func(file string, problems *conf.Problems) *api.Config {
 	if cfg := Read(file, problems); cfg != nil {
-		return &cfg.Config
+		return &cfg.Config.Config
 	}
 	return nil
 }}
@@ -31,7 +31,9 @@ func Command() *cobra.Command {
 	return cli.Root("harness-gateway", "Turn a vehicle's CAN and GNSS data into tasks, and run them here or in the cloud", slices.Concat(
 		cli.DaemonCommands(defaultFile, load),
 		program.TaskCommands(),
+		program.AgentCommands(),
 		[]*cobra.Command{
+			cli.SignCommand(), cli.KeygenCommand(),
 			decodeCommand(), replayCommand(), outboxCommand(),
 			cli.Show(program, "status", "Show the buses, the receiver, triggers, the outbox and the link", "/v1/status", Status.print),
 		},

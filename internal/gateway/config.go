@@ -3,11 +3,9 @@
 package gateway
 
 import (
-	"os"
-
 	"harnessgateway/bridge"
-	"harnessgateway/internal/api"
 	"harnessgateway/internal/conf"
+	"harnessgateway/internal/daemon"
 	"harnessgateway/internal/task"
 	"harnessgateway/internal/vehicle"
 	"harnessgateway/spawn"
@@ -17,16 +15,15 @@ import (
 // Config is gateway.yaml.
 type Config struct {
 	Vehicle string `yaml:"vehicle"`
-	api.Config
+	daemon.Config
 	Inputs
-	Workflows conf.Path    `yaml:"workflows"`
-	Cloud     *CloudConfig `yaml:"cloud"`
-	Outbox    struct {
+	Cloud  *CloudConfig `yaml:"cloud"`
+	Outbox struct {
 		MaxSize spawn.Size `yaml:"max_size"`
 	} `yaml:"outbox"`
 }
 
-// Inputs lets the vehicle's sections be embedded beside api.Config.
+// Inputs lets the vehicle's sections be embedded beside daemon.Config.
 type Inputs struct{ vehicle.Config }
 
 // CloudConfig is the cloud section.
@@ -42,8 +39,7 @@ func Read(file string, problems *conf.Problems) *Config {
 	if !conf.Load(file, cfg, problems) {
 		return nil
 	}
-	cfg.Pos.File = file
-	cfg.Resolve(problems)
+	cfg.Resolve(file, problems)
 	cfg.Tasks = cfg.Tasks.WithDefaults()
 	return cfg
 }
@@ -60,7 +56,7 @@ func (c *Config) Validate(problems *conf.Problems) *vehicle.Plan {
 	if !spawn.ValidNode(c.Vehicle) || c.Vehicle == task.Cloud {
 		problems.Errorf(c.Pos.Key("vehicle"), `vehicle must be given: up to 64 letters, digits and hyphens, such as truck-17, and not "cloud"`)
 	}
-	c.Check(problems)
+	c.Check(c.Vehicle, problems)
 	if c.Outbox.MaxSize < minOutbox {
 		problems.Errorf(c.Pos.Entry("outbox", "max_size"), "max_size must be at least %v; give a unit, as in 256Mi", minOutbox)
 	}
@@ -71,19 +67,22 @@ func (c *Config) Validate(problems *conf.Problems) *vehicle.Plan {
 		c.Cloud.Check(problems)
 		c.Cloud.Budget.Check(problems)
 	}
-	if files, _ := os.ReadDir(string(c.Workflows)); len(files) > 0 {
-		problems.Warnf(c.Pos.Key("workflows"), "this version runs no workflows, so the folder is not read")
-	}
 
 	plan := c.Plan(problems)
 	var uses []task.Use
 	for _, s := range plan.Spawns() {
 		uses = append(uses, task.Use(s))
 	}
-	scheduler.Check(c.scheduler(), c.Pos, uses, problems)
+	scheduler.Check(c.scheduler(plan), uses, problems)
 	return plan
 }
 
-func (c *Config) scheduler() scheduler.Config {
-	return scheduler.Config{Name: c.Vehicle, Agents: string(c.Agents), Node: c.Node, Limits: c.Tasks, Wiring: task.Wiring{Linked: c.Cloud != nil}}
+func (c *Config) scheduler(plan *vehicle.Plan) scheduler.Config {
+	var secrets []conf.Path
+	if c.Cloud != nil {
+		secrets = []conf.Path{c.Cloud.Key, c.Cloud.PasswordFile}
+	}
+	sc := c.Scheduler(c.Vehicle, secrets...)
+	sc.Wiring.Linked, sc.Wiring.Signals = c.Cloud != nil, plan.NamedSignals()
+	return sc
 }

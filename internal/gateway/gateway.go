@@ -12,6 +12,7 @@ import (
 	"harnessgateway/bridge"
 	"harnessgateway/internal/api"
 	"harnessgateway/internal/clock"
+	"harnessgateway/internal/daemon"
 	"harnessgateway/internal/taskstore"
 	"harnessgateway/internal/vehicle"
 	"harnessgateway/internal/version"
@@ -29,7 +30,7 @@ type gateway struct {
 	sched   *scheduler.Scheduler
 	link    atomic.Pointer[bridge.Vehicle] // nil without a cloud
 	firings *firings
-	vehicle *vehicle.Vehicle
+	vehicle atomic.Pointer[vehicle.Vehicle] // nil until the interrupted firings are spawned
 }
 
 // open returns the state, and a clock that knows what earlier boots learnt of the time.
@@ -57,17 +58,28 @@ func Run(ctx context.Context, cfg *Config, plan *vehicle.Plan, log *slog.Logger)
 	g := &gateway{cfg: cfg, log: log, clock: keeper.clock, started: time.Now()}
 	g.outbox = bridge.NewOutbox(store, cfg.Outbox.MaxSize, g.clock, log)
 
-	sc := cfg.scheduler()
+	sc := cfg.scheduler(plan)
 	sc.Log, sc.Wiring.Store, sc.Wiring.Clock = log, g.outbox, g.clock
 	sc.Wiring.Wake = func(string) {
 		if link := g.link.Load(); link != nil {
 			link.Wake()
 		}
 	}
+	sc.Wiring.LinkUp = func() bool {
+		link := g.link.Load()
+		return link != nil && link.Status().State == bridge.Connected
+	}
+	sc.Wiring.Signal = func(name string) (any, bool) {
+		if v := g.vehicle.Load(); v != nil {
+			return v.Signal(name)
+		}
+		return nil, false
+	}
 	if g.sched, err = scheduler.Open(sc); err != nil {
 		return err
 	}
 	defer g.sched.Close()
+	daemon.ReloadOnHangup(ctx, g.sched)
 
 	var background sync.WaitGroup
 	backgroundCtx, stop := context.WithCancel(context.Background())
@@ -80,8 +92,8 @@ func Run(ctx context.Context, cfg *Config, plan *vehicle.Plan, log *slog.Logger)
 		return err
 	}
 	defer g.firings.close()
-	g.vehicle = vehicle.Start(plan, g.clock, g.firings, log)
-	defer g.vehicle.Close()
+	g.vehicle.Store(vehicle.Start(plan, g.clock, g.firings, log))
+	defer func() { g.vehicle.Load().Close() }()
 
 	if cfg.Cloud != nil {
 		parts := bridge.Parts{Store: g.outbox, Scheduler: g.sched.Wired(), Clock: g.clock, Log: log}
@@ -94,7 +106,7 @@ func Run(ctx context.Context, cfg *Config, plan *vehicle.Plan, log *slog.Logger)
 	}
 
 	log.Info("the gateway is running", "vehicle", cfg.Vehicle, "version", version.Version, "waiting", g.outbox.Status().Waiting)
-	return api.Run(ctx, cfg.Config, api.Daemon{
+	return api.Run(ctx, cfg.Config.Config, api.Daemon{
 		Scheduler: g.sched, Log: log, Metrics: g.metrics,
 		Trouble: func() string { return store.Health().Error },
 		Routes: map[string]http.HandlerFunc{

@@ -3,6 +3,8 @@ package gateway
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"harnessgateway/bridge"
@@ -25,8 +27,9 @@ type Status struct {
 	Time       time.Time        `json:"time"`
 	TimeSource spawn.TimeSource `json:"time_source"`
 	vehicle.Status
-	Firings map[string]Outcome    `json:"firings"` // by trigger
-	Tasks   scheduler.Stats       `json:"tasks"`
+	Firings map[string]Outcome `json:"firings"` // by trigger
+	Tasks   scheduler.Stats    `json:"tasks"`
+	scheduler.Condition
 	Outbox  bridge.OutboxStatus   `json:"outbox"`
 	Link    *bridge.VehicleStatus `json:"link,omitempty"`
 	Storage journal.Health        `json:"storage"`
@@ -36,8 +39,8 @@ func (g *gateway) status() Status {
 	now := g.clock.Now()
 	s := Status{
 		Vehicle: g.cfg.Vehicle, Version: version.Version, UptimeSec: int64(time.Since(g.started).Seconds()),
-		Time: now.Time(), TimeSource: now.Source, Status: g.vehicle.Status(), Firings: g.firings.status(),
-		Tasks: g.sched.Stats(), Outbox: g.outbox.Status(), Storage: g.outbox.Health(),
+		Time: now.Time(), TimeSource: now.Source, Status: g.vehicle.Load().Status(), Firings: g.firings.status(),
+		Tasks: g.sched.Stats(), Condition: g.sched.Condition(), Outbox: g.outbox.Status(), Storage: g.outbox.Health(),
 	}
 	if link := g.link.Load(); link != nil {
 		s.Link = new(link.Status())
@@ -60,6 +63,10 @@ func (g *gateway) health() bridge.Health {
 	problem(s.Storage.Error != "", "storage: %s", s.Storage.Error)
 	problem(s.Storage.DamagedRecords+s.Storage.MissingSegments > 0, "storage: damage found")
 	problem(s.Link != nil && s.Link.OverLimit, "link: over budget")
+	problem(len(s.Faults) > 0, "agents: files refused")
+	for _, agentType := range slices.Sorted(maps.Keys(s.OutOfRotation)) {
+		problem(true, "agent %s: out of rotation", agentType)
+	}
 	for _, b := range s.Buses {
 		if i := b.Interface; i != nil {
 			problem(i.State != socketcan.StateUp && i.State != socketcan.StateStopped, "%s: %s", b.Name, b.State)
@@ -129,7 +136,7 @@ func (s Status) print(t *cli.Table) {
 		t.Row("trigger "+tr.Name, cli.Phrases(fmt.Sprintf("%d firings", tr.Firings), cli.Count(o.Refused, "refused"), o.LastRefusal,
 			cli.Count(tr.Truncated, "truncated"), cli.Count(tr.Errors, "errors"), tr.LastError, waiting))
 	}
-	t.Stats(s.Tasks)
+	t.Scheduler(s.Tasks, s.Condition)
 	o := s.Outbox
 	t.Row("outbox", cli.Phrases(fmt.Sprintf("%d waiting, %d in the cloud, %s of %s", o.Waiting, o.InCloud, cli.Bytes(o.Bytes), cli.Bytes(o.MaxSize)), cli.Count(o.Evicted, "evicted")))
 	if l := s.Link; l == nil {

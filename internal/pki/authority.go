@@ -17,6 +17,7 @@ import (
 	"strings"
 	"time"
 
+	"harnessgateway/internal/durable"
 	"harnessgateway/internal/suggest"
 )
 
@@ -58,7 +59,7 @@ func Init(dir, name string, days int, now time.Time) (*x509.Certificate, error) 
 	if now.Year() < 2026 {
 		return nil, fmt.Errorf("this machine's clock says %s; set it first", now.Format(time.DateOnly))
 	}
-	if err := makeDir(dir); err != nil {
+	if err := durable.MakeDir(dir); err != nil {
 		return nil, err
 	}
 	a := &Authority{dir: dir, now: now}
@@ -84,14 +85,14 @@ func Init(dir, name string, days int, now time.Time) (*x509.Certificate, error) 
 	if a.cert, err = sign(template, template, key.Public(), key); err != nil {
 		return nil, err
 	}
-	if err := writeFile(a.path(caKeyFile), keyPEM, secret); err != nil {
+	if err := durable.WriteFile(a.path(caKeyFile), keyPEM, secret); err != nil {
 		return nil, err
 	}
 	// Mosquitto refuses every client if its crlfile is missing, so there is one from the start.
 	if err := a.writeCRL(key, big.NewInt(1), nil); err != nil {
 		return nil, err
 	}
-	return a.cert, writeFile(a.path(CAFile), encodePEM(pemCertificate, a.cert.Raw), public)
+	return a.cert, durable.WriteFile(a.path(CAFile), encodePEM(pemCertificate, a.cert.Raw), public)
 }
 
 // Open opens the authority in dir, to act at the time now. It waits while another process has it.
@@ -242,7 +243,7 @@ func (a *Authority) writeCRL(key crypto.Signer, number *big.Int, entries []x509.
 	if err != nil {
 		return err
 	}
-	if err := writeFile(a.path(CRLFile), encodePEM(pemCRL, der), public); err != nil {
+	if err := durable.WriteFile(a.path(CRLFile), encodePEM(pemCRL, der), public); err != nil {
 		return err
 	}
 	a.crl, err = x509.ParseRevocationList(der)

@@ -15,6 +15,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"harnessgateway/internal/durable"
 )
 
 // Order says what certificate to issue.
@@ -92,22 +94,22 @@ func (a *Authority) store(cert *x509.Certificate, keyPEM []byte, out string) (Is
 	// An existing ca.pem has this authority, and perhaps others on purpose. Writing it first also
 	// finds a folder that cannot be written before anything is recorded.
 	if path := filepath.Join(out, CAFile); !exists(path) {
-		if err := writeFile(path, encodePEM(pemCertificate, a.cert.Raw), public); err != nil {
+		if err := durable.WriteFile(path, encodePEM(pemCertificate, a.cert.Raw), public); err != nil {
 			return Issued{}, err
 		}
 		issued.Files = append(issued.Files, CAFile)
 	}
-	if err := writeFile(a.path(issuedDir, issued.Serial+".pem"), certPEM, public); err != nil {
+	if err := durable.WriteFile(a.path(issuedDir, issued.Serial+".pem"), certPEM, public); err != nil {
 		return Issued{}, err
 	}
 	issued.Files = append(issued.Files, CertFile)
 	if keyPEM != nil {
-		if err := writeFile(filepath.Join(out, KeyFile), keyPEM, secret); err != nil {
+		if err := durable.WriteFile(filepath.Join(out, KeyFile), keyPEM, secret); err != nil {
 			return Issued{}, err
 		}
 		issued.Files = append(issued.Files, KeyFile)
 	}
-	return issued, writeFile(filepath.Join(out, CertFile), certPEM, public)
+	return issued, durable.WriteFile(filepath.Join(out, CertFile), certPEM, public)
 }
 
 func (o Order) template() (*x509.Certificate, error) {

@@ -77,6 +77,8 @@ type State struct {
 	// Fresh counts the Steps that this version of the state added, for the event stream.
 	Fresh      int `cbor:"9,keyasint,omitempty"`
 	OutputSize int `cbor:"10,keyasint,omitempty"`
+	// Summary is what an in-process type keeps of a finished task, beside its output.
+	Summary []byte `cbor:"11,keyasint,omitempty"`
 }
 
 // Fixed holds what must not change once an agent or another node may have seen the task.
@@ -114,6 +116,9 @@ const (
 )
 
 var statuses = [...]spawn.Status{spawn.Requested, spawn.Assigned, spawn.Started, spawn.Completed, spawn.Failed}
+
+// Status returns the status that a step of this kind leads to.
+func (k Kind) Status() spawn.Status { return statuses[k] }
 
 // MaxSteps bounds a task's events; the oldest attempts give way.
 const MaxSteps = 33

@@ -10,6 +10,7 @@ import (
 
 // Wiring is what a program gives its scheduler beyond the public configuration.
 type Wiring struct {
+	At    conf.Pos // of the program's configuration
 	Store Store
 	Clock *clock.Clock
 	// Linked says that there is a link: to the cloud on a vehicle, to the vehicles in the cloud.
@@ -36,6 +37,7 @@ type Protector interface {
 	Mask(spawn.Object) spawn.Object
 	CanEncrypt() bool
 	Seal(vehicle, taskID string, p Payload) (Payload, error)
+	SealWith(keyID, vehicle, taskID string, p Payload) (Payload, error)
 	Open(vehicle, taskID string, p Payload) (Payload, error)
 }
 

@@ -6,10 +6,12 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"io"
 	"iter"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -56,15 +58,17 @@ func (c *Client) Close() { c.http.CloseIdleConnections() }
 
 // Open returns the body of any GET route, such as /v1/status. The caller closes it.
 func (c *Client) Open(ctx context.Context, route string) (io.ReadCloser, error) {
-	return c.do(ctx, http.MethodGet, route, nil)
+	return c.Do(ctx, http.MethodGet, route, nil, nil)
 }
 
-func (c *Client) do(ctx context.Context, method, route string, body []byte) (io.ReadCloser, error) {
+// Do is Open for any method, with a JSON body and more headers. Both may be nil.
+func (c *Client) Do(ctx context.Context, method, route string, header http.Header, body []byte) (io.ReadCloser, error) {
 	req, err := http.NewRequestWithContext(ctx, method, c.base+route, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
 	req.Header.Set("Content-Type", string(spawn.JSON))
+	maps.Copy(req.Header, header)
 	if c.token != "" {
 		req.Header.Set("Authorization", "Bearer "+c.token)
 	}
@@ -92,7 +96,10 @@ func decode[T any](r io.Reader) (v T, err error) {
 }
 
 func call[T any](ctx context.Context, c *Client, method, route string, body []byte) (v T, err error) {
-	r, err := c.do(ctx, method, route, body)
+	return read[T](c.Do(ctx, method, route, nil, body))
+}
+
+func read[T any](r io.ReadCloser, err error) (v T, _ error) {
 	if err != nil {
 		return v, err
 	}
@@ -100,17 +107,55 @@ func call[T any](ctx context.Context, c *Client, method, route string, body []by
 	return decode[T](r)
 }
 
-// Spawn returns the task's id once the task is on the daemon's disk.
-func (c *Client) Spawn(ctx context.Context, req spawn.Request) (taskID string, err error) {
+func post[T any](ctx context.Context, c *Client, route string, req spawn.Request) (v T, err error) {
 	if req.InputData == nil {
 		req.InputData = spawn.Object{}
 	}
 	body, err := spawn.Marshal(spawn.JSON, req)
 	if err != nil {
-		return "", err
+		return v, err
 	}
-	t, err := call[spawn.Task](ctx, c, http.MethodPost, "/v1/spawn", body)
+	return call[T](ctx, c, http.MethodPost, route, body)
+}
+
+// Spawn returns the task's id once the task is on the daemon's disk.
+func (c *Client) Spawn(ctx context.Context, req spawn.Request) (taskID string, err error) {
+	t, err := post[spawn.Task](ctx, c, "/v1/spawn", req)
 	return t.TaskID, err
+}
+
+// Explain says where a request would go, and why, without spawning it.
+func (c *Client) Explain(ctx context.Context, req spawn.Request) (spawn.Placement, error) {
+	return post[spawn.Placement](ctx, c, "/v1/spawn?dry_run=true", req)
+}
+
+// Cancel cancels a task and returns it. It is not final yet if another node has to decide, or a
+// workflow has to roll back.
+func (c *Client) Cancel(ctx context.Context, id string) (spawn.Task, error) {
+	return call[spawn.Task](ctx, c, http.MethodPost, "/v1/tasks/"+url.PathEscape(id)+"/cancel", nil)
+}
+
+// Register stores a manifest, in YAML or JSON, and puts it in force. It needs the administrator's
+// token, and where the daemon has trusted keys, the manifest's signature file.
+func (c *Client) Register(ctx context.Context, manifest, signature []byte) (spawn.Agent, error) {
+	header := http.Header{"Content-Type": {"application/yaml"}, "X-Signature": {base64.StdEncoding.EncodeToString(signature)}}
+	return read[spawn.Agent](c.Do(ctx, http.MethodPost, "/v1/agents", header, manifest))
+}
+
+// Deregister removes a type's manifest. It needs the administrator's token.
+func (c *Client) Deregister(ctx context.Context, agentType string) error {
+	body, err := c.Do(ctx, http.MethodDelete, "/v1/agents/"+url.PathEscape(agentType), nil, nil)
+	if err != nil {
+		return err
+	}
+	return body.Close()
+}
+
+// Reload has the daemon read its manifests, workflows and routes again, and returns the faults that
+// it found. It needs the administrator's token.
+func (c *Client) Reload(ctx context.Context) (faults []string, err error) {
+	answer, err := call[struct{ Faults []string }](ctx, c, http.MethodPost, "/v1/reload", nil)
+	return answer.Faults, err
 }
 
 // Task returns a task as it is now.

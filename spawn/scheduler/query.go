@@ -16,31 +16,42 @@ import (
 
 // Task returns a task. Its errors are *spawn.Error.
 func (s *Scheduler) Task(ctx context.Context, id string) (spawn.Task, error) {
+	r, err := s.get(ctx, id)
+	if err != nil {
+		return spawn.Task{}, err
+	}
+	return s.view(ctx, r, true)
+}
+
+func (s *Scheduler) get(ctx context.Context, id string) (*task.Record, error) {
 	var r *task.Record
 	err := task.ErrNotFound
 	if _, ok := spawn.NodeOf(id); ok {
 		r, err = s.store.Get(ctx, id)
 	}
 	if errors.Is(err, task.ErrNotFound) {
-		return spawn.Task{}, &spawn.Error{Code: spawn.CodeNotFound, Message: fmt.Sprintf("no task %.128q is kept here", id)}
+		return nil, &spawn.Error{Code: spawn.CodeNotFound, Message: fmt.Sprintf("no task %.128q is kept here", id)}
 	} else if err != nil {
-		return spawn.Task{}, refusal(err)
+		return nil, refusal(err)
 	}
-	return s.view(ctx, r, true)
+	return r, nil
 }
 
 func (s *Scheduler) view(ctx context.Context, r *task.Record, withInput bool) (_ spawn.Task, err error) {
 	var input, output spawn.Object
+	var p task.Payload
 	if withInput {
-		input, err = task.Object(s.store.Input(ctx, r))
+		p, err = s.store.Input(ctx, r)
+		input, err = s.show(r, p, err)
 	}
 	if err == nil && r.Status() == spawn.Completed {
-		output, err = task.Object(s.store.Output(ctx, r))
+		p, err = s.store.Output(ctx, r)
+		output, err = s.show(r, p, err)
 	}
 	if err != nil {
 		return spawn.Task{}, refusal(err)
 	}
-	return r.View(s.clock, input, output), nil
+	return s.openSteps(r).View(s.clock, input, output), nil
 }
 
 // A page ends early at these bounds, so that no listing holds much memory or takes long.

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"harnessgateway/internal/task"
 	"harnessgateway/spawn"
 )
 
@@ -15,35 +14,79 @@ import (
 // that a higher one goes first and a lower one still gets its turn.
 const headStart = 10 * time.Second
 
-// job is a local task's place in the queue. Its input stays in the store.
-type job struct {
-	id     string
-	rank   time.Time
-	size   int
+// resources are a part of the node.
+type resources struct {
 	milli  int64 // of a CPU
 	memory spawn.Size
-	index  int // in the heap, or -1
+}
+
+func (r resources) plus(o resources) resources {
+	return resources{r.milli + o.milli, r.memory + o.memory}
+}
+func (r resources) minus(o resources) resources {
+	return resources{r.milli - o.milli, r.memory - o.memory}
+}
+func (r resources) fits(in resources) bool { return r.milli <= in.milli && r.memory <= in.memory }
+
+// job is a local task's place in the queue. Its input stays in the store.
+type job struct {
+	id        string
+	agentType string
+	fallback  string // may take over while agentType is out of rotation
+	rank      time.Time
+	size      int
+	need      resources
+	private   bool // it cannot use a resident agent's shared process
+
+	// The queue's own.
+	lane     *lane
+	diverted bool // lane is the fallback's
+	index    int  // in the lane's heap, or -1
+	running  bool
+	lent     int // calls of lend that have not ended
+	holds    resources
+	sharing  bool
+}
+
+// laneKind is how a type's tasks use the node.
+type laneKind struct {
+	limit  int       // at once; 0 for no limit
+	free   bool      // they take nothing of it
+	shared bool      // they take need between them
+	need   resources // by the manifest
+	out    bool      // of rotation
+}
+
+// lane holds one type's jobs, so that a busy or unhealthy agent holds up no other.
+type lane struct {
+	laneKind
+	ready   jobHeap
+	active  int
+	sharers int
+	holds   resources // for the sharers
 }
 
 // queue orders the local tasks and keeps their sum within the node's capacity.
 type queue struct {
-	limits      Limits
-	totalMilli  int64
-	totalMemory spawn.Size
-	changed     chan struct{}
+	limits  Limits
+	total   resources
+	changed chan struct{}
 
 	mu      sync.Mutex
-	ready   jobHeap
+	lanes   map[string]*lane
 	byID    map[string]*job // ready, waiting to retry, or running
 	held    int             // places taken, by those and by tasks being stored
 	bytes   spawn.Size
 	running int
-	milli   int64
-	memory  spawn.Size
+	used    resources
+	shared  resources // the part of used that lanes hold
 }
 
 func newQueue(n Node, l Limits) *queue {
-	return &queue{limits: l, totalMilli: int64(n.CPU * 1000), totalMemory: n.Memory, changed: make(chan struct{}, 1), byID: map[string]*job{}}
+	return &queue{
+		limits: l, total: resources{int64(n.CPU * 1000), n.Memory}, changed: make(chan struct{}, 1),
+		lanes: map[string]*lane{}, byID: map[string]*job{},
+	}
 }
 
 func signal(c chan struct{}) {
@@ -53,92 +96,235 @@ func signal(c chan struct{}) {
 	}
 }
 
-// reserve takes a place for a task that is about to be stored.
-func (q *queue) reserve(r *task.Record) error {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	waiting := q.held - q.running
-	if waiting >= q.limits.MaxQueued || waiting > 0 && q.bytes+spawn.Size(r.InputSize) > q.limits.MaxQueuedSize {
-		return &spawn.Error{Code: spawn.CodeQueueFull, Rule: "limit", Message: fmt.Sprintf(
-			"the queue is full: %d tasks wait (tasks.max_queued is %d, tasks.max_queued_size %v)", waiting, q.limits.MaxQueued, q.limits.MaxQueuedSize)}
+// needOf is capped, so that no task waits for more than the node has.
+func (q *queue) needOf(c spawn.Constraints) resources {
+	return resources{min(max(int64(cmp.Or(c.CPU, defaultCPU)*1000), 10), q.total.milli), min(cmp.Or(c.Memory, defaultMemory), q.total.memory)}
+}
+
+func (q *queue) lane(agentType string) *lane {
+	if q.lanes[agentType] == nil {
+		q.lanes[agentType] = new(lane)
 	}
-	q.held++
-	q.bytes += spawn.Size(r.InputSize)
-	return nil
+	return q.lanes[agentType]
 }
 
-func (q *queue) release(size int) {
+// configure sets every lane's kind. The jobs of a type that is gone run, to fail with the reason.
+func (q *queue) configure(kinds map[string]laneKind) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.held--
-	q.bytes -= spawn.Size(size)
+	for agentType := range kinds {
+		q.lane(agentType)
+	}
+	var ready []*job
+	for agentType, l := range q.lanes {
+		l.laneKind, ready, l.ready = kinds[agentType], append(ready, l.ready...), nil
+	}
+	for _, j := range ready {
+		q.enter(j)
+	}
 }
 
-// resume queues a task that was accepted before a restart, whatever the limits are now.
-func (q *queue) resume(r *task.Record) {
-	q.held++
-	q.bytes += spawn.Size(r.InputSize)
-	q.add(r)
-}
-
-// add queues a task that has a place.
-func (q *queue) add(r *task.Record) {
-	c := r.Constraints
-	q.push(&job{
-		id: r.ID, size: r.InputSize, rank: time.Now().Add(-time.Duration(r.Priority()) * headStart),
-		// Capped, so that no task waits for more than the node has.
-		milli:  min(max(int64(cmp.Or(c.CPU, defaultCPU)*1000), 10), q.totalMilli),
-		memory: min(cmp.Or(c.Memory, defaultMemory), q.totalMemory),
-	})
-}
-
-func (q *queue) push(j *job) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.byID[j.id] = j
-	heap.Push(&q.ready, j)
+// enter makes a job ready: in its own lane, or in its fallback's while only that is in rotation.
+func (q *queue) enter(j *job) {
+	j.lane, j.diverted = q.lane(j.agentType), false
+	if l := q.lanes[j.fallback]; j.lane.out && l != nil && !l.out {
+		j.lane, j.diverted = l, true
+	}
+	heap.Push(&j.lane.ready, j)
 	signal(q.changed)
 }
 
-// take returns the first job if it fits. Nothing overtakes it, or a large one would never run.
+// reserve takes a place for a job whose task is about to be stored. With force, it does so
+// whatever the limits.
+func (q *queue) reserve(j *job, force bool) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	switch waiting, l := q.held-q.running, q.lane(j.agentType); {
+	case force:
+	case waiting >= q.limits.MaxQueued || waiting > 0 && q.bytes+spawn.Size(j.size) > q.limits.MaxQueuedSize:
+		return &spawn.Error{Code: spawn.CodeQueueFull, Rule: "limit", Message: fmt.Sprintf(
+			"the queue is full: %d tasks wait (tasks.max_queued is %d, tasks.max_queued_size %v)", waiting, q.limits.MaxQueued, q.limits.MaxQueuedSize)}
+	case l.out && len(l.ready) > 0 && (2*waiting >= q.limits.MaxQueued || 2*q.bytes >= q.limits.MaxQueuedSize):
+		// The other half is kept for the agents that work.
+		return &spawn.Error{Code: spawn.CodeUnavailable, Rule: "limit", Message: fmt.Sprintf(
+			"%s is out of rotation, and %d of its tasks wait already", j.agentType, len(l.ready))}
+	}
+	q.held++
+	q.bytes += spawn.Size(j.size)
+	q.byID[j.id], j.index = j, -1
+	return nil
+}
+
+// push makes a job ready, unless it has lost its place.
+func (q *queue) push(j *job) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.byID[j.id] == j {
+		q.enter(j)
+	}
+}
+
+// cost returns what starting a job would take, and whether its lane would hold that.
+func (j *job) cost() (_ resources, sharing bool) {
+	switch l := j.lane; {
+	case l.free:
+		return resources{}, false
+	case l.shared && (j.diverted || !j.private) && l.sharers > 0:
+		return resources{}, true
+	case l.shared && (j.diverted || !j.private):
+		return l.need, true
+	case j.diverted:
+		return l.need, false
+	}
+	return j.need, false
+}
+
+// take returns the first job if it fits. Only a job that cannot prolong its wait overtakes it, or a
+// large one would never run.
 func (q *queue) take() *job {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if len(q.ready) == 0 || q.milli+q.ready[0].milli > q.totalMilli || q.memory+q.ready[0].memory > q.totalMemory {
+	j := q.first(func(*job) bool { return true })
+	if j == nil {
 		return nil
 	}
-	j := heap.Pop(&q.ready).(*job)
-	q.running, q.milli, q.memory = q.running+1, q.milli+j.milli, q.memory+j.memory
+	if need, _ := j.cost(); need != (resources{}) && !q.used.plus(need).fits(q.total) {
+		besideShared := q.shared.plus(need).fits(q.total)
+		j = q.first(func(j *job) bool {
+			need, sharing := j.cost()
+			return need == resources{} && (!sharing || besideShared)
+		})
+		if j == nil {
+			return nil
+		}
+	}
+	heap.Pop(&j.lane.ready)
+	j.running = true
+	q.running++
+	q.occupy(j)
 	return j
+}
+
+func (q *queue) first(eligible func(*job) bool) (first *job) {
+	for _, l := range q.lanes {
+		if len(l.ready) == 0 || l.out || l.limit > 0 && l.active >= l.limit {
+			continue
+		}
+		if j := l.ready[0]; (first == nil || j.rank.Before(first.rank)) && eligible(j) {
+			first = j
+		}
+	}
+	return first
+}
+
+func (q *queue) occupy(j *job) {
+	l := j.lane
+	need, sharing := j.cost()
+	l.active++
+	q.used, j.holds, j.sharing = q.used.plus(need), need, sharing
+	if sharing {
+		l.sharers++
+		q.shared, l.holds, j.holds = q.shared.plus(need), l.holds.plus(need), resources{}
+	}
+}
+
+func (q *queue) vacate(j *job) {
+	l := j.lane
+	l.active--
+	q.used = q.used.minus(j.holds)
+	if j.sharing {
+		if l.sharers--; l.sharers == 0 {
+			q.used, q.shared, l.holds = q.used.minus(l.holds), q.shared.minus(l.holds), resources{}
+		}
+	}
+	signal(q.changed)
 }
 
 // stopped gives back what take took. The job keeps its place.
 func (q *queue) stopped(j *job) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.running, q.milli, q.memory = q.running-1, q.milli-j.milli, q.memory-j.memory
-	signal(q.changed)
+	if j.lent == 0 {
+		q.vacate(j)
+	}
+	j.running, j.lent = false, 0
+	q.running--
 }
 
-// remove gives up a task's place, if it has one.
-func (q *queue) remove(id string) {
-	q.mu.Lock()
-	j := q.byID[id]
-	delete(q.byID, id)
-	if j != nil && j.index >= 0 {
-		heap.Remove(&q.ready, j.index)
-		signal(q.changed)
-	}
-	q.mu.Unlock()
-	if j != nil {
-		q.release(j.size)
-	}
-}
-
-func (q *queue) runningNow() int {
+// replace has a job's next attempt be that of another job.
+func (q *queue) replace(j, with *job) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.running
+	j.agentType, j.fallback, j.need, j.private = with.agentType, with.fallback, with.need, with.private
+}
+
+// lend frees what a running task holds while it waits for another, which may need just that. The
+// end of the last loan takes it back even if the node is full, since the task's process is there.
+func (q *queue) lend(id string) (end func()) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	j := q.byID[id]
+	if j == nil || !j.running {
+		return func() {}
+	}
+	if j.lent++; j.lent == 1 {
+		q.vacate(j)
+	}
+	return sync.OnceFunc(func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		if j.lent > 0 {
+			if j.lent--; j.lent == 0 {
+				q.occupy(j)
+			}
+		}
+	})
+}
+
+// remove gives up a task's place, if it has one. A running task gives it up when it stops.
+func (q *queue) remove(id string) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	j := q.byID[id]
+	if j == nil || j.running {
+		return
+	}
+	if j.index >= 0 {
+		heap.Remove(&j.lane.ready, j.index)
+		signal(q.changed)
+	}
+	delete(q.byID, id)
+	q.held--
+	q.bytes -= spawn.Size(j.size)
+}
+
+// load returns the number of jobs, and the resources in use.
+func (q *queue) load() (waiting, running int, used resources) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.held - q.running, q.running, q.used
+}
+
+// has reports whether any task of a type has a place.
+func (q *queue) has(agentType string) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, j := range q.byID {
+		if j.agentType == agentType {
+			return true
+		}
+	}
+	return false
+}
+
+// busy returns how many of a type's tasks run or are ready to.
+func (q *queue) busy(agentType string) int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if l := q.lanes[agentType]; l != nil {
+		return l.active + len(l.ready)
+	}
+	return 0
 }
 
 type jobHeap []*job

@@ -13,28 +13,36 @@ import (
 	"io"
 	"log/slog"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"harnessgateway/internal/clock"
 	"harnessgateway/internal/conf"
+	"harnessgateway/internal/extension"
 	"harnessgateway/internal/keylock"
+	"harnessgateway/internal/signing"
 	"harnessgateway/internal/task"
 	"harnessgateway/internal/taskstore"
 	"harnessgateway/spawn"
-	"harnessgateway/spawn/internal/registry"
+	"harnessgateway/spawn/internal/sandbox"
 )
 
 // Config describes a scheduler. Only Name is required, and StateDir unless Wiring brings a store.
 type Config struct {
-	Name     string // of this node: letters, digits and hyphens
-	StateDir string
-	Agents   string // the folder of manifests
-	Node     Node
-	Limits   Limits
-	Log      *slog.Logger // nil discards
+	Name      string // of this node: letters, digits and hyphens
+	StateDir  string
+	Agents    string // the folder of manifests
+	Routes    string // the file of routing rules
+	Workflows string // the folder of workflows
+	// TrustedKeys are files of public keys. With any, an agent runs only if one of them signed it.
+	TrustedKeys []string
+	Node        Node
+	Limits      Limits
+	Log         *slog.Logger // nil discards
 
 	// Wiring joins the scheduler to the rest of this module's programs. Others leave it zero.
 	Wiring task.Wiring
@@ -54,19 +62,28 @@ func (l Limits) WithDefaults() Limits {
 
 // Scheduler is safe for concurrent use.
 type Scheduler struct {
-	cfg      Config
-	store    task.Store
-	ownStore io.Closer
-	clock    *clock.Clock
-	agents   *registry.Registry
-	log      *slog.Logger
+	cfg       Config
+	store     task.Store
+	ownStore  io.Closer
+	clock     *clock.Clock
+	log       *slog.Logger
+	sandbox   *sandbox.Sandbox
+	trusted   signing.Keys
+	protector task.Protector
+	metrics   *metrics
 
-	idPrefix string
-	idCount  atomic.Uint64
-	keys     keylock.Set
-	queue    *queue
-	expiry   expiry
-	vetting  chan struct{} // bounds the inputs from the link that are decompressed at once
+	catalog   atomic.Pointer[catalog]
+	reloading sync.Mutex
+	lanes     sync.Mutex // orders the calls of queue.configure
+
+	idPrefix  string
+	idCount   atomic.Uint64
+	keys      keylock.Set
+	queue     *queue
+	expiry    expiry
+	watchers  watchers
+	vetting   chan struct{} // bounds the inputs from the link that are decompressed at once
+	extending chan struct{} // bounds the agents that run as extensions
 
 	ctx  context.Context
 	stop context.CancelFunc
@@ -74,15 +91,22 @@ type Scheduler struct {
 }
 
 // Open loads the manifests, resumes the unfinished tasks and starts to run them.
-func Open(cfg Config) (*Scheduler, error) {
-	var problems conf.Problems
-	s := newScheduler(cfg, conf.Pos{File: cfg.Agents}, &problems)
-	if err := problems.Err(); err != nil {
-		return nil, err
-	}
+func Open(cfg Config) (_ *Scheduler, err error) {
 	if !spawn.ValidNode(cfg.Name) {
 		return nil, fmt.Errorf("node name %q is not letters, digits and hyphens", cfg.Name)
 	}
+	var problems conf.Problems
+	s, c := newScheduler(cfg, &problems)
+	if err := problems.Err(); err != nil {
+		return nil, err
+	}
+	c.faults = faultsOf(problems)
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, s.Close())
+		}
+	}()
 	if s.store == nil {
 		store, err := taskstore.Open(cfg.StateDir, taskstore.Options{History: s.cfg.Limits.History, Log: s.log})
 		if err != nil {
@@ -90,37 +114,82 @@ func Open(cfg Config) (*Scheduler, error) {
 		}
 		s.store, s.ownStore = store, store
 	}
-	s.ctx, s.stop = context.WithCancel(context.Background())
+	if s.sandbox, err = sandbox.New(s.sandboxOptions()); err != nil {
+		return nil, err
+	}
+	from, err := s.store.End(s.ctx)
+	if err != nil {
+		return nil, err
+	}
+	s.install(c, new(catalog))
 	for r, err := range s.store.Local(s.ctx) {
 		if err != nil {
-			return nil, errors.Join(err, s.Close())
+			return nil, err
 		}
-		s.queue.resume(r)
+		j := s.jobOf(r)
+		_ = s.queue.reserve(j, true) // it was accepted, whatever the limits are now
+		s.queue.push(j)
 	}
+	s.work.Go(func() { s.observe(from) })
 	s.work.Go(s.dispatch)
 	s.work.Go(s.expire)
+	s.work.Go(s.watchFiles)
 	return s, nil
 }
 
-func newScheduler(cfg Config, agentsAt conf.Pos, problems *conf.Problems) *Scheduler {
+// newScheduler reads the files, and touches nothing else.
+func newScheduler(cfg Config, problems *conf.Problems) (*Scheduler, *catalog) {
 	cfg.Node, cfg.Limits = cfg.Node.withDefaults(cfg.Name), cfg.Limits.WithDefaults()
-	return &Scheduler{
-		cfg: cfg, store: cfg.Wiring.Store,
-		clock:  cmp.Or(cfg.Wiring.Clock, clock.New(clock.Host())),
-		log:    cmp.Or(cfg.Log, slog.New(slog.DiscardHandler)),
-		agents: registry.Load(cfg.Agents, agentsAt, problems),
+	s := &Scheduler{
+		cfg: cfg, store: cfg.Wiring.Store, protector: cfg.Wiring.Protector,
+		clock: cmp.Or(cfg.Wiring.Clock, clock.New(clock.Host())),
+		log:   cmp.Or(cfg.Log, slog.New(slog.DiscardHandler)),
 		// 50 random bits keep ids apart when the state is wiped and the clock starts over.
-		idPrefix: "_" + cfg.Name + "_" + strings.ToLower(rand.Text()[:10]),
-		vetting:  make(chan struct{}, runtime.GOMAXPROCS(0)),
-		queue:    newQueue(cfg.Node, cfg.Limits),
-		expiry:   expiry{sooner: make(chan struct{}, 1)},
+		idPrefix:  "_" + cfg.Name + "_" + strings.ToLower(rand.Text()[:10]),
+		vetting:   make(chan struct{}, runtime.GOMAXPROCS(0)),
+		extending: make(chan struct{}, maxExtending),
+		queue:     newQueue(cfg.Node, cfg.Limits),
+		expiry:    expiry{sooner: make(chan struct{}, 1)},
+	}
+	s.metrics = newMetrics()
+	if s.protector == nil {
+		s.protector = extension.New(extension.Config{}, cfg.Name, problems)
+	}
+	s.checkConfig(problems)
+	c := s.load(sources{cfg.Agents, cfg.Workflows, cfg.Routes, cfg.Wiring.Signals}, nil, problems)
+	s.catalog.Store(c)
+	return s, c
+}
+
+func (s *Scheduler) sandboxOptions() sandbox.Options {
+	hidden := append(slices.Clone(s.cfg.Wiring.Hidden), s.cfg.StateDir, s.cfg.Routes)
+	for _, grant := range s.cfg.Node.Permissions {
+		for _, file := range grant.Secrets {
+			hidden = append(hidden, string(file))
+		}
+	}
+	return sandbox.Options{
+		Mode: s.cfg.Node.Sandbox, Proxy: s.cfg.Node.Proxy, API: s.cfg.Wiring.Listeners, Log: s.log,
+		Hidden: slices.DeleteFunc(hidden, func(path string) bool { return path == "" }),
 	}
 }
 
 // Close kills the running agents. Their tasks run again at the next Open.
 func (s *Scheduler) Close() error {
+	s.reloading.Lock()
 	s.stop()
+	last := s.catalog.Load()
+	idle := *last
+	idle.agents = nil
+	s.catalog.Store(&idle)
+	s.reloading.Unlock()
+	for _, a := range last.agents {
+		s.work.Go(a.retire)
+	}
 	s.work.Wait()
+	if s.sandbox != nil {
+		s.sandbox.Close()
+	}
 	if s.ownStore != nil {
 		return s.ownStore.Close()
 	}
@@ -138,34 +207,12 @@ func (s *Scheduler) wake(r *task.Record) {
 	}
 }
 
-// Stats are a scheduler's present figures.
-type Stats struct {
-	Queued    int    `json:"queued"`
-	Running   int    `json:"running"`
-	Forwarded int    `json:"forwarded"` // waiting for the link, or for a result over it
-	Finished  int    `json:"finished"`  // and still kept
-	Forgotten uint64 `json:"forgotten"` // finished tasks that gave way since the start
-}
-
-// Stats returns the present figures.
-func (s *Scheduler) Stats() Stats {
-	u := s.store.Usage()
-	running := s.queue.runningNow()
-	return Stats{
-		Queued: max(0, u.Tasks[task.Local]-running), Running: running,
-		Forwarded: u.Tasks[task.Waiting] + u.Tasks[task.Stub] + u.Tasks[task.Away],
-		Finished:  u.Tasks[task.Returning] + u.Tasks[task.Done], Forgotten: u.Forgotten,
+// sleep reports whether the scheduler is still open afterwards.
+func (s *Scheduler) sleep(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-s.ctx.Done():
+		return false
 	}
-}
-
-// Agents lists the types that this node knows.
-func (s *Scheduler) Agents() []spawn.Agent {
-	agents := []spawn.Agent{}
-	for _, m := range s.agents.All() {
-		agents = append(agents, spawn.Agent{
-			AgentType: m.AgentType, Description: m.Description, InputSchema: m.InputSchema, OutputSchema: m.OutputSchema,
-			Constraints: m.Constraints, Local: s.cannotRun(m, m.Constraints) == nil,
-		})
-	}
-	return agents
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"time"
 
 	"harnessgateway/internal/task"
 	"harnessgateway/spawn"
@@ -14,120 +15,155 @@ import (
 
 // Caller says who submits a request. The zero value is an anonymous caller.
 type Caller struct {
-	Name  string        // scopes the request's idempotency key
-	Trace spawn.TraceID // continues the caller's trace
-	Span  spawn.SpanID  // under this span
+	// Name and Key, which is the caller's API key, scope the request's idempotency key. Routes can
+	// read both, and neither is stored.
+	Name, Key string
+	Trace     spawn.TraceID // continues the caller's trace
+	Span      spawn.SpanID  // under this span
 }
 
 const maxKey = 256
 
 // Submit returns a task's id once the task is on disk. Its errors are *spawn.Error.
 func (s *Scheduler) Submit(ctx context.Context, caller Caller, req spawn.Request) (taskID string, err error) {
-	r, err := s.prepare(&req)
-	if err != nil {
-		return "", err
-	}
+	r := s.newRecord()
 	if caller.Trace != (spawn.TraceID{}) {
 		r.Trace = append(caller.Trace[:], caller.Span[:]...)
 	}
-	if req.TaskID == "" {
-		return s.accept(ctx, r)
+	if req.TaskID != "" {
+		if r.Key, r.Digest, err = identify(caller, &req); err != nil {
+			return "", refusal(err)
+		}
+		// A repeat gets its task whatever has become of the manifests and routes since.
+		defer s.keys.Lock(string(r.Key))()
+		switch first, err := s.store.ByKey(ctx, r.Key); {
+		case errors.Is(err, task.ErrNotFound):
+		case err != nil:
+			return "", refusal(err)
+		case !bytes.Equal(first.Digest, r.Digest):
+			return "", &spawn.Error{Code: spawn.CodeKeyReused, Field: "task_id", Rule: "idempotency", Message: "was used for a different request, which became task " + first.ID}
+		default:
+			return first.ID, nil
+		}
 	}
-	if len(req.TaskID) > maxKey {
-		return "", &spawn.Error{Code: spawn.CodeInvalidRequest, Field: "task_id", Rule: "maxLength", Message: fmt.Sprintf("is longer than %d bytes", maxKey)}
-	}
-
-	body, err := spawn.Marshal(spawn.CBOR, &req)
-	if err != nil {
-		return "", refusal(err)
-	}
-	key, digest := sha256.Sum256([]byte(caller.Name+"\x00"+req.TaskID)), sha256.Sum256(body)
-	r.Key, r.Digest = key[:16], digest[:16]
-	defer s.keys.Lock(string(r.Key))()
-	switch first, err := s.store.ByKey(ctx, r.Key); {
-	case errors.Is(err, task.ErrNotFound):
-		return s.accept(ctx, r)
-	case err != nil:
-		return "", refusal(err)
-	case !bytes.Equal(first.Digest, r.Digest):
-		return "", &spawn.Error{Code: spawn.CodeKeyReused, Field: "task_id", Rule: "idempotency", Message: "was used for a different request, which became task " + first.ID}
-	default:
-		return first.ID, nil
-	}
+	return s.submit(ctx, &placing{s: s, req: &req, caller: caller, r: r}, nil)
 }
 
-// prepare validates a request, leaves its input in normal form, and places it.
-func (s *Scheduler) prepare(req *spawn.Request) (*task.Record, error) {
-	m, err := s.agents.Lookup(req.AgentType)
-	if err != nil {
-		return nil, err
+// identify returns the hashes of a request's idempotency key and of its content.
+func identify(caller Caller, req *spawn.Request) (key, digest []byte, err error) {
+	if len(req.TaskID) > maxKey {
+		return nil, nil, &spawn.Error{Code: spawn.CodeInvalidRequest, Field: "task_id", Rule: "maxLength", Message: fmt.Sprintf("is longer than %d bytes", maxKey)}
 	}
 	if req.InputData, err = spawn.Normalize(req.InputData); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if err := checkRequest(m, req); err != nil {
-		return nil, err
-	}
-	r := &task.Record{Head: task.Head{
-		AgentType: req.AgentType, Constraints: over(req.Constraints, m.Constraints), Queued: s.clock.Now(),
-	}}
-	r.ID = s.newID(r.Queued)
-	if r.To, err = s.place(m, r.Constraints); err != nil {
-		return nil, err
-	}
-	if r.Input, err = task.Encode(req.InputData); err != nil {
-		return nil, refusal(err)
-	}
-	return r, nil
+	body, err := spawn.Marshal(spawn.CBOR, req)
+	k, d := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", caller.Name, caller.Key, req.TaskID)), sha256.Sum256(body)
+	return k[:16], d[:16], err
 }
 
-func checkRequest(m *registry.Manifest, req *spawn.Request) error {
-	if err := m.Input.Check("input_data", req.InputData); err != nil {
+func (s *Scheduler) newRecord() *task.Record {
+	now := s.clock.Now()
+	return &task.Record{Head: task.Head{ID: s.newID(now), Queued: now}}
+}
+
+// submit takes a request from validation to the store. Its input has been through the applied
+// extensions already.
+func (s *Scheduler) submit(ctx context.Context, p *placing, applied []string) (string, error) {
+	err := p.admit()
+	if err == nil {
+		_, err = p.extend(ctx, applied)
+	}
+	if err == nil {
+		p.r.Input, err = s.seal(p.r, p.req.InputData)
+	}
+	if err == nil && len(p.config) > 0 {
+		p.r.Lineage.Config, err = s.sealConfig(p.r, p.config)
+	}
+	if err == nil {
+		err = s.accept(ctx, p.r)
+	}
+	if err != nil {
+		e := refusal(err)
+		s.metrics.refused.WithLabelValues(string(e.Code)).Inc()
+		return "", e
+	}
+	return p.r.ID, nil
+}
+
+// admit validates a request, leaves its input in normal form, and places it.
+func (p *placing) admit() (err error) {
+	req := p.req
+	p.catalog = p.s.catalog.Load()
+	m, err := p.s.public(p.catalog, req.AgentType)
+	if err != nil {
+		return err
+	}
+	p.manifests = []*registry.Manifest{m}
+	if req.InputData, err = spawn.Normalize(req.InputData); err != nil {
+		return err
+	}
+	if err := p.s.validate(m, req.InputData); err != nil {
 		return err
 	}
 	if err := req.Constraints.Validate(); err != nil {
 		return err
 	}
-	return checkExtensions(req.Extensions)
+	if err := widens(req.Constraints, m); err != nil {
+		return err
+	}
+	if name := req.Constraints.FallbackAgent; name != "" && p.r.From == "" {
+		if _, err := p.s.public(p.catalog, name); err != nil {
+			e := *refusal(err)
+			e.Field = "constraints.fallback_agent"
+			return &e
+		}
+	}
+	if err := p.place(); err != nil {
+		return err
+	}
+	if routed := p.manifest(); routed != m {
+		if err := p.s.validate(routed, req.InputData); err != nil {
+			return err
+		}
+	}
+	return p.gatherExtensions()
 }
 
-// checkExtensions refuses what it cannot apply, because the caller may be counting on it.
-func checkExtensions(names []string) error {
-	if len(names) == 0 {
-		return nil
-	}
-	return &spawn.Error{Code: spawn.CodeInvalidRequest, Field: "extensions", Rule: "known", Message: fmt.Sprintf("this node has no extension %.128q", names[0])}
+func (s *Scheduler) validate(m *registry.Manifest, input spawn.Object) error {
+	defer func(start time.Time) { s.metrics.validator.Observe(time.Since(start).Seconds()) }(time.Now())
+	return m.Input.Check("input_data", input)
 }
 
 // accept stores a task and sets it going.
-func (s *Scheduler) accept(ctx context.Context, r *task.Record) (string, error) {
+func (s *Scheduler) accept(ctx context.Context, r *task.Record) error {
 	r.InputSize = len(r.Input.Data)
-	local := r.Phase() == task.Local
-	if local {
-		if err := s.queue.reserve(r); err != nil {
-			return "", err
+	var j *job
+	if r.Phase() == task.Local {
+		j = s.jobOf(r)
+		// A parent has its place already, and could wait for ever behind others like it.
+		if err := s.queue.reserve(j, r.Lineage.Parent != "" && r.From == ""); err != nil {
+			return err
 		}
 	}
 	// A caller who hangs up must not leave a task that is stored but not queued.
 	if err := s.store.Create(context.WithoutCancel(ctx), r); err != nil {
-		if local {
-			s.queue.release(r.InputSize)
-		}
-		return "", refusal(err)
+		s.queue.remove(r.ID)
+		return err
 	}
-	if local {
-		s.queue.add(r)
+	if j != nil {
+		s.queue.push(j)
 	}
 	if left, ok := r.Expiry(s.clock); ok {
 		s.expiry.within(s.clock, left)
 	}
 	s.wake(r)
-	return r.ID, nil
+	return nil
 }
 
-func refusal(err error) error {
-	if _, ok := errors.AsType[*spawn.Error](err); ok {
-		return err
+func refusal(err error) *spawn.Error {
+	if e, ok := errors.AsType[*spawn.Error](err); ok {
+		return e
 	}
 	return &spawn.Error{Code: spawn.CodeUnavailable, Message: err.Error()}
 }

@@ -1,14 +1,20 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"harnessgateway/internal/conf"
 	"harnessgateway/internal/task"
 	"harnessgateway/spawn"
+	"harnessgateway/spawn/internal/registry"
 )
 
 // Wired is the side of a scheduler that triggers and the link use. Its arguments are internal to
@@ -21,18 +27,97 @@ func (s *Scheduler) Wired() Wired { return Wired{s} }
 // NewID makes the id for a firing that is journalled before it is spawned.
 func (w Wired) NewID() string { return w.s.newID(w.s.clock.Now()) }
 
+// Metrics returns the registry of the scheduler's metrics, to which its program adds its own.
+func (w Wired) Metrics() *prometheus.Registry { return w.s.metrics.registry }
+
 // Fire spawns a trigger's request.
 func (w Wired) Fire(ctx context.Context, f task.Firing) (taskID string, err error) {
-	r, err := w.s.prepare(&f.Request)
+	p := w.firing(&f)
+	if f.Protected.Data == nil {
+		return w.s.submit(ctx, p, nil)
+	}
+	if f.Request.InputData, err = w.s.open(p.r, f.Protected); err != nil {
+		return "", err
+	}
+	return w.s.submit(ctx, p, f.Request.Extensions)
+}
+
+func (w Wired) firing(f *task.Firing) *placing {
+	r := w.s.newRecord()
+	r.ID, r.Trigger, r.Arose, r.Truncated = cmp.Or(f.ID, r.ID), f.Trigger, f.At, f.Truncated
+	return &placing{s: w.s, req: &f.Request, r: r}
+}
+
+// Protect returns the input of a firing that is not complete yet in the form that may be stored:
+// as its extensions leave it. The firing has its ID.
+func (w Wired) Protect(ctx context.Context, f task.Firing) (_ task.Payload, applied []string, err error) {
+	p := w.firing(&f)
+	p.catalog = w.s.catalog.Load()
+	m, err := p.catalog.Lookup(f.Request.AgentType)
+	if err == nil {
+		p.manifests = []*registry.Manifest{m}
+		err = p.gatherExtensions()
+	}
+	if err == nil {
+		f.Request.InputData, err = spawn.Normalize(f.Request.InputData)
+	}
+	if err == nil {
+		_, err = p.applySteps(ctx, nil)
+	}
+	if err != nil {
+		return task.Payload{}, nil, err
+	}
+	payload, err := w.s.seal(p.r, f.Request.InputData)
+	return payload, p.r.Extensions, err
+}
+
+// Send spawns one of the program's own types on the node at the other end of the link. While the
+// task is kept, the same key, unless empty, gives the same one.
+func (w Wired) Send(ctx context.Context, node, key string, req spawn.Request) (taskID string, err error) {
+	s, r := w.s, w.s.newRecord()
+	r.AgentType, r.Constraints, r.To = req.AgentType, req.Constraints, node
+	if key != "" {
+		sum := sha256.Sum256([]byte("send " + node + " " + key))
+		r.Key = sum[:16]
+		defer s.keys.Lock(string(r.Key))()
+		if first, err := s.store.ByKey(ctx, r.Key); err == nil {
+			return first.ID, nil
+		} else if !errors.Is(err, task.ErrNotFound) {
+			return "", err
+		}
+	}
+	input, err := spawn.Normalize(req.InputData)
+	if err == nil {
+		r.Input, err = task.Encode(input)
+	}
+	if err == nil {
+		err = s.accept(ctx, r)
+	}
 	if err != nil {
 		return "", err
 	}
-	if f.ID != "" {
-		r.ID = f.ID
-	}
-	r.Trigger, r.Arose, r.Truncated = f.Trigger, f.At, f.Truncated
-	return w.s.accept(ctx, r)
+	return r.ID, nil
 }
+
+// Switch puts the manifests, workflows and routes of other files in force: all of them, or none.
+// Tasks that are queued for an agent which they lack still run with its old manifest.
+func (w Wired) Switch(agents, workflows, routes string, signals []string) error {
+	s := w.s
+	s.reloading.Lock()
+	defer s.reloading.Unlock()
+	var problems conf.Problems
+	old, c := s.catalog.Load(), s.load(sources{agents, workflows, routes, signals}, nil, &problems)
+	problems.Strict()
+	if err := cmp.Or(problems.Err(), s.ctx.Err()); err != nil {
+		return err
+	}
+	c.draining = slices.Collect(maps.Keys(old.agents))
+	s.install(c, old)
+	return nil
+}
+
+// Await is Scheduler.Wait.
+func (w Wired) Await(ctx context.Context, id string) (spawn.Task, error) { return w.s.Wait(ctx, id) }
 
 // Adopt stores a task that another node made. One that cannot run here is stored as failed, so
 // that its result gives the reason. An error means that the sender should try again later.
@@ -40,6 +125,11 @@ func (w Wired) Adopt(ctx context.Context, r *task.Record) (duplicate bool, err e
 	s := w.s
 	defer s.keys.Lock(r.ID)()
 	if known, err := s.store.Get(ctx, r.ID); err == nil {
+		if r.Withdrawn == spawn.CodeCancelled {
+			if known, err = s.cancel(ctx, r.ID); err != nil {
+				return true, err
+			}
+		}
 		return true, w.repeatResult(ctx, known)
 	} else if !errors.Is(err, task.ErrNotFound) {
 		return false, err
@@ -48,20 +138,19 @@ func (w Wired) Adopt(ctx context.Context, r *task.Record) (duplicate bool, err e
 	r.Queued = s.clock.Now()
 	if r.Withdrawn != "" {
 		r.Steps = []task.Step{task.Withdrawal(s.clock, r.Withdrawn)}
-	} else if err := w.vet(r); err != nil {
-		code := spawn.CodeInvalidInput
-		if e, ok := errors.AsType[*spawn.Error](err); ok {
-			code = e.Code
+	} else if err := w.vet(ctx, r); ctx.Err() != nil {
+		return false, ctx.Err()
+	} else if err != nil {
+		r.Steps = []task.Step{s.failure(spawn.CodeInvalidInput, fmt.Errorf("%s refused it: %w", s.cfg.Name, err)).step}
+		if _, read := errors.AsType[*spawn.Error](err); read {
+			r.Steps[0] = s.sealStep(r, r.Steps[0])
 		}
-		s.log.Warn("refused a task from the link", "task_id", r.ID, "error", err)
-		r.Steps = []task.Step{task.Failure(s.clock, code, fmt.Sprintf("%s refused it: %.1000s", s.cfg.Name, err))}
 	}
 	if r.Constraints.Validate() != nil {
 		r.Constraints = spawn.Constraints{}
 	}
 	r.Withdrawn, r.Fresh = "", len(r.Steps)
-	_, err = s.accept(ctx, r)
-	return false, err
+	return false, s.accept(ctx, r)
 }
 
 // repeatResult serves a sender that asks again after its receipt: it has lost the result since.
@@ -78,22 +167,28 @@ func (w Wired) repeatResult(ctx context.Context, r *task.Record) (err error) {
 	return err
 }
 
-func (w Wired) vet(r *task.Record) error {
-	m, err := w.s.agents.Lookup(r.AgentType)
-	if err != nil {
-		return err
-	}
-	w.s.vetting <- struct{}{}
-	defer func() { <-w.s.vetting }()
-	input, err := r.Input.Decode()
+// vet holds a task from the link to this node's own manifests and routes.
+func (w Wired) vet(ctx context.Context, r *task.Record) error {
+	s := w.s
+	s.vetting <- struct{}{}
+	defer func() { <-s.vetting }()
+	input, err := s.open(r, r.Input)
 	if err != nil {
 		return fmt.Errorf("input_data cannot be read: %w", err)
 	}
-	if err := checkRequest(m, &spawn.Request{InputData: input, Constraints: r.Constraints, Extensions: r.Extensions}); err != nil {
+	if s.cfg.Wiring.Builtins[r.AgentType] != nil {
+		return nil
+	}
+	req := spawn.Request{AgentType: r.AgentType, InputData: input, Constraints: r.Constraints, Extensions: r.Extensions}
+	p := &placing{s: s, req: &req, r: r}
+	if err := p.admit(); err != nil {
 		return err
 	}
-	r.Constraints = over(r.Constraints, m.Constraints)
-	return w.s.cannotRun(m, r.Constraints)
+	changed, err := p.extend(ctx, req.Extensions)
+	if err == nil && (changed || encrypted(r) && r.Input.KeyID == "") {
+		r.Input, err = s.seal(r, req.InputData)
+	}
+	return err
 }
 
 // Receipted records that a peer has stored a task.
@@ -111,8 +206,13 @@ func (w Wired) Receipted(ctx context.Context, peer, id string) error {
 // task.ErrNotFound if there is no such task.
 func (w Wired) Conclude(ctx context.Context, peer, id string, result task.State) error {
 	if result.Status() == spawn.Completed {
-		if _, err := result.Output.Decode(); err != nil {
-			result.Steps[len(result.Steps)-1] = task.Failure(w.s.clock, spawn.CodeInvalidOutput, fmt.Sprintf("the output cannot be read: %.1000s", err))
+		r, err := w.s.store.Get(ctx, id)
+		if err != nil {
+			return err
+		}
+		if err := w.vetOutput(r, &result); err != nil {
+			result.Steps[len(result.Steps)-1] = task.Failure(w.s.clock, spawn.CodeInvalidOutput, fmt.Sprintf("%s refused the output: %.1000s", w.s.cfg.Name, err))
+			result.Steps[len(result.Steps)-1] = w.s.sealStep(r, result.Steps[len(result.Steps)-1])
 			result.Output = task.Payload{}
 		}
 	}
@@ -129,6 +229,24 @@ func (w Wired) Conclude(ctx context.Context, peer, id string, result task.State)
 	})
 	if errors.Is(err, task.ErrUnchanged) {
 		return nil
+	}
+	return err
+}
+
+// vetOutput holds an output from the link to this node's own schema and encryption.
+func (w Wired) vetOutput(r *task.Record, result *task.State) error {
+	output, err := w.s.open(r, result.Output)
+	if err != nil || r.Constraints.Reply == spawn.ReplyNone {
+		return err
+	}
+	ranAsAsked := !slices.ContainsFunc(result.Steps, func(s task.Step) bool { return s.RunAs != "" })
+	if m, err := w.s.catalog.Load().Lookup(r.AgentType); err == nil && ranAsAsked {
+		if err := m.Output.Check("output", output); err != nil {
+			return err
+		}
+	}
+	if encrypted(r) && result.Output.KeyID == "" {
+		result.Output, err = w.s.seal(r, output)
 	}
 	return err
 }
@@ -151,41 +269,4 @@ func unlessSettled(err error) error {
 		return nil
 	}
 	return err
-}
-
-// Check reports, without touching any state, what is wrong with the manifests and with the given
-// uses of them. It serves this module's check commands.
-func Check(cfg Config, at conf.Pos, uses []task.Use, problems *conf.Problems) {
-	s := newScheduler(cfg, at.Key("agents"), problems)
-	if cfg.Node.CPU < 0 {
-		problems.Errorf(at.Entry("node", "cpu"), "cpu must not be negative")
-	}
-	if cfg.Limits.MaxQueued < 0 {
-		problems.Errorf(at.Entry("tasks", "max_queued"), "max_queued must not be negative")
-	}
-	for _, m := range s.agents.All() {
-		if fallback := m.Constraints.FallbackAgent; fallback != "" && m.Run != nil {
-			if _, err := s.agents.Lookup(fallback); err != nil {
-				problems.Errorf(m.Pos.Entry("constraints", "fallback_agent"), "fallback %v", err)
-			}
-		}
-	}
-	for _, use := range uses {
-		m, err := s.agents.Lookup(use.AgentType)
-		if err != nil {
-			problems.Errorf(use.Pos.Key("spawn"), "trigger %s: %v", use.Trigger, err)
-			continue
-		}
-		for _, key := range m.Input.Required() {
-			if !slices.Contains(use.InputKeys, key) {
-				problems.Errorf(use.Pos.Key("input"), "trigger %s: the input_schema of %s requires %q, which the trigger does not give", use.Trigger, m.AgentType, key)
-			}
-		}
-		if err := checkExtensions(use.Extensions); err != nil {
-			problems.Errorf(use.Pos.Key("extensions"), "trigger %s: %v", use.Trigger, err)
-		}
-		if _, err := s.place(m, over(use.Constraints, m.Constraints)); err != nil {
-			problems.Warnf(use.Pos.Key("spawn"), "trigger %s: every firing will be refused, since it cannot go to a cloud and %v", use.Trigger, err)
-		}
-	}
 }

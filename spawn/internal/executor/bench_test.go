@@ -41,7 +41,7 @@ func BenchmarkResidentCall(b *testing.B) {
 	if err := os.WriteFile(filepath.Join(dir, "triage.yaml"), []byte(triageManifest), 0o644); err != nil {
 		b.Fatal(err)
 	}
-	m, err := registry.Load(dir, conf.Pos{}, new(conf.Problems)).Lookup("triage_v1")
+	m, err := registry.Load(registry.Source{Dir: dir}, nil, new(conf.Problems)).Lookup("triage_v1")
 	if err != nil {
 		b.Fatal(err)
 	}

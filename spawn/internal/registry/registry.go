@@ -3,73 +3,110 @@ package registry
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"harnessgateway/internal/conf"
+	"harnessgateway/internal/signing"
 	"harnessgateway/internal/suggest"
 	"harnessgateway/spawn"
 )
 
-// Manifest describes an agent type.
-type Manifest struct {
-	Pos          conf.Pos
-	Version      int               `yaml:"manifest_version"`
-	AgentType    string            `yaml:"agent_type"`
-	Description  string            `yaml:"description"`
-	InputSchema  any               `yaml:"input_schema"` // inline, or the path of a file
-	OutputSchema any               `yaml:"output_schema"`
-	Constraints  spawn.Constraints `yaml:"constraints"`
-	Config       spawn.Object      `yaml:"config"`
-	Run          *Run              `yaml:"run"`
-
-	Dir           string
-	Input, Output *Schema // nil accepts any object
+// Registry is a set of manifests. It does not change once it is in use.
+type Registry struct {
+	byType map[string]*Manifest
+	files  []string
 }
 
-// Run says how an agent runs on this node.
-type Run struct {
-	Pos     conf.Pos
-	Command []string `yaml:"command"`
-	Mode    string   `yaml:"mode"`
+// Source is where manifests come from.
+type Source struct {
+	Dir      string // empty gives no agents
+	At       conf.Pos
+	Optional bool         // the folder need not be there
+	Keys     signing.Keys // with any, only the agents that one of them has signed may run
+	// Check adds the problems that only the node can see.
+	Check func(*Manifest, *conf.Problems)
 }
 
-// Registry is a set of manifests. It does not change once loaded.
-type Registry struct{ byType map[string]*Manifest }
-
-// Load reads each *.yaml in dir, and the agent.yaml of each subfolder. An empty dir gives no agents.
-func Load(dir string, at conf.Pos, problems *conf.Problems) *Registry {
+// Load reads each *.yaml in the folder, and the agent.yaml of each subfolder. Where a file has an
+// error, what old has from that file stays in force. With no old registry, a faulty manifest is
+// kept, so that its uses can be checked too.
+func Load(from Source, old *Registry, problems *conf.Problems) *Registry {
 	r := &Registry{byType: map[string]*Manifest{}}
-	if dir == "" {
+	if from.Dir == "" {
 		return r
 	}
-	for _, file := range manifestFiles(dir, at, problems) {
-		m := loadManifest(file, problems)
-		if m == nil {
-			continue
+	inForce := map[string]*Manifest{}
+	if old != nil {
+		for _, m := range old.byType {
+			if m.Dir != "" {
+				inForce[m.Pos.File] = m
+			}
 		}
-		if first := r.byType[m.AgentType]; first != nil {
-			problems.Errorf(m.Pos.Key("agent_type"), "agent_type %q is already defined at %s", m.AgentType, first.Pos.Key("agent_type"))
-			continue
+	}
+	files, err := manifestFiles(from.Dir)
+	if err != nil && (!from.Optional || len(inForce) > 0 || !errors.Is(err, os.ErrNotExist)) {
+		problems.Errorf(from.At, "agents: %v", err)
+		files = append(files, slices.Collect(maps.Keys(inForce))...)
+	}
+	// Of two files with one type, the one in force keeps it.
+	slices.Sort(files)
+	files = slices.Compact(files)
+	slices.SortStableFunc(files, func(a, b string) int { return cmp.Compare(rank(inForce[a]), rank(inForce[b])) })
+
+	for _, file := range files {
+		var own conf.Problems
+		m := from.load(file, &own)
+		if m != nil {
+			r.files = append(r.files, m.files...)
+			r.checkNew(m, &own)
 		}
-		r.byType[m.AgentType] = m
+		if *problems = append(*problems, own...); own.Err() != nil && old != nil {
+			m = inForce[file]
+		}
+		if m != nil && r.byType[m.AgentType] == nil {
+			r.byType[m.AgentType] = m
+		}
 	}
 	return r
 }
 
-func manifestFiles(dir string, at conf.Pos, problems *conf.Problems) (files []string) {
+func rank(inForce *Manifest) int {
+	if inForce != nil {
+		return 0
+	}
+	return 1
+}
+
+func (r *Registry) checkNew(m *Manifest, problems *conf.Problems) bool {
+	first := r.byType[m.AgentType]
+	if first != nil {
+		problems.Errorf(m.Pos.Key("agent_type"), "%q is already defined at %s", m.AgentType, first.Pos.Key("agent_type"))
+	}
+	return first == nil
+}
+
+// Add adds a type that the daemon serves itself, unless its name is taken.
+func (r *Registry) Add(m *Manifest, problems *conf.Problems) bool {
+	if !r.checkNew(m, problems) {
+		return false
+	}
+	m.Run, r.byType[m.AgentType] = &Run{Mode: InProcess}, m
+	return true
+}
+
+func manifestFiles(dir string) (files []string, err error) {
 	stem := func(name string) (string, bool) {
 		ext := filepath.Ext(name)
 		return strings.ToLower(strings.TrimSuffix(name, ext)), strings.EqualFold(ext, ".yaml") || strings.EqualFold(ext, ".yml")
 	}
 	entries, err := os.ReadDir(dir)
-	if err != nil {
-		problems.Errorf(at, "agents: %v", err)
-	}
 	for _, e := range entries {
 		path := filepath.Join(dir, e.Name())
 		if strings.HasPrefix(e.Name(), ".") {
@@ -79,9 +116,9 @@ func manifestFiles(dir string, at conf.Pos, problems *conf.Problems) (files []st
 			files = append(files, path)
 			continue
 		}
-		inner, err := os.ReadDir(path)
-		if err != nil && e.IsDir() {
-			problems.Errorf(at, "agents: %v", err)
+		inner, innerErr := os.ReadDir(path)
+		if e.IsDir() {
+			err = cmp.Or(err, innerErr)
 		}
 		for _, e := range inner {
 			if name, isYAML := stem(e.Name()); isYAML && name == "agent" {
@@ -89,54 +126,57 @@ func manifestFiles(dir string, at conf.Pos, problems *conf.Problems) (files []st
 			}
 		}
 	}
-	return files
+	return files, err
 }
 
-func loadManifest(file string, problems *conf.Problems) *Manifest {
-	m := &Manifest{Version: 1}
-	if !conf.Load(file, m, problems) {
+func (from Source) load(file string, problems *conf.Problems) *Manifest {
+	data, err := conf.ReadFile(file)
+	if err != nil {
+		problems.Errorf(conf.Pos{File: file}, "%v", err)
 		return nil
 	}
-	m.Dir, _ = filepath.Abs(filepath.Dir(file)) // conf.Load has just done the same
-	conf.CheckVersion(m.Pos, "manifest_version", m.Version, problems)
-	m.Constraints.RetryPolicy = strings.ToLower(m.Constraints.RetryPolicy)
-	if err := m.Constraints.Validate(); err != nil {
-		problems.Errorf(m.Pos.Key("constraints"), "%v", err)
+	var seal *signing.Seal
+	var untrusted error
+	if len(from.Keys) > 0 {
+		if seal, untrusted = from.Keys.Verify(file); untrusted == nil {
+			data = seal.Manifest()
+		}
 	}
-	m.Input = compileSchema(&m.InputSchema, m, "input_schema", problems)
-	m.Output = compileSchema(&m.OutputSchema, m, "output_schema", problems)
-	if m.Run != nil {
-		m.checkRun(problems)
-	}
-	if !spawn.ValidAgentType(m.AgentType) {
-		problems.Errorf(m.Pos.Key("agent_type"), "agent_type is required: up to 128 letters, digits, underscores, hyphens and dots, such as brake_triage_v1")
+	m := Parse(file, data, problems)
+	if m == nil {
 		return nil
+	}
+	if m.Run != nil && len(from.Keys) > 0 {
+		if m.seal, m.Untrusted = seal, untrusted; untrusted == nil {
+			m.Untrusted = m.uncovered()
+		}
+		if m.Untrusted != nil {
+			problems.Degradef(m.Pos, "%s will not run: %v", m.AgentType, m.Untrusted)
+		}
+	}
+	if from.Check != nil {
+		from.Check(m, problems)
+	}
+	m.print = fmt.Sprintf("%x %s %v", sha256.Sum256(data), Stamp(m.files...), m.Untrusted)
+	if m.seal != nil {
+		m.print += Stamp(file + signing.Suffix)
 	}
 	return m
 }
 
-func (m *Manifest) checkRun(problems *conf.Problems) {
-	run := m.Run
-	if mode := strings.ToLower(cmp.Or(run.Mode, "once")); mode != "once" {
-		problems.Errorf(run.Pos.Key("mode"), "mode %q is not available; use once", run.Mode)
-	}
-	if len(run.Command) == 0 || run.Command[0] == "" {
-		problems.Errorf(run.Pos, "run needs a command, such as [./agent, --flag]")
-		return
-	}
-	program := run.Command[0]
-	if strings.Contains(program, "/") && !filepath.IsAbs(program) {
-		program = filepath.Join(m.Dir, program)
-	}
-	if _, err := exec.LookPath(program); err != nil {
-		hint := ""
-		if strings.Contains(run.Command[0], " ") {
-			hint = "; no shell splits the command, so write it as a list: [program, argument]"
+// uncovered names a file of the agent that its signature leaves out. A program outside the agents'
+// folder is the system's, like one found on PATH.
+func (m *Manifest) uncovered() error {
+	for _, file := range m.files {
+		if strings.HasPrefix(file, filepath.Dir(m.Dir)+string(filepath.Separator)) && !m.seal.Covers(file) {
+			return fmt.Errorf("its signature does not cover %s", file)
 		}
-		problems.Errorf(run.Pos.Key("command"), "the command cannot be run: %v%s", err, hint)
 	}
-	run.Command[0] = program
+	return nil
 }
+
+// Files returns the schemas and programs that the manifests name, faulty ones too.
+func (r *Registry) Files() []string { return r.files }
 
 // Lookup returns a type's manifest, or an error that suggests the nearest type.
 func (r *Registry) Lookup(agentType string) (*Manifest, error) {

@@ -20,17 +20,17 @@ import (
 // Schema is a compiled JSON Schema.
 type Schema struct{ compiled *jsonschema.Schema }
 
-// compileSchema also replaces a path in *source by the file's content, for the API to show.
-func compileSchema(source *any, m *Manifest, key string, problems *conf.Problems) *Schema {
+// CompileSchema compiles the schema under a key of the file at m.Pos, whose folder is m.Dir. It
+// also replaces a path in *source by the file's content, for the API to show.
+func (m *Manifest) CompileSchema(source *any, key string, problems *conf.Problems) *Schema {
 	if *source == nil {
 		return nil
 	}
 	location := filepath.Join(m.Dir, filepath.Base(m.Pos.File))
 	var err error
 	if path, isPath := (*source).(string); isPath {
-		if location = path; !filepath.IsAbs(path) {
-			location = filepath.Join(m.Dir, path)
-		}
+		location = m.path(path)
+		m.files = append(m.files, location)
 		*source, err = readSchema(location)
 	}
 	var compiled *jsonschema.Schema
@@ -38,7 +38,7 @@ func compileSchema(source *any, m *Manifest, key string, problems *conf.Problems
 		c := jsonschema.NewCompiler()
 		c.DefaultDraft(jsonschema.Draft2020)
 		c.AssertFormat()
-		c.UseLoader(fileLoader{})
+		c.UseLoader(fileLoader{m})
 		address := (&url.URL{Scheme: "file", Path: location}).String()
 		if err = c.AddResource(address, *source); err == nil {
 			compiled, err = c.Compile(address)
@@ -55,13 +55,14 @@ func compileSchema(source *any, m *Manifest, key string, problems *conf.Problems
 }
 
 // fileLoader resolves $ref to files, and never to the network, which a vehicle may not have.
-type fileLoader struct{}
+type fileLoader struct{ m *Manifest }
 
-func (fileLoader) Load(address string) (any, error) {
+func (l fileLoader) Load(address string) (any, error) {
 	u, err := url.Parse(address)
 	if err != nil || u.Scheme != "file" {
 		return nil, errors.New("a $ref can name only a file")
 	}
+	l.m.files = append(l.m.files, u.Path)
 	return readSchema(u.Path)
 }
 

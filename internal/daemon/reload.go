@@ -1,0 +1,26 @@
+package daemon
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"harnessgateway/spawn/scheduler"
+)
+
+// ReloadOnHangup reloads the scheduler's files at each SIGHUP, until ctx ends.
+func ReloadOnHangup(ctx context.Context, s *scheduler.Scheduler) {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP) // never stopped, since a late one must not kill the daemon
+	go func() {
+		for {
+			select {
+			case <-hangups:
+				s.Reload()
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+}

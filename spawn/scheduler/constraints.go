@@ -1,0 +1,92 @@
+package scheduler
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"harnessgateway/spawn"
+	"harnessgateway/spawn/internal/registry"
+)
+
+// What a task gets when neither its request nor its manifest says.
+const (
+	defaultCPU        = 0.25
+	defaultMemory     = 64 * spawn.MiB
+	defaultTimeoutSec = 30
+)
+
+// over returns the constraints of a, with those that it leaves unset from b.
+func over(a, b spawn.Constraints) spawn.Constraints {
+	c := spawn.Constraints{
+		CPU: cmp.Or(a.CPU, b.CPU), Memory: cmp.Or(a.Memory, b.Memory), GPU: cmp.Or(a.GPU, b.GPU),
+		TimeoutSec: cmp.Or(a.TimeoutSec, b.TimeoutSec), MaxRetries: cmp.Or(a.MaxRetries, b.MaxRetries),
+		RetryPolicy: cmp.Or(a.RetryPolicy, b.RetryPolicy), FallbackAgent: cmp.Or(a.FallbackAgent, b.FallbackAgent),
+		Sandbox: cmp.Or(a.Sandbox, b.Sandbox), Priority: cmp.Or(a.Priority, b.Priority),
+		ExpiresSec: cmp.Or(a.ExpiresSec, b.ExpiresSec), NodeSelector: a.NodeSelector, Permissions: a.Permissions,
+		Reply: cmp.Or(a.Reply, b.Reply), MaxDelaySec: cmp.Or(a.MaxDelaySec, b.MaxDelaySec),
+	}
+	if len(b.NodeSelector) > 0 {
+		c.NodeSelector = maps.Clone(b.NodeSelector)
+		maps.Copy(c.NodeSelector, a.NodeSelector)
+	}
+	if c.Permissions == nil {
+		c.Permissions = b.Permissions
+	}
+	return c
+}
+
+// widens refuses a request that asks for more rights than the manifest has.
+func widens(asked spawn.Constraints, m *registry.Manifest) error {
+	denied := func(field, what string) error {
+		return &spawn.Error{
+			Code: spawn.CodePermissionDenied, Field: "constraints." + field, Rule: "tighten",
+			Message: fmt.Sprintf("%q is more than the manifest of %s allows; a request can only tighten it", what, m.AgentType),
+		}
+	}
+	if spawn.Wider(asked.Sandbox, m.Constraints.Sandbox) {
+		return denied("sandbox", asked.Sandbox)
+	}
+	for _, p := range asked.Permissions {
+		if !slices.Contains(m.Constraints.Permissions, p) {
+			return denied("permissions", p)
+		}
+	}
+	return nil
+}
+
+// within cuts a task's rights down to a manifest's, which may have changed since it was accepted.
+func within(c spawn.Constraints, m *registry.Manifest) spawn.Constraints {
+	if spawn.Wider(c.Sandbox, m.Constraints.Sandbox) {
+		c.Sandbox = m.Constraints.Sandbox
+	}
+	c.Permissions = slices.DeleteFunc(slices.Clone(c.Permissions), func(p string) bool { return !slices.Contains(m.Constraints.Permissions, p) })
+	return c
+}
+
+// standIn returns the constraints under which a fallback agent takes over a task: its own, but no
+// more rights than the request left to the first agent, if it gave any up.
+func standIn(c spawn.Constraints, first, fallback *registry.Manifest) spawn.Constraints {
+	own := fallback.Constraints
+	own.TimeoutSec = cmp.Or(own.TimeoutSec, c.TimeoutSec)
+	if c.Permissions != nil && len(c.Permissions) == 0 || !sameSet(c.Permissions, first.Constraints.Permissions) {
+		own.Permissions = c.Permissions
+	}
+	if c.Sandbox != first.Constraints.Sandbox {
+		own.Sandbox = c.Sandbox
+	}
+	return within(own, fallback)
+}
+
+// sameProcess reports whether a resident agent's one process, started for its manifest, also
+// fits a task with these constraints.
+func sameProcess(c spawn.Constraints, m *registry.Manifest) bool {
+	own := m.Constraints
+	return c.CPU == own.CPU && c.Memory == own.Memory && !spawn.Wider(own.Sandbox, c.Sandbox) && sameSet(c.Permissions, own.Permissions)
+}
+
+func sameSet(a, b []string) bool {
+	set := func(list []string) []string { return slices.Compact(slices.Sorted(slices.Values(list))) }
+	return slices.Equal(set(a), set(b))
+}

@@ -1,0 +1,159 @@
+package scheduler
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+
+	"harnessgateway/internal/task"
+	"harnessgateway/spawn"
+	"harnessgateway/spawn/internal/executor"
+	"harnessgateway/spawn/internal/registry"
+)
+
+// outcome is how an attempt ended.
+type outcome struct {
+	step      task.Step
+	output    task.Payload
+	summary   []byte
+	retriable bool
+}
+
+// failure is an outcome that another attempt would not change. A *spawn.Error brings its own code.
+func (s *Scheduler) failure(code spawn.Code, err error) outcome {
+	if e, ok := errors.AsType[*spawn.Error](err); ok {
+		code = e.Code
+	}
+	return outcome{step: task.Failure(s.clock, code, strings.ToValidUTF8(fmt.Sprintf("%.2000s", err), "?"))}
+}
+
+// execute returns an error only when the store has failed and may recover. ctx ends if the task
+// is cancelled.
+func (s *Scheduler) execute(ctx context.Context, p *progress) (outcome, error) {
+	r := p.r
+	agentType := r.AgentType
+	if r.Fallback {
+		agentType = r.Constraints.FallbackAgent
+	}
+	cat, a, release := s.use(agentType)
+	defer release()
+	if d := cat.driverOf(r); d != nil {
+		return s.drive(ctx, d, p)
+	}
+
+	// The manifests and the node may have changed since the task was accepted.
+	m, err := cat.Lookup(agentType)
+	if a != nil {
+		m = a.Manifest
+	} else if err != nil {
+		return s.failure(spawn.CodeUnknownAgent, err), nil
+	}
+	c := within(r.Constraints, m)
+	if r.Fallback {
+		_, c = s.fallbackOf(cat, r)
+	}
+	if err := s.cannotRun(m, c); err != nil {
+		return s.failure(spawn.CodeNoNode, err), nil
+	} else if a == nil {
+		return outcome{}, s.ctx.Err() // only a closing scheduler has a run and no agent
+	}
+
+	input, err := s.input(r)
+	if _, permanent := errors.AsType[*spawn.Error](err); err != nil && !permanent {
+		return outcome{}, err
+	}
+	var config spawn.Object
+	if err == nil {
+		config, err = s.config(r)
+	}
+	if err == nil && r.Fallback {
+		err = m.Input.Check("input_data", input)
+	}
+	if err != nil {
+		return s.failure(spawn.CodeDamaged, err), nil
+	}
+
+	call := s.callOf(r, m, c, input, config)
+	call.Started = func(pid int) { p.started(pid, agentType) }
+	out := checked(m, a.run(ctx, c, call))
+	s.log.Debug("an attempt ended", "task_id", r.ID, "agent_type", agentType, "input_data", loggable(r, input), "output", loggable(r, out.Output))
+	return s.outcomeOf(r, out), nil
+}
+
+// input returns a *spawn.Error for an input that will never be read again.
+func (s *Scheduler) input(r *task.Record) (spawn.Object, error) {
+	payload, err := s.store.Input(s.ctx, r)
+	if err != nil && !errors.Is(err, task.ErrNoPayload) {
+		return nil, err
+	}
+	var input spawn.Object
+	if err == nil {
+		input, err = s.open(r, payload)
+	}
+	if err != nil {
+		return nil, &spawn.Error{Code: spawn.CodeDamaged, Message: "its stored input can no longer be read: " + err.Error()}
+	}
+	return input, nil
+}
+
+// config returns the configuration that a task has from its parent, if any.
+func (s *Scheduler) config(r *task.Record) (spawn.Object, error) {
+	if r.Lineage.Config.Data == nil {
+		return nil, nil
+	}
+	return s.open(r, r.Lineage.Config)
+}
+
+// callOf gathers what an agent is told. config is laid over the manifest's.
+func (s *Scheduler) callOf(r *task.Record, m *registry.Manifest, c spawn.Constraints, input, config spawn.Object) executor.Call {
+	key := sha256.Sum256([]byte("key " + r.ID))
+	call := executor.Call{
+		Key: hex.EncodeToString(key[:16]), AgentType: m.AgentType, RetryCount: r.Retries, Token: r.Lineage.Token,
+		Input: input, Config: m.Config, Timeout: max(task.Seconds(cmp.Or(c.TimeoutSec, defaultTimeoutSec)), 1),
+	}
+	if len(config) > 0 {
+		call.Config = spawn.Object{}
+		maps.Copy(call.Config, m.Config)
+		maps.Copy(call.Config, config)
+	}
+	if !r.Lineage.Masked {
+		call.Origin = r.Origin(s.clock)
+		call.Traceparent = "00-" + r.TraceID().String() + "-" + task.SpanID(r.ID, task.RunSpan).String() + "-01"
+	}
+	return call
+}
+
+// checked turns an output that breaks the agent's schema into a failure.
+func checked(m *registry.Manifest, out executor.Outcome) executor.Outcome {
+	if out.Code != "" {
+		return out
+	}
+	return refuseOutput(out, m.Output.Check("output", out.Output))
+}
+
+func refuseOutput(out executor.Outcome, err error) executor.Outcome {
+	if err != nil {
+		out.Output, out.Code, out.Reason = nil, spawn.CodeInvalidOutput, "the agent's output is refused: "+err.Error()
+	}
+	return out
+}
+
+func (s *Scheduler) outcomeOf(r *task.Record, out executor.Outcome) outcome {
+	var output task.Payload
+	if out.Code == "" {
+		var err error
+		output, err = s.seal(r, out.Output)
+		out = refuseOutput(out, err)
+	}
+	step := task.Step{Kind: task.Completed, WallMS: s.clock.Now().WallMS, MS: out.Duration.Milliseconds()}
+	if out.Code == "" {
+		return outcome{step: step, output: output}
+	}
+	step.Kind, step.Code, step.Reason, step.Stderr = task.Failed, out.Code, out.Reason, out.Stderr
+	return outcome{step: step, retriable: out.Code != spawn.CodeCancelled}
+}

@@ -1,0 +1,108 @@
+package scheduler
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"strings"
+
+	"harnessgateway/internal/task"
+	"harnessgateway/spawn"
+	"harnessgateway/spawn/internal/registry"
+	"harnessgateway/spawn/internal/sandbox"
+)
+
+// Node is what local agents may use. It caps every manifest.
+type Node struct {
+	CPU         float64           `yaml:"cpu"`    // between them; 0 is every core
+	Memory      spawn.Size        `yaml:"memory"` // between them; 0 is 256Mi
+	GPU         string            `yaml:"gpu"`
+	Labels      map[string]string `yaml:"labels"`
+	Permissions map[string]Grant  `yaml:"permissions"`
+	// Sandbox is auto (the default), which enforces what the host can; required; or off.
+	Sandbox string `yaml:"sandbox"`
+	// MaxSandbox is the widest sandbox that a manifest may ask for; network:restricted by default.
+	MaxSandbox string `yaml:"max_sandbox"`
+	// Proxy is the URL of an upstream proxy for agents with a restricted network.
+	Proxy string `yaml:"proxy"`
+}
+
+// Grant is what a permission gives an agent: paths to Read and Write, variables in Env, and
+// Secrets, which are variables read from files.
+type Grant = sandbox.Grant
+
+// vehicleLabel is the label that every vehicle has, with its name. The cloud routes by it.
+const vehicleLabel = "vehicle"
+
+func (n Node) withDefaults(name string) Node {
+	n.CPU, n.Memory = cmp.Or(n.CPU, float64(runtime.NumCPU())), cmp.Or(n.Memory, 256*spawn.MiB)
+	n.Sandbox, n.MaxSandbox = strings.ToLower(cmp.Or(n.Sandbox, "auto")), strings.ToLower(cmp.Or(n.MaxSandbox, spawn.SandboxRestricted))
+	labels := map[string]string{}
+	maps.Copy(labels, n.Labels)
+	if n.Labels = labels; name != task.Cloud {
+		labels[vehicleLabel] = name
+	}
+	return n
+}
+
+func noNode(field, format string, args ...any) error {
+	return &spawn.Error{Code: spawn.CodeNoNode, Field: field, Rule: "placement", Message: fmt.Sprintf(format, args...)}
+}
+
+// lacks names the first constraint that the node does not meet, or returns nil.
+func (n Node) lacks(name string, c spawn.Constraints) error {
+	switch {
+	case c.CPU > n.CPU:
+		return noNode("constraints.cpu", "the task needs %v, and %s has %v", c.CPU, name, n.CPU)
+	case c.Memory > n.Memory:
+		return noNode("constraints.memory", "the task needs %v, and %s has %v", c.Memory, name, n.Memory)
+	case c.GPU != "" && !strings.EqualFold(c.GPU, n.GPU):
+		return noNode("constraints.gpu", "%s has no %q", name, c.GPU)
+	case spawn.Wider(c.Sandbox, n.MaxSandbox):
+		return noNode("constraints.sandbox", "the task needs %s, and node.max_sandbox of %s is %s", c.Sandbox, name, n.MaxSandbox)
+	}
+	for _, label := range slices.Sorted(maps.Keys(c.NodeSelector)) {
+		if have, ok := n.Labels[label]; !ok || have != c.NodeSelector[label] {
+			return noNode("constraints.node_selector", "%s has no label %s=%s", name, label, c.NodeSelector[label])
+		}
+	}
+	for _, p := range c.Permissions {
+		if _, granted := n.Permissions[p]; !granted {
+			return noNode("constraints.permissions", "%s does not grant %q", name, p)
+		}
+	}
+	return nil
+}
+
+// cannotRun names the first thing that keeps a task off this node, or returns nil.
+func (s *Scheduler) cannotRun(m *registry.Manifest, c spawn.Constraints) error {
+	switch {
+	case m.Run == nil:
+		return noNode("agent_type", "the manifest of %s on %s has no run", m.AgentType, s.cfg.Name)
+	case m.Untrusted != nil:
+		return m.Intact()
+	}
+	return s.cfg.Node.lacks(s.cfg.Name, c)
+}
+
+var networks = map[string]sandbox.Network{
+	spawn.SandboxRestricted: sandbox.Restricted, spawn.SandboxNetwork: sandbox.FullNetwork, spawn.SandboxNone: sandbox.FullNetwork,
+}
+
+// spec describes an agent's process under constraints that the node meets.
+func (n Node) spec(m *registry.Manifest, c spawn.Constraints) sandbox.Spec {
+	spec := sandbox.Spec{
+		Command: m.Run.Command, Dir: m.Dir, Processes: m.Run.Processes,
+		CPU: c.CPU, Memory: min(cmp.Or(c.Memory, defaultMemory), n.Memory),
+		Network: networks[c.Sandbox], Hosts: m.ExternalDependencies, Unconfined: c.Sandbox == spawn.SandboxNone,
+	}
+	if c.CPU == 0 && n.CPU < float64(runtime.NumCPU()) {
+		spec.CPU = n.CPU
+	}
+	for _, p := range c.Permissions {
+		spec.Grants = append(spec.Grants, n.Permissions[p])
+	}
+	return spec
+}

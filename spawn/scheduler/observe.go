@@ -1,0 +1,172 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+
+	"harnessgateway/internal/task"
+	"harnessgateway/spawn"
+)
+
+// watchers are told of the changes to single tasks.
+type watchers struct {
+	mu   sync.Mutex
+	byID map[string]map[*func(*task.Record)]bool
+}
+
+// watch calls tell, which must not block, with each new version of a task until stop. It passes nil
+// when versions may have been missed.
+func (w *watchers) watch(id string, tell func(*task.Record)) (stop func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.byID == nil {
+		w.byID = map[string]map[*func(*task.Record)]bool{}
+	}
+	if w.byID[id] == nil {
+		w.byID[id] = map[*func(*task.Record)]bool{}
+	}
+	w.byID[id][&tell] = true
+	return func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if delete(w.byID[id], &tell); len(w.byID[id]) == 0 {
+			delete(w.byID, id)
+		}
+	}
+}
+
+func (w *watchers) tell(r *task.Record) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if r != nil {
+		for tell := range w.byID[r.ID] {
+			(*tell)(r)
+		}
+		return
+	}
+	for _, set := range w.byID {
+		for tell := range set {
+			(*tell)(nil)
+		}
+	}
+}
+
+// observe follows the store, which is the one place that sees every change: the outbox and the
+// link also end tasks.
+func (s *Scheduler) observe(from uint64) {
+	seen := false // the change at from
+	for ok := true; ok; ok = s.sleep(storeRetry) {
+		for c, err := range s.store.Changes(s.ctx, from) {
+			if err != nil {
+				break
+			}
+			if c.Record != nil && (!seen || c.Position != from) {
+				s.changed(c)
+			}
+			from, seen = c.Position, c.Record != nil
+			s.watchers.tell(c.Record)
+		}
+		s.watchers.tell(nil)
+	}
+}
+
+func (s *Scheduler) changed(c task.Change) {
+	r := c.Record
+	if !c.Created && r.Fresh == 0 {
+		return
+	}
+	// A type that no manifest has comes from the link, and must not become a label.
+	agentType := "unknown"
+	if _, err := s.catalog.Load().Lookup(r.AgentType); err == nil {
+		agentType = r.AgentType
+	}
+	if c.Created {
+		s.metrics.tasks.WithLabelValues(agentType, string(spawn.Requested)).Inc()
+		s.log.Debug("a task was accepted", "task_id", r.ID, "agent_type", r.AgentType, "to", r.To)
+	}
+	for _, step := range r.Steps[len(r.Steps)-min(r.Fresh, len(r.Steps)):] {
+		s.metrics.step(agentType, step)
+	}
+	if !r.Status().Final() {
+		return
+	}
+	s.queue.remove(r.ID)
+	if last := r.Steps[len(r.Steps)-1]; last.Kind == task.Failed {
+		s.logFailure("a task failed", r, last)
+	} else {
+		s.log.Debug("a task completed", "task_id", r.ID, "agent_type", r.AgentType, "duration_ms", last.MS)
+	}
+	if finished := s.cfg.Wiring.Finished; finished != nil {
+		finished(r.View(s.clock, nil, nil))
+	}
+}
+
+// logFailure gives the reason only at debug level where it may quote the task's data.
+func (s *Scheduler) logFailure(message string, r *task.Record, step task.Step) {
+	level := slog.LevelWarn
+	attrs := []slog.Attr{
+		slog.String("task_id", r.ID), slog.String("agent_type", r.AgentType),
+		slog.String("trace_id", r.TraceID().String()), slog.String("error_code", string(step.Code)),
+	}
+	switch step.Code {
+	case spawn.CodeEvicted, spawn.CodeCancelled: // the outbox sums up the one, and the other was asked for
+		level = slog.LevelDebug
+	case spawn.CodeTimeout, spawn.CodeOutOfMemory, spawn.CodeExpired, spawn.CodeNoNode, spawn.CodeUnknownAgent, spawn.CodeDamaged:
+		attrs = append(attrs, slog.String("error", step.Reason))
+	default:
+		if !encrypted(r) && s.log.Enabled(s.ctx, slog.LevelDebug) {
+			attrs = append(attrs, slog.String("error", step.Reason))
+		}
+	}
+	s.log.LogAttrs(s.ctx, level, message, attrs...)
+}
+
+// payloadLog formats a payload only if it is logged.
+type payloadLog spawn.Object
+
+func loggable(r *task.Record, o spawn.Object) slog.LogValuer {
+	if encrypted(r) {
+		return payloadLog(nil)
+	}
+	return payloadLog(o)
+}
+
+func (p payloadLog) LogValue() slog.Value {
+	const limit = 4 << 10
+	text, _ := spawn.Marshal(spawn.JSON, spawn.Object(p)) // it is in normal form
+	return slog.StringValue(string(text[:min(max(len(text)-1, 0), limit)]))
+}
+
+// Wait returns a task once it has completed or failed, without its input. Its errors are
+// *spawn.Error, or the context's.
+func (s *Scheduler) Wait(ctx context.Context, id string) (spawn.Task, error) {
+	changed := make(chan struct{}, 1)
+	defer s.watchers.watch(id, func(r *task.Record) {
+		if r == nil || r.Status().Final() {
+			signal(changed)
+		}
+	})()
+	for {
+		var t spawn.Task
+		r, err := s.get(ctx, id)
+		if err == nil && r.Status().Final() {
+			if t, err = s.view(ctx, r, false); err == nil {
+				return t, nil
+			}
+		}
+		if e, ok := errors.AsType[*spawn.Error](err); ok && e.Code == spawn.CodeNotFound {
+			return t, err
+		} else if err != nil && ctx.Err() == nil && s.sleep(storeRetry) {
+			continue
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return spawn.Task{}, ctx.Err()
+		case <-s.ctx.Done():
+			return spawn.Task{}, &spawn.Error{Code: spawn.CodeUnavailable, Message: "the scheduler is closing"}
+		}
+	}
+}

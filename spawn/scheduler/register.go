@@ -1,0 +1,92 @@
+package scheduler
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"harnessgateway/internal/conf"
+	"harnessgateway/internal/durable"
+	"harnessgateway/internal/signing"
+	"harnessgateway/spawn"
+	"harnessgateway/spawn/internal/registry"
+)
+
+func badManifest(rule string, err error) error {
+	return &spawn.Error{Code: spawn.CodeInvalidRequest, Field: "manifest", Rule: rule, Message: fmt.Sprintf("%.4000s", err)}
+}
+
+// Register stores a manifest, in YAML or JSON, in the agents' folder and puts it in force. It
+// replaces the one of the same type. A node with trusted keys needs the signature of a manifest that
+// has a run. Its errors are *spawn.Error.
+func (s *Scheduler) Register(manifest, signature []byte) (_ spawn.Agent, replaced bool, err error) {
+	s.reloading.Lock()
+	defer s.reloading.Unlock()
+	c := s.catalog.Load()
+	if c.from.agents == "" {
+		return spawn.Agent{}, false, &spawn.Error{Code: spawn.CodeUnavailable, Message: "the configuration names no agents folder"}
+	}
+	var problems conf.Problems
+	m := registry.Parse(filepath.Join(c.from.agents, "manifest"), manifest, &problems)
+	if m == nil {
+		return spawn.Agent{}, false, badManifest("valid", problems.Err())
+	}
+	file := filepath.Join(c.from.agents, m.AgentType+".yaml")
+	if old, err := c.Lookup(m.AgentType); err == nil && c.drivers[m.AgentType] != nil {
+		return spawn.Agent{}, false, badManifest("unique", fmt.Errorf("%s is a workflow, or the daemon's own", m.AgentType))
+	} else if replaced = err == nil; replaced {
+		// Its paths are relative to where the old one lies.
+		file, problems = old.Pos.File, nil
+		m = registry.Parse(file, manifest, &problems)
+	} else if slices.ContainsFunc(c.All(), func(other *registry.Manifest) bool { return other.Pos.File == file }) {
+		return spawn.Agent{}, false, badManifest("unique", fmt.Errorf("%s holds another type", file))
+	}
+	s.checkReferences(c, m, &problems)
+	if problems.Strict(); problems.Err() != nil {
+		return spawn.Agent{}, false, badManifest("valid", problems.Err())
+	}
+	if m.Run != nil && len(s.trusted) > 0 {
+		if _, err := s.trusted.VerifyBytes(manifest, signature); err != nil {
+			return spawn.Agent{}, false, &spawn.Error{Code: spawn.CodePermissionDenied, Field: "manifest", Rule: "signature", Message: err.Error()}
+		}
+	}
+	if err := storeManifest(file, manifest, signature); err != nil {
+		return spawn.Agent{}, false, refusal(fmt.Errorf("the manifest cannot be stored: %w", err))
+	}
+	s.reload()
+	c = s.catalog.Load()
+	if m, err = c.Lookup(m.AgentType); err != nil {
+		return spawn.Agent{}, false, err
+	}
+	return s.describe(c, m), replaced, nil
+}
+
+func storeManifest(file string, manifest, signature []byte) error {
+	if len(bytes.TrimSpace(signature)) > 0 {
+		if err := durable.WriteFile(file+signing.Suffix, signature, 0o644); err != nil {
+			return err
+		}
+	}
+	return durable.WriteFile(file, manifest, 0o644)
+}
+
+// Deregister removes a type's manifest from the agents' folder, and leaves the agent's other files.
+// Its errors are *spawn.Error.
+func (s *Scheduler) Deregister(agentType string) error {
+	s.reloading.Lock()
+	defer s.reloading.Unlock()
+	c := s.catalog.Load()
+	m, err := c.Lookup(agentType)
+	if err != nil || c.drivers[agentType] != nil {
+		return &spawn.Error{Code: spawn.CodeNotFound, Message: fmt.Sprintf("no manifest defines %.128q", agentType)}
+	}
+	if err := os.Remove(m.Pos.File); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return refusal(err)
+	}
+	_ = os.Remove(m.Pos.File + signing.Suffix) // most have none
+	s.reload()
+	return nil
+}
