@@ -129,10 +129,10 @@ func TestFormat(t *testing.T) {
 
 func TestWrongKeyFiles(t *testing.T) {
 	for want, data := range map[string][]byte{
-		"is a master key":                           NewKey("").File(),
+		"is a master key": NewKey("").File(),
 		"is the key of truck-2, and this is truck-": NewKey("truck-2").File(),
-		"64 hex digits":                             NewKey("truck-1").File()[:60],
-		"not an encryption key":                     []byte("-----BEGIN PRIVATE KEY-----"),
+		"64 hex digits":         NewKey("truck-1").File()[:60],
+		"not an encryption key": []byte("-----BEGIN PRIVATE KEY-----"),
 	} {
 		if set, problems := withFiles(t, "truck-1", data); set.CanEncrypt() || !strings.Contains(problems.Error(), want) {
 			t.Errorf("%q, want %q", problems.Error(), want)

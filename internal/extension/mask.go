@@ -45,11 +45,11 @@ func (m *masker) value(v any, t treatment) any {
 	case string:
 		return m.text(v, t)
 	case bool:
-		return v && t != secret
+		return v && t < secret
 	case nil:
 		return nil
 	}
-	if t == secret {
+	if t >= secret {
 		return int64(0)
 	}
 	if f, ok := v.(float64); ok && t == coordinate {
@@ -98,6 +98,8 @@ var (
 
 func (m *masker) text(s string, t treatment) string {
 	switch {
+	case t == opaque:
+		return ""
 	case t == secret && (s == maskedVIN || isVIN(s)):
 		return maskedVIN
 	case t == secret && email.MatchString(s):

@@ -57,6 +57,7 @@ var maskCases = []struct{ name, config, in, want string }{
 		`{"capture":{"gnss.lat":{"t_ms":[-20,0],"v":[57.708912,57.714]},"gnss.speed_mps":{"t_ms":[0],"v":[1.2345]},"TCO.DriverID":{"t_ms":[5],"v":[9]}}}`,
 		`{"capture":{"gnss.lat":{"t_ms":[-20,0],"v":[57.71,57.71]},"gnss.speed_mps":{"t_ms":[0],"v":[1.2345]},"TCO.DriverID":{"t_ms":[5],"v":[0]}}}`,
 	},
+	{"raw frames", "", `{"raw_capture":{"frames":2,"data":"H4sI"},"data":"x"}`, `{"raw_capture":{"frames":2,"data":""},"data":"x"}`},
 	{
 		"the user's names", "sensitive_data_masking: {fields: [name, cargo.value], positions: north, keep: [token, depot.lat], vins: false, position_decimals: 1}",
 		`{"a":{"Name":"Ann"},"file_name":"f","cargo":[{"value":9}],"value":9,"north":1.26,"token":"t","depot":{"lat":1.26},"lat":1.26,"s":"1HGCM82633A004352","phone":"1"}`,

@@ -27,6 +27,7 @@ const (
 	place                // a list or text is coordinates; a lone number is not, as in a pedal's position
 	coordinate           // every number below is rounded
 	secret               // every value below is blanked
+	opaque               // raw frames, which may hold a VIN or a position, and are emptied
 )
 
 // builtin names match the last words of a path, so that owner_email and startLat count.
@@ -37,6 +38,7 @@ var builtin = func() map[string]treatment {
 			drivername driverid driverlicense driverlicence drivercard ownername firstname lastname fullname
 			email emailaddress phone phonenumber homeaddress streetaddress ssn creditcard cardnumber
 			imei imsi iccid password secret token apikey`,
+		opaque:     "rawcapturedata",
 		coordinate: "lat lon lng latitude longitude latdeg londeg latitudedeg longitudedeg",
 		place:      "position positions location coordinates coords gps latlon latlng",
 	} {

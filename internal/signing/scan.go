@@ -63,7 +63,7 @@ func (s *Scanner) Scan(dir string, include func(path string) bool) ([]File, erro
 			err = s.hash(filepath.Join(dir, name), &f)
 		case fs.ModeSymlink:
 			if f.Link, err = root.Readlink(name); err == nil {
-				if _, leads := root.Stat(name); leads != nil {
+				if _, leads := root.Stat(name); leads != nil && !errors.Is(leads, fs.ErrNotExist) {
 					err = fmt.Errorf("%s is a link to %s, which is not a file in the folder; copy the file instead", name, f.Link)
 				}
 			}
