@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"harnessgateway/bridge/internal/link"
 	"harnessgateway/internal/clock"
 	"harnessgateway/internal/conf"
 	"harnessgateway/internal/taskstore"
@@ -21,7 +22,7 @@ type Budget struct {
 	Urgent *int `yaml:"urgent_priority"`
 }
 
-func (b Budget) urgent() int { return *cmp.Or(b.Urgent, new(8)) }
+func (b Budget) urgent() int { return *cmp.Or(b.Urgent, new(link.Urgent)) }
 
 // Check reports what is wrong with the budget.
 func (b Budget) Check(problems *conf.Problems) {
@@ -58,7 +59,8 @@ type meter struct {
 	mu      sync.Mutex
 	used    usage
 	total   int64
-	covered int64 // the total that the stored figure allows for
+	covered int64     // the total that the stored figure allows for
+	booted  time.Time // by the cloud's clock; zero until it has said
 }
 
 func newMeter(b Budget, store *taskstore.Store, c *clock.Clock, log *slog.Logger) (*meter, error) {
@@ -73,9 +75,20 @@ func newMeter(b Budget, store *taskstore.Store, c *clock.Clock, log *slog.Logger
 	return m, nil
 }
 
+// observe takes the cloud's time. A board that boots in 1970 each day would otherwise never see
+// its budget renewed.
+func (m *meter) observe(now time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.booted = now.UTC().Add(-m.clock.Uptime())
+}
+
 // roll starts a new day or month. A clock that nothing vouches for can only move it forward.
 func (m *meter) roll() {
 	now, trusted := m.clock.AtLeast()
+	if !trusted && !m.booted.IsZero() {
+		now, trusted = m.booted.Add(m.clock.Uptime()), true
+	}
 	date := now.Format(time.DateOnly)
 	if date == m.used.Date || !trusted && date < m.used.Date {
 		return

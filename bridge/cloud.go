@@ -22,12 +22,15 @@ type Presence struct {
 	LastSeen   time.Time `json:"last_seen"`
 	Health     Health    `json:"health"`
 	Connection uint32    `json:"-"`
+	State      uint32    `json:"-" cbor:"state,omitempty"` // from its hello
 }
 
 // Roster keeps the vehicles' presence across restarts.
 type Roster interface {
 	Vehicles(ctx context.Context) ([]Presence, error)
 	SaveVehicle(ctx context.Context, p Presence) error
+	// State is never 0, and changes when the cloud's tasks are wiped.
+	State() uint32
 }
 
 // Topics returns the only topics that a vehicle needs: one to publish on, one to subscribe to.
@@ -68,6 +71,8 @@ func NewCloud(ctx context.Context, cfg Config, p Parts, pieces task.Pieces, rost
 	}
 	lc := c.cfg.linkConfig(p)
 	lc.Pieces, lc.Heard = pieces, c.heard
+	lc.MaxPause *= 10 // most of the silent vehicles are parked, and will ask when they return
+	lc.Hello = func() wire.Hello { return wire.Hello{State: roster.State(), Time: uint32(p.Clock.Now().Time().Unix())} }
 	lc.Publish = func(vehicle string, data []byte) { publish(wire.Down(vehicle), data) }
 	c.end = link.New(lc)
 	return c, nil
@@ -107,21 +112,27 @@ func (c *Cloud) loseSight() {
 	}
 }
 
-// greet reaches the vehicles that stayed with the broker while the cloud was away, and so would
-// only notice by a timeout.
+// greet reaches the vehicles that were with the broker while the cloud was away, and so would
+// only notice by a timeout. Those that were offline before are asked just once.
 func (c *Cloud) greet() {
 	c.mu.Lock()
-	expected := slices.Collect(maps.Keys(c.expected))
+	expected := maps.Clone(c.expected)
 	c.mu.Unlock()
-	for _, name := range expected {
-		c.end.Greet(name)
+	for _, v := range c.Vehicles() {
+		if expected[v.Vehicle] {
+			c.end.Greet(v.Vehicle)
+		} else {
+			c.end.Ask(v.Vehicle)
+		}
 	}
 }
 
 func (c *Cloud) heard(name string, m wire.Message) {
+	state := c.recall(name, m.Hello)
 	c.mu.Lock()
 	was := c.vehicles[name]
 	v := was
+	v.State = state
 	// The broker may report the end of an old connection long after a new one began.
 	if m.Bye != 0 && m.Bye != v.Connection {
 		c.mu.Unlock()
@@ -145,6 +156,22 @@ func (c *Cloud) heard(name string, m wire.Message) {
 			c.parts.Log.Warn("cannot store a vehicle's presence", "vehicle", name, "error", err)
 		}
 	}
+}
+
+// recall asks again for the results that a vehicle owes if it has lost state since, and returns
+// the state to remember.
+func (c *Cloud) recall(name string, h *wire.Hello) uint32 {
+	c.mu.Lock()
+	known := c.vehicles[name].State
+	c.mu.Unlock()
+	if h == nil || h.State == 0 || h.State == known {
+		return known
+	}
+	if err := c.end.Recall(name); err != nil {
+		c.parts.Log.Warn("cannot send again what a vehicle may have lost", "vehicle", name, "error", err)
+		return known
+	}
+	return h.State
 }
 
 // Vehicles lists every vehicle that has been heard from, by name.

@@ -16,7 +16,6 @@ import (
 	"harnessgateway/internal/clock"
 	"harnessgateway/internal/conf"
 	"harnessgateway/internal/pki"
-	"harnessgateway/internal/task"
 	"harnessgateway/spawn"
 )
 
@@ -29,14 +28,19 @@ type Config struct {
 	Password     string    `yaml:"password"`
 	PasswordFile conf.Path `yaml:"password_file"`
 
-	KeepAlive  time.Duration `yaml:"keep_alive"`  // 60s
+	KeepAlive  time.Duration `yaml:"keep_alive"`  // a minute more than MaxDelay
 	Timeout    time.Duration `yaml:"timeout"`     // 20s
 	MaxBackoff time.Duration `yaml:"max_backoff"` // 30s
 	MaxPacket  spawn.Size    `yaml:"max_packet"`  // 128Ki
+	MaxDelay   time.Duration `yaml:"max_delay"`   // for which a small task may wait to share a batch
 }
 
+// maxDefaultGap keeps the default keep-alive within what brokers and carriers' NATs allow.
+const maxDefaultGap = 15 * time.Minute
+
 func (c Config) withDefaults() Config {
-	c.KeepAlive, c.Timeout = cmp.Or(c.KeepAlive, time.Minute), cmp.Or(c.Timeout, 20*time.Second)
+	// Pings between two batches would cost more than the batches.
+	c.KeepAlive, c.Timeout = cmp.Or(c.KeepAlive, time.Minute+min(max(c.MaxDelay, 0), maxDefaultGap)), cmp.Or(c.Timeout, 20*time.Second)
 	c.MaxBackoff, c.MaxPacket = cmp.Or(c.MaxBackoff, 30*time.Second), cmp.Or(c.MaxPacket, 128*spawn.KiB)
 	return c
 }
@@ -52,6 +56,7 @@ func (c Config) Check(problems *conf.Problems) {
 		{c.Timeout >= 500*time.Millisecond && c.Timeout <= time.Hour, "timeout", "between 500ms and 1h"},
 		{c.MaxBackoff >= 100*time.Millisecond, "max_backoff", "at least 100ms"},
 		{c.MaxPacket >= 2*spawn.KiB && c.MaxPacket <= wire.MaxPacket, "max_packet", "between 2Ki and 1Mi"},
+		{c.MaxDelay >= 0 && c.MaxDelay <= 24*time.Hour, "max_delay", "between 0s and 24h"},
 	} {
 		if !limit.ok {
 			problems.Errorf(c.Pos.Key(limit.key), "%s must be %s", limit.key, limit.want)
@@ -88,14 +93,17 @@ func (c Config) password() (string, error) {
 
 // Parts are what an end of the link works with.
 type Parts struct {
-	Store     task.Store
+	Store     link.Store
 	Scheduler link.Scheduler
 	Clock     *clock.Clock
 	Log       *slog.Logger
 }
 
 func (c Config) linkConfig(p Parts) link.Config {
-	return link.Config{Store: p.Store, Scheduler: p.Scheduler, Clock: p.Clock, Log: p.Log, MaxPacket: int(c.MaxPacket), Timeout: c.Timeout}
+	return link.Config{
+		Store: p.Store, Scheduler: p.Scheduler, Clock: p.Clock, Log: p.Log,
+		MaxPacket: int(c.MaxPacket), Timeout: c.Timeout, MaxPause: c.MaxBackoff, MaxDelay: c.MaxDelay,
+	}
 }
 
 // clientOptions is for a configuration that has passed Check.

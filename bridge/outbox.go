@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"harnessgateway/internal/clock"
+	"harnessgateway/internal/journal"
 	"harnessgateway/internal/task"
 	"harnessgateway/internal/taskstore"
 	"harnessgateway/spawn"
@@ -36,7 +37,8 @@ func NewOutbox(store *taskstore.Store, maxSize spawn.Size, c *clock.Clock, log *
 	return &Outbox{Store: store, maxSize: int64(maxSize), clock: c, log: log}
 }
 
-// markRoom is set aside for the marks that a task gets when it is sent and when it is receipted.
+// markRoom is counted in place of the marks that a task gets when it is sent, receipted or
+// withdrawn, so that none of those takes a full outbox past its bound.
 const markRoom = 112
 
 // OutboxStatus is the state of an outbox.
@@ -50,13 +52,11 @@ type OutboxStatus struct {
 
 // Status returns the present figures.
 func (o *Outbox) Status() OutboxStatus {
-	u := o.Usage()
-	waiting := u.Tasks[task.Waiting] + u.Tasks[task.Stub]
-	return OutboxStatus{
-		Waiting: waiting, InCloud: u.Tasks[task.Away], MaxSize: o.maxSize, Evicted: o.evicted.Load(),
-		Bytes: u.Bytes[task.Waiting] + u.Bytes[task.Stub] + u.Bytes[task.Away] + int64(waiting)*markRoom,
-	}
+	all, away := o.Total(task.Waiting, task.Stub, task.Away), o.Total(task.Away)
+	return OutboxStatus{Waiting: max(0, all.Items-away.Items), InCloud: away.Items, Bytes: room(all), MaxSize: o.maxSize, Evicted: o.evicted.Load()}
 }
+
+func room(t journal.Total) int64 { return t.BaseBytes + int64(t.Items)*markRoom }
 
 // Create makes room for a task that goes to the cloud, or refuses it.
 func (o *Outbox) Create(ctx context.Context, r *task.Record) error {
@@ -85,18 +85,22 @@ func (o *Outbox) admit(ctx context.Context, size int64, priority int) error {
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	// An input that the cloud has costs nothing to drop. After those, no task gives way to a lesser one.
+	// The input of a stub, or one that the cloud has, costs nothing to drop. After those, no task
+	// gives way to a lesser one.
+	stubs := taskstore.Holders{Phase: task.Stub, MaxPriority: spawn.MaxPriority}
 	copies := taskstore.Holders{Phase: task.Away, MaxPriority: spawn.MaxPriority}
 	victims := taskstore.Holders{Phase: task.Waiting, MaxPriority: priority}
 	for {
 		need := o.Status().Bytes + o.arriving + size - o.maxSize
 		from := copies
-		switch held := o.Held(victims); {
+		switch {
 		case need <= 0:
 			o.arriving += size
 			return nil
+		case o.Held(stubs).Items > 0:
+			from = stubs
 		case o.Held(copies).Items > 0:
-		case held.Bytes+int64(held.Items)*markRoom >= need:
+		case room(o.Held(victims)) >= need:
 			from = victims
 		default:
 			return &spawn.Error{Code: spawn.CodeQueueFull, Rule: "limit", Message: "the outbox is full of tasks that have a higher priority or await the cloud's answer"}
@@ -121,7 +125,7 @@ func (o *Outbox) free(ctx context.Context, from taskstore.Holders, need int64) e
 		}
 		g.Go(func() error { return o.drop(ctx, r.ID, from.Phase) })
 		// At most this much comes free, so no task is evicted in vain.
-		if need -= size + int64(r.InputSize) + 2*markRoom; need <= 0 {
+		if need -= size + int64(r.InputSize) + markRoom; need <= 0 {
 			break
 		}
 	}
@@ -133,11 +137,13 @@ func (o *Outbox) free(ctx context.Context, from taskstore.Holders, need int64) e
 }
 
 func (o *Outbox) drop(ctx context.Context, id string, phase task.Phase) error {
+	evicted := false
 	_, err := o.Update(ctx, id, func(r *task.Record) error {
 		if r.Phase() != phase {
 			return task.ErrUnchanged
 		}
-		if r.Dropped = true; phase == task.Waiting {
+		if r.Dropped = true; phase == task.Waiting && r.Expire(o.clock) != nil {
+			evicted = true
 			return r.Withdraw(o.clock, spawn.CodeEvicted)
 		}
 		return nil
@@ -145,7 +151,7 @@ func (o *Outbox) drop(ctx context.Context, id string, phase task.Phase) error {
 	if errors.Is(err, task.ErrUnchanged) || errors.Is(err, task.ErrNotFound) {
 		return nil
 	}
-	if err == nil && phase == task.Waiting {
+	if err == nil && evicted {
 		o.evicted.Add(1)
 	}
 	return err

@@ -2,8 +2,11 @@ package bridge
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"math/bits"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -11,6 +14,7 @@ import (
 	"harnessgateway/bridge/internal/mqtt"
 	"harnessgateway/bridge/internal/wire"
 	"harnessgateway/internal/task"
+	"harnessgateway/internal/taskstore"
 )
 
 // Vehicle is the vehicle's end of the link.
@@ -20,9 +24,35 @@ type Vehicle struct {
 	client *mqtt.Client
 	meter  *meter
 	health func() Health
+	log    *slog.Logger
+	state  uint32
+	states *taskstore.Note[states] // belongs to whoever is in heard
 
 	mu   sync.Mutex
 	told Health
+}
+
+// states are the numbers by which each end notices that the other has lost tasks.
+type states struct {
+	Own   uint32 `cbor:"1,keyasint"`
+	Cloud uint32 `cbor:"2,keyasint"`
+}
+
+// loadStates starts afresh after damage, which makes both ends ask again for what they await.
+func loadStates(store *taskstore.Store) (*taskstore.Note[states], error) {
+	note, err := taskstore.OnlyNote[states](store, "link")
+	if err != nil {
+		return nil, err
+	}
+	h := store.Health()
+	damaged := h.DamagedRecords+h.MissingSegments+h.LostItems > 0
+	if damaged || note.Value.Own == 0 {
+		note.Value = states{Own: rand.Uint32() | 1}
+	}
+	if damaged {
+		_ = note.Save() // the journal reports a failing disk, and the cloud's hello saves it again
+	}
+	return note, nil
 }
 
 // NewVehicle prepares the link of the named vehicle; p.Store is the outbox.
@@ -31,10 +61,15 @@ func NewVehicle(name string, cfg Config, budget Budget, outbox *Outbox, p Parts,
 	if err != nil {
 		return nil, err
 	}
-	v := &Vehicle{cfg: cfg.withDefaults(), meter: m, health: health}
+	note, err := loadStates(outbox.Store)
+	if err != nil {
+		return nil, err
+	}
+	v := &Vehicle{cfg: cfg.withDefaults(), meter: m, health: health, log: p.Log, state: note.Value.Own, states: note}
 
 	lc := v.cfg.linkConfig(p)
 	lc.Pieces, lc.MinPriority, lc.Hello = new(link.MemoryPieces), m.minPriority, v.hello
+	lc.Heard, lc.Silent = v.heard, func() { v.client.Drop(errSilent) }
 	lc.Publish = func(_ string, data []byte) { v.client.Publish(wire.Up(name), data) }
 	v.end = link.New(lc)
 	v.end.Pause(task.Cloud)
@@ -50,8 +85,29 @@ func NewVehicle(name string, cfg Config, budget Budget, outbox *Outbox, p Parts,
 	return v, nil
 }
 
+var errSilent = errors.New("the cloud has stopped answering on this connection")
+
+func (v *Vehicle) heard(_ string, m wire.Message) {
+	if m.Hello == nil {
+		return
+	}
+	if m.Hello.Time != 0 {
+		v.meter.observe(time.Unix(int64(m.Hello.Time), 0))
+	}
+	if state := m.Hello.State; state != 0 && state != v.states.Value.Cloud {
+		err := v.end.Recall(task.Cloud)
+		if err == nil {
+			v.states.Value.Cloud = state
+			err = v.states.Save()
+		}
+		if err != nil {
+			v.log.Warn("cannot record which state of the cloud has this vehicle's tasks", "error", err)
+		}
+	}
+}
+
 // lookRound is how often health is compared with the last report, and the budget looked at again.
-const lookRound = 10 * time.Second
+const lookRound = 5 * time.Second
 
 // Run keeps the link up until ctx ends.
 func (v *Vehicle) Run(ctx context.Context) {
@@ -59,13 +115,16 @@ func (v *Vehicle) Run(ctx context.Context) {
 	client.Go(func() { v.client.Run(ctx) })
 	tick := time.NewTicker(lookRound)
 	defer tick.Stop()
-	for {
+	for news := false; ; {
 		select {
 		case <-v.meter.due:
 			v.meter.save(v.meter.step)
 		case <-tick.C:
-			if v.end.Answering(task.Cloud) && v.hasNews() {
+			// Only what lasts two rounds is told: a batch in flight looks like a backlog.
+			was := news
+			if news = v.end.Answering(task.Cloud) && v.hasNews(); news && was {
 				v.end.Say(task.Cloud)
+				news = false
 			}
 			v.Wake()
 		case <-ctx.Done():
@@ -80,27 +139,70 @@ func (v *Vehicle) Run(ctx context.Context) {
 // Wake says that the store has something new for the cloud.
 func (v *Vehicle) Wake() { v.end.Wake(task.Cloud) }
 
+// maxFlush leaves a service manager's usual ten seconds enough for the rest of a shutdown.
+const maxFlush = 5 * time.Second
+
+// Flush sends what it can before a shutdown, tasks that were held for a batch included. It returns
+// when all has its receipt, when a try to connect has failed, after five seconds, or when ctx
+// ends. Run must still be running.
+func (v *Vehicle) Flush(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, maxFlush)
+	defer cancel()
+	before := v.client.Status()
+	v.end.Flush(task.Cloud)
+	if !v.end.Pending(task.Cloud) {
+		return
+	}
+	if !before.Connected {
+		v.client.Hurry()
+	} else if !v.end.Answering(task.Cloud) {
+		v.end.Greet(task.Cloud)
+	}
+	for v.end.Pending(task.Cloud) {
+		select {
+		case <-time.After(20 * time.Millisecond):
+		case <-ctx.Done():
+		}
+		if ctx.Err() != nil || v.client.Status().Failures > before.Failures {
+			v.log.Info("stopping with tasks still in the outbox; they are sent after the next start")
+			return
+		}
+	}
+}
+
 // maxProblems keeps a hello within the smallest packet.
 const maxProblems = 8
 
-func (v *Vehicle) hello() wire.Hello {
+func (v *Vehicle) report() Health {
 	h := v.health()
+	if v.end.Holding(task.Cloud) { // a batch in the making is no backlog
+		h.Waiting = 0
+	}
 	h.Problems = h.Problems[:min(len(h.Problems), maxProblems)]
 	for i, p := range h.Problems {
-		h.Problems[i] = fmt.Sprintf("%.120s", p)
+		h.Problems[i] = wire.Clip(p, 120)
 	}
+	// A hello that the cloud refuses would cut the vehicle off.
+	if h.Text() > min(wire.MaxHealthText, int(v.cfg.MaxPacket)*3/4) {
+		h.Labels, h.Problems = nil, append(h.Problems, "node.labels: too long to report")
+	}
+	return h
+}
+
+func (v *Vehicle) hello() wire.Hello {
+	h := v.report()
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.told = h
-	return wire.Hello{Connection: v.client.Status().Connection, Health: &h}
+	return wire.Hello{Connection: v.client.Status().Connection, Health: &h, State: v.state}
 }
 
 // hasNews ignores small moves in the counts, since each report is paid for.
 func (v *Vehicle) hasNews() bool {
 	gist := func(h Health) string {
-		return fmt.Sprint(bits.Len(uint(h.Waiting/16)), bits.Len64(h.Evicted), h.Lost, min(len(h.Problems), maxProblems), h.TimeSource)
+		return fmt.Sprint(bits.Len(uint(h.Waiting/16)), bits.Len64(h.Evicted), h.Lost, h.Problems, h.TimeSource, h.Bundle, h.BundleSerial)
 	}
-	now := v.health()
+	now := v.report()
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return gist(now) != gist(v.told) || now.Waiting == 0 && v.told.Waiting > 0

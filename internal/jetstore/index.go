@@ -27,7 +27,7 @@ type summary struct {
 const summaryFormat = "1 %d %d %t %d %d %s"
 
 func summarize(r *task.Record, bytes int64) summary {
-	return summary{phase: r.Phase(), priority: r.Priority(), expires: r.Expires(), first: r.Seq, bytes: bytes, peer: cmp.Or(r.Peer(), "-")}
+	return summary{phase: r.Phase(), priority: r.Urgency(), expires: r.Expires(), first: r.Seq, bytes: bytes, peer: cmp.Or(r.Peer(), "-")}
 }
 
 func (s summary) String() string {

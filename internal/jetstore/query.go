@@ -36,6 +36,12 @@ func (s *Store) Local(ctx context.Context) iter.Seq2[*task.Record, error] {
 	return s.records(ctx, list, func(r *task.Record) bool { return r.Phase() == task.Local })
 }
 
+// Away yields the tasks that a vehicle has receipted and not yet answered.
+func (s *Store) Away(ctx context.Context, peer string) iter.Seq2[*task.Record, error] {
+	list := s.index.list(s.open, func(sum summary) bool { return sum.phase == task.Away && sum.peer == peer })
+	return s.records(ctx, list, func(r *task.Record) bool { return r.Phase() == task.Away })
+}
+
 // Expiring implements task.Store.
 func (s *Store) Expiring(ctx context.Context) iter.Seq2[*task.Record, error] {
 	return s.records(ctx, s.index.list(s.open, func(sum summary) bool { return sum.expires }), (*task.Record).Expires)

@@ -41,7 +41,8 @@ func (s *Store) trim(ctx context.Context) error {
 	}
 	room -= room / 32
 	for v, err := range s.from(ctx, 1) {
-		if err == nil && v.First == v.seq {
+		// In the order of finishing: a result that a parked vehicle has just fetched is news.
+		if err == nil && v.record().Phase() == task.Done {
 			err = s.forget(ctx, v.Head.ID)
 		}
 		if err != nil || !over() {
@@ -55,7 +56,9 @@ func (s *Store) trim(ctx context.Context) error {
 func (s *Store) forget(ctx context.Context, id string) error {
 	defer s.locks.Lock(id)()
 	v, err := s.last(ctx, id)
-	if err != nil || v.record().Phase() != task.Done {
+	if errors.Is(err, task.ErrNotFound) {
+		return nil
+	} else if err != nil || v.record().Phase() != task.Done {
 		return err
 	}
 	for name, size := range map[string]int{inputName(id): v.Head.InputSize, outputName(id): v.State.OutputSize} {

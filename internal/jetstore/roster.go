@@ -15,6 +15,9 @@ type storedVehicle struct {
 	Presence bridge.Presence `cbor:"1,keyasint"`
 }
 
+// State implements bridge.Roster.
+func (s *Store) State() uint32 { return s.state }
+
 // SaveVehicle implements bridge.Roster.
 func (s *Store) SaveVehicle(ctx context.Context, p bridge.Presence) error {
 	data, err := codec.Marshal(storedVehicle{format, p})

@@ -49,6 +49,7 @@ type Store struct {
 	payloads jetstream.ObjectStore
 	vehicles jetstream.KeyValue
 	opts     Options
+	state    uint32
 
 	locks   keylock.Set
 	index   index
@@ -66,6 +67,7 @@ func Open(ctx context.Context, nc *nats.Conn, opts Options) (s *Store, err error
 	if s.tasks, err = s.stream(ctx, jetstream.StreamConfig{Name: "HARNESS_TASKS", Subjects: []string{taskSubjects + ">", keySubjects + ">"}}); err != nil {
 		return nil, err
 	}
+	s.state = uint32(s.tasks.CachedInfo().Created.UnixMilli()) | 1
 	if s.pieces, err = s.stream(ctx, piecesStream); err != nil {
 		return nil, err
 	}
@@ -182,7 +184,9 @@ func (s *Store) write(ctx context.Context, v, before *version) (uint64, error) {
 	sum := v.summary()
 	msg := &nats.Msg{Subject: subjectOf(v.Head.ID), Data: data, Header: nats.Header{indexHeader: {sum.String()}}}
 	ack, err := s.js.PublishMsg(ctx, msg, jetstream.WithExpectLastSequencePerSubject(after))
-	if err != nil {
+	if e, ok := errors.AsType[*jetstream.APIError](err); ok && e.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence && before == nil {
+		return 0, task.ErrExists
+	} else if err != nil {
 		// The write may have happened with only its answer lost.
 		m, readErr := s.tasks.GetLastMsgForSubject(context.WithoutCancel(ctx), msg.Subject)
 		if readErr != nil || !bytes.Equal(m.Data, data) {
@@ -220,9 +224,6 @@ func (s *Store) Create(ctx context.Context, r *task.Record) (err error) {
 		}
 	}
 	r.Seq, err = s.write(ctx, &version{Head: r.Head, State: r.State}, nil)
-	if e, ok := errors.AsType[*jetstream.APIError](err); ok && e.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence {
-		return task.ErrExists
-	}
 	return err
 }
 

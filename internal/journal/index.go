@@ -33,8 +33,10 @@ type entry struct {
 func (e *entry) ord() uint64 { return uint64(e.ord48.get()) }
 
 func (e *entry) item() Item {
-	return Item{Ord: e.ord(), Tag: e.tag, Size: int64(e.size[base]) + int64(e.size[patch])}
+	return Item{Ord: e.ord(), Tag: e.tag, Size: int64(e.size[base]) + int64(e.size[patch]), Written: e.written()}
 }
+
+func (e *entry) written() int64 { return max(e.pos[base].get(), e.pos[patch].get()) }
 
 // index holds the entries in order of their ordinals. It lies outside the Go heap, where the
 // collector's headroom would double its cost.

@@ -34,12 +34,15 @@ type Item struct {
 	Ord  uint64 // later items have higher ones
 	Tag  Tag
 	Size int64 // on disk
+	// Written is the position of its later record, which the cleaner may have moved.
+	Written int64
 }
 
 // Total sums up the items with some tags.
 type Total struct {
-	Items int
-	Bytes int64
+	Items     int
+	Bytes     int64
+	BaseBytes int64 // the part of Bytes that is not patches
 }
 
 // Options configure a journal.
@@ -131,6 +134,7 @@ func (j *Journal) Total(match func(Tag) bool) (sum Total) {
 		if t := &j.totals[tag]; t.Items > 0 && match(Tag(tag)) {
 			sum.Items += t.Items
 			sum.Bytes += t.Bytes
+			sum.BaseBytes += t.BaseBytes
 		}
 	}
 	return sum
@@ -221,6 +225,7 @@ func (j *Journal) drop(e *entry) {
 // account adds an entry to the totals, or with sign -1 takes it out.
 func (j *Journal) account(e *entry, sign int) {
 	j.totals[e.tag].Items += sign
+	j.totals[e.tag].BaseBytes += int64(sign) * int64(e.size[base])
 	for part, size := range e.size {
 		if size > 0 {
 			j.totals[e.tag].Bytes += int64(sign) * int64(size)

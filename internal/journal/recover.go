@@ -154,9 +154,8 @@ func (rb *rebuild) add(r record, pos, size int64, bulkSound bool) error {
 }
 
 func (rb *rebuild) fold() {
-	latest := func(e entry) int64 { return max(e.pos[base].get(), e.pos[patch].get()) }
 	slices.SortFunc(rb.index.entries, func(a, b entry) int {
-		return cmp.Or(cmp.Compare(a.ord(), b.ord()), cmp.Compare(latest(a), latest(b)))
+		return cmp.Or(cmp.Compare(a.ord(), b.ord()), cmp.Compare(a.written(), b.written()))
 	})
 	out := rb.index.entries[:0]
 	for _, e := range rb.index.entries {

@@ -22,11 +22,12 @@ const (
 	maxBytesInFlight  = 4 << 20
 	maxChunksInFlight = 8192
 	maxChunk          = 32 << 10
+	packetData        = 1348 // what a mobile network fits behind the headers
 )
 
 // lane is one direction of a Link.
 type lane struct {
-	delivered atomic.Int64
+	delivered, packets atomic.Int64
 
 	mu    sync.Mutex
 	shape Shape
@@ -115,6 +116,7 @@ func (l *lane) carry(ctx context.Context, dst, src net.Conn, moving func(context
 		}
 		n, err := dst.Write(c.data)
 		l.delivered.Add(int64(n))
+		l.packets.Add(int64((n + packetData - 1) / packetData))
 		room.Release(int64(len(c.data)))
 		if err != nil {
 			_ = src.SetReadDeadline(time.Now()) // frees the sender; fails only once src is closed

@@ -19,7 +19,7 @@ type Link struct {
 
 	mu      sync.Mutex
 	cut     bool
-	stall   chan struct{} // nil while bytes move; closed when they move again
+	stall   [2]chan struct{} // towards each Side: nil while bytes move; closed when they move again
 	calls   map[*call]struct{}
 	hanging []net.Conn
 	opened  int64
@@ -44,6 +44,14 @@ type call struct {
 type Traffic struct {
 	Up, Down    int64 // bytes to the cloud, and to the vehicle
 	Connections int64
+	Packets     int64 // both ways, as a mobile network would cut the bytes up
+}
+
+// Billed adds what a carrier also counts: an IPv4 and a TCP header with timestamps on each packet,
+// on an acknowledgement for every one of them, and on those that open and close a connection.
+func (t Traffic) Billed() int64 {
+	const header, openAndClose = 52, 7
+	return t.Up + t.Down + header*(2*t.Packets+openAndClose*t.Connections)
 }
 
 // NewLink starts a working link, with no delay or rate limit, to the cloud at host:port.
@@ -78,7 +86,7 @@ func (l *Link) Addr() string { return l.listener.Addr().String() }
 func (l *Link) Traffic() Traffic {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return Traffic{Up: l.up.delivered.Load(), Down: l.down.delivered.Load(), Connections: l.opened}
+	return Traffic{Up: l.up.delivered.Load(), Down: l.down.delivered.Load(), Connections: l.opened, Packets: l.up.packets.Load() + l.down.packets.Load()}
 }
 
 // SetShape gives each direction a rate, which all connections share, and a delay.
@@ -99,10 +107,16 @@ func (l *Link) Cut() {
 
 // Stall holds all bytes, of old and new connections, until Restore. None is lost.
 func (l *Link) Stall() {
+	l.StallTowards(Vehicle)
+	l.StallTowards(Cloud)
+}
+
+// StallTowards is Stall for one direction. A Cut then loses what is held, such as a receipt.
+func (l *Link) StallTowards(to Side) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.stall == nil {
-		l.stall = make(chan struct{})
+	if l.stall[to] == nil {
+		l.stall[to] = make(chan struct{})
 	}
 }
 
@@ -125,9 +139,11 @@ func (l *Link) Restore() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.cut = false
-	if l.stall != nil {
-		close(l.stall)
-		l.stall = nil
+	for to, stall := range l.stall {
+		if stall != nil {
+			close(stall)
+			l.stall[to] = nil
+		}
 	}
 }
 
@@ -176,8 +192,8 @@ func (l *Link) accept(vehicle net.Conn) {
 		defer l.hangUp(c)
 		if cloud := l.connect(ctx, c); cloud != nil {
 			var both sync.WaitGroup
-			both.Go(func() { l.up.carry(ctx, cloud, vehicle, l.moving) })
-			both.Go(func() { l.down.carry(ctx, vehicle, cloud, l.moving) })
+			both.Go(func() { l.up.carry(ctx, cloud, vehicle, l.moving(Cloud)) })
+			both.Go(func() { l.down.carry(ctx, vehicle, cloud, l.moving(Vehicle)) })
 			both.Wait()
 		}
 	})
@@ -185,7 +201,7 @@ func (l *Link) accept(vehicle net.Conn) {
 
 // connect reaches the cloud after the round trip that TCP's handshake takes. Nil means it failed.
 func (l *Link) connect(ctx context.Context, c *call) net.Conn {
-	if !l.up.roundTrip(ctx) || !l.moving(ctx) {
+	if !l.up.roundTrip(ctx) || !l.moving(Cloud)(ctx) {
 		return nil
 	}
 	cloud, err := l.dial(ctx)
@@ -215,16 +231,19 @@ func (l *Link) hangUp(c *call) {
 	}
 }
 
-// moving waits out a stall, and reports whether the connection of ctx is still alive.
-func (l *Link) moving(ctx context.Context) bool {
-	l.mu.Lock()
-	stall := l.stall
-	l.mu.Unlock()
-	if stall != nil {
-		select {
-		case <-stall:
-		case <-ctx.Done():
+// moving returns a function that waits out a stall in one direction, and reports whether the
+// connection of ctx is still alive.
+func (l *Link) moving(to Side) func(ctx context.Context) bool {
+	return func(ctx context.Context) bool {
+		l.mu.Lock()
+		stall := l.stall[to]
+		l.mu.Unlock()
+		if stall != nil {
+			select {
+			case <-stall:
+			case <-ctx.Done():
+			}
 		}
+		return ctx.Err() == nil
 	}
-	return ctx.Err() == nil
 }

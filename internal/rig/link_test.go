@@ -188,7 +188,8 @@ func TestOverTCP(t *testing.T) {
 	expectClosed(t, vehicle)
 
 	link.Close()
-	if got, want := link.Traffic(), (Traffic{Up: int64(len(sent)), Down: 7, Connections: 1}); got != want {
+	got := link.Traffic()
+	if want := (Traffic{Up: int64(len(sent)), Down: 7, Connections: 1, Packets: got.Packets}); got != want || got.Packets <= got.Up/packetData {
 		t.Errorf("traffic %+v, want %+v", got, want)
 	}
 }

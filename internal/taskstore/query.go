@@ -25,7 +25,7 @@ const (
 )
 
 func tagOf(r *task.Record) journal.Tag {
-	tag := journal.Tag(r.Phase())<<phaseShift | journal.Tag(r.Priority())
+	tag := journal.Tag(r.Phase())<<phaseShift | journal.Tag(r.Urgency())
 	if r.Expires() {
 		tag |= expiresBit
 	}
@@ -65,6 +65,11 @@ func (s *Store) Newest(_ context.Context, before uint64) iter.Seq2[*task.Record,
 // Local implements task.Store.
 func (s *Store) Local(context.Context) iter.Seq2[*task.Record, error] {
 	return s.records(s.j.Oldest(item(in(task.Local))))
+}
+
+// Away yields the tasks that the cloud has receipted and not yet answered.
+func (s *Store) Away(context.Context, string) iter.Seq2[*task.Record, error] {
+	return s.records(s.j.Oldest(item(in(task.Away))))
 }
 
 // Expiring implements task.Store.
@@ -118,6 +123,9 @@ func (s *Store) Lowest(h Holders) iter.Seq2[*task.Record, error] {
 		}
 	})
 }
+
+// Total sums up the tasks in some phases at one instant.
+func (s *Store) Total(phases ...task.Phase) journal.Total { return s.j.Total(in(phases...)) }
 
 // Usage implements task.Store.
 func (s *Store) Usage() task.Usage {

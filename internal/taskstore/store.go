@@ -181,7 +181,8 @@ func (s *Store) Update(ctx context.Context, id string, change func(*task.Record)
 		ops = append(ops, journal.Rebase(r.Seq, tagOf(r), head))
 	}
 	// Any other change, if a power cut takes it, is simply made again.
-	mustLast := r.Status().Final() && !before.Status().Final() || r.To != "" && r.Fixed != nil && before.Fixed == nil
+	mustLast := r.Status().Final() && !before.Status().Final() || r.To != "" && r.Fixed != nil && before.Fixed == nil ||
+		r.Withdrawn != before.Withdrawn
 	if _, err := s.j.Commit(journal.Durability(mustLast), ops...); err != nil {
 		return nil, err
 	}
@@ -201,13 +202,18 @@ func (s *Store) trim(room int64) {
 	}
 	// Some way below the bound, so that the pass over a backlog is not made for each task.
 	room -= room / 32
-	for it := range s.j.Oldest(item(in(task.Done))) {
-		if done.Bytes <= room || done.Items == 1 {
-			return
+	// A task that waited for days is the oldest as it finishes, and must stay to be seen. So those
+	// written lately are spared, for as long as others can go.
+	end := s.j.End()
+	for _, lately := range []int64{room / 2, room / 64, 0} {
+		for it := range s.j.Oldest(func(it journal.Item) bool { return phaseOf(it.Tag) == task.Done && it.Written < end-lately }) {
+			if done.Bytes <= room || done.Items == 1 {
+				return
+			}
+			s.j.Forget(it.Ord)
+			s.forgotten.Add(1)
+			done.Bytes, done.Items = done.Bytes-it.Size, done.Items-1
 		}
-		s.j.Forget(it.Ord)
-		s.forgotten.Add(1)
-		done.Bytes, done.Items = done.Bytes-it.Size, done.Items-1
 	}
 }
 

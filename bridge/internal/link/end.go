@@ -5,6 +5,8 @@ package link
 
 import (
 	"context"
+	"errors"
+	"iter"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -23,9 +25,16 @@ type Scheduler interface {
 	Returned(ctx context.Context, peer, id string) error
 }
 
+// Store is what the link needs of a store.
+type Store interface {
+	task.Store
+	// Away yields the tasks that a peer has receipted and not yet answered.
+	Away(ctx context.Context, peer string) iter.Seq2[*task.Record, error]
+}
+
 // Config describes an end.
 type Config struct {
-	Store     task.Store
+	Store     Store
 	Scheduler Scheduler
 	Pieces    task.Pieces
 	Clock     *clock.Clock
@@ -33,6 +42,8 @@ type Config struct {
 
 	MaxPacket int           // the largest MQTT payload to publish
 	Timeout   time.Duration // for a receipt
+	MaxPause  time.Duration // between two probes; ten times as long after repeated timeouts
+	MaxDelay  time.Duration // for which a small task may wait for others
 	// Publish hands a message to the transport, and may lose it.
 	Publish func(peer string, data []byte)
 
@@ -40,6 +51,7 @@ type Config struct {
 	Hello       func() wire.Hello                 // introduces this end
 	Heard       func(peer string, m wire.Message) // sees each message from a peer
 	MinPriority func() int                        // holds back the lower ones
+	Silent      func()                            // a peer that was answering ignores even probes
 }
 
 // Counters run from the start.
@@ -63,6 +75,9 @@ type End struct {
 	sent, received, timeouts, duplicates, unknown, unreadable, deferred atomic.Uint64
 
 	lastWarning atomic.Int64
+	flushing    atomic.Bool
+	inboxBytes  atomic.Int64  // of all peers
+	assembling  chan struct{} // bounds the large messages that are in memory at once
 
 	mu    sync.Mutex
 	peers map[string]*peer
@@ -73,7 +88,7 @@ const maxPeers = 1 << 18
 
 // New returns an end that sends nothing until it is woken or hears from a peer.
 func New(cfg Config) *End {
-	e := &End{cfg: cfg, peers: map[string]*peer{}}
+	e := &End{cfg: cfg, peers: map[string]*peer{}, assembling: make(chan struct{}, maxAssembling)}
 	e.ctx, e.stop = context.WithCancel(context.Background())
 	return e
 }
@@ -130,15 +145,59 @@ func (e *End) Pause(name string) {
 }
 
 // Answering reports whether the peer has been heard since the last timeout or new connection.
-func (e *End) Answering(name string) bool {
-	p := e.peer(name)
-	if p == nil {
-		return false
+func (e *End) Answering(name string) (is bool) {
+	if p := e.peer(name); p != nil {
+		p.with(func(f *flow) { is = f.state == answering })
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.flow.state == answering
+	return is
 }
+
+// Holding reports whether what waits for the peer does so only to share a batch.
+func (e *End) Holding(name string) (is bool) {
+	if p := e.peer(name); p != nil {
+		p.with(func(f *flow) { is = f.holding })
+	}
+	return is
+}
+
+// Flush holds nothing back for a batch from now on.
+func (e *End) Flush(name string) {
+	e.flushing.Store(true)
+	e.Wake(name)
+}
+
+// Pending reports whether anything that may be sent to the peer has no receipt.
+func (e *End) Pending(name string) bool {
+	floor := e.floor()
+	for range e.cfg.Store.Outgoing(e.ctx, name, func(_ uint64, priority int) bool { return priority < floor }) {
+		return true
+	}
+	return false
+}
+
+// Recall sends again the tasks that a peer has receipted and not answered, after either end has
+// lost state. Otherwise they would wait for ever; if the peer still has one, it is only a repeat.
+func (e *End) Recall(name string) error {
+	defer e.Wake(name)
+	for r, err := range e.cfg.Store.Away(e.ctx, name) {
+		if err == nil {
+			_, err = e.cfg.Store.Update(e.ctx, r.ID, func(r *task.Record) error {
+				if r.Phase() != task.Away {
+					return task.ErrUnchanged
+				}
+				r.Steps = nil
+				return nil
+			})
+		}
+		if err != nil && !errors.Is(err, task.ErrUnchanged) && !errors.Is(err, task.ErrNotFound) {
+			return err
+		}
+	}
+	return nil
+}
+
+// Ask sends one hello that asks, for a peer that is probably not there.
+func (e *End) Ask(name string) { e.publish(name, wire.Message{Hello: e.hello(true)}) }
 
 // Say sends a hello that asks for nothing.
 func (e *End) Say(name string) { e.publish(name, wire.Message{Hello: e.hello(false)}) }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"harnessgateway/bridge/internal/wire"
+	"harnessgateway/internal/task"
 )
 
 type state int
@@ -25,14 +26,14 @@ const (
 	maxWindow     = 2 << 20
 	maxFlights    = 2048
 	easyDelay     = 500 * time.Millisecond
-	maxProbePause = 5 * time.Minute
 )
 
 // flight is something sent that has no answer yet.
 type flight struct {
-	seq   uint64
-	bytes int
-	sent  time.Time
+	seq     uint64
+	bytes   int
+	sent    time.Time
+	cancels bool
 }
 
 // transfer is a message that goes in pieces.
@@ -40,6 +41,7 @@ type transfer struct {
 	id         string
 	seq        uint64
 	priority   int
+	phase      task.Phase
 	digest     wire.Digest
 	data       []byte
 	next, have int
@@ -58,12 +60,20 @@ type flow struct {
 	failed  int       // probes and timeouts since the last receipt
 	notYet  time.Time // of the next probe
 	askedAt time.Time
+	// owesAsk outlasts a late message from the connection before, which is no answer to this one.
+	owesAsk bool
+	silent  time.Time // since the first unanswered probe after a timeout
+	// holding says that all that is left waits for company, and releasing that it has come.
+	holding, releasing bool
 
 	window, bytes int
 	fastest       time.Duration // round trip; 0 until measured
+	landed        flight        // the latest-sent flight that was answered
+	landedAt      time.Time
 
 	flights   map[string]flight
-	seqs      map[uint64]bool
+	seqs      map[uint64]bool   // not to be sent now
+	noted     map[string]uint64 // receipted cancellations, which only a result ends
 	transfers []*transfer
 	resume    map[wire.Digest]int // of transfers that were broken off
 }
@@ -75,21 +85,23 @@ func (f *flow) restart(s state) {
 	for len(f.transfers) > 0 {
 		f.park(f.transfers[0])
 	}
-	f.state, f.bytes, f.fastest, f.flights, f.seqs = s, 0, 0, nil, nil
-	f.failed, f.notYet = 0, time.Time{}
+	f.state, f.bytes, f.fastest, f.flights, f.seqs, f.noted = s, 0, 0, nil, nil, nil
+	f.failed, f.notYet, f.silent = 0, time.Time{}, time.Time{}
+	f.window = min(f.window, initialWindow) // the next cell may be far slower than the last
+	f.owesAsk = s == greeting || f.owesAsk && s != paused
 	f.epoch++
 }
 
 // timeOut is restart with a pause that grows, since a vehicle pays for each repeat.
-func (f *flow) timeOut(now time.Time) {
+func (f *flow) timeOut(now time.Time, maxPause time.Duration) {
 	failed := f.failed
 	f.restart(unheard)
 	f.window, f.failed = minWindow, failed
-	f.backOff(now)
+	f.backOff(now, maxPause)
 }
 
-func (f *flow) backOff(now time.Time) {
-	pause := min(time.Second<<min(f.failed, 10), maxProbePause)
+func (f *flow) backOff(now time.Time, maxPause time.Duration) {
+	pause := min(time.Second<<min(f.failed, 16), maxPause)
 	f.failed, f.notYet = f.failed+1, now.Add(pause/2+rand.N(pause/2))
 }
 
@@ -98,18 +110,22 @@ func (f *flow) heard(now time.Time) {
 	if f.state != answering && !f.askedAt.IsZero() {
 		f.fastest = now.Sub(f.askedAt)
 	}
-	f.state, f.askedAt = answering, time.Time{}
+	f.state, f.askedAt, f.silent = answering, time.Time{}, time.Time{}
 }
 
 func (f *flow) hasRoom() bool {
 	return f.state == answering && f.bytes < f.window && len(f.flights) < maxFlights
 }
 
-// packetSize keeps several packets in a window, so that their receipts keep the link full.
-func (f *flow) packetSize(limit int) int { return min(max(f.window/4, minWindow/2), limit) }
+// packetSize keeps several packets in a window, so that their receipts keep the link full. A
+// longer round trip gets more of them, or sending just one would look like a queue.
+func (f *flow) packetSize(limit int) int {
+	return min(max(f.window/(4+int(f.fastest/(easyDelay/2))), minWindow/2), limit)
+}
 
-// oldest returns when the longest-waiting flight was sent, or the zero time.
-func (f *flow) oldest() (t time.Time) {
+// waitingSince returns since when an answer is expected, or the zero time. While flights are
+// answered in order, those behind them are only queued on a slow link, and not lost.
+func (f *flow) waitingSince() (t time.Time) {
 	see := func(fl flight) {
 		if t.IsZero() || fl.sent.Before(t) {
 			t = fl.sent
@@ -123,12 +139,15 @@ func (f *flow) oldest() (t time.Time) {
 			see(tr.pieces[0].flight)
 		}
 	}
+	if !t.IsZero() && !f.landed.sent.After(t) && f.landedAt.After(t) {
+		return f.landedAt
+	}
 	return t
 }
 
 func (f *flow) hold(seq uint64) {
 	if f.seqs == nil {
-		f.seqs, f.flights = map[uint64]bool{}, map[string]flight{}
+		f.seqs, f.flights, f.noted = map[uint64]bool{}, map[string]flight{}, map[string]uint64{}
 	}
 	f.seqs[seq] = true
 }
@@ -150,16 +169,32 @@ func (f *flow) land(fl flight, now time.Time) {
 	case trip < f.fastest+easyDelay && f.bytes > f.window/2:
 		f.window = min(f.window+fl.bytes, maxWindow)
 	}
+	if !fl.sent.Before(f.landed.sent) {
+		f.landed, f.landedAt = fl, now
+	}
 	f.bytes -= fl.bytes
 	f.failed = 0
 }
 
-// receipt ends whatever is in flight for a task.
+// result ends all that concerns a task.
+func (f *flow) result(id string, now time.Time) {
+	f.receipt(id, now)
+	if seq, ok := f.noted[id]; ok {
+		delete(f.noted, id)
+		delete(f.seqs, seq)
+	}
+}
+
+// receipt ends whatever is in flight for a task. A cancellation stays in the store until the
+// result, and must not be sent again meanwhile.
 func (f *flow) receipt(id string, now time.Time) {
 	if fl, ok := f.flights[id]; ok {
 		f.land(fl, now)
-		delete(f.flights, id)
-		delete(f.seqs, fl.seq)
+		if delete(f.flights, id); fl.cancels {
+			f.noted[id] = fl.seq
+		} else {
+			delete(f.seqs, fl.seq)
+		}
 	}
 	if i := slices.IndexFunc(f.transfers, func(t *transfer) bool { return t.id == id }); i >= 0 {
 		f.failed = 0

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"context"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -19,6 +20,8 @@ import (
 // An inbox holds more than a well-behaved peer's window, and no peer can fill another's.
 const (
 	maxInboxBytes = 2 * maxWindow
+	maxAllInboxes = 64 * maxInboxBytes
+	maxAssembling = 4
 	inboxOverhead = 64
 	sideBySide    = 128
 )
@@ -32,10 +35,11 @@ func (e *End) Receive(name string, data []byte) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.inboxBytes+len(data) > maxInboxBytes {
+	if p.inboxBytes+len(data) > maxInboxBytes || e.inboxBytes.Load() > maxAllInboxes {
 		e.deferred.Add(1)
 		return
 	}
+	e.inboxBytes.Add(int64(len(data)))
 	p.inbox, p.inboxBytes = append(p.inbox, data), p.inboxBytes+len(data)+inboxOverhead
 	if !p.reading {
 		p.reading = true
@@ -61,6 +65,7 @@ func (p *peer) read() {
 		} else {
 			p.handle(m)
 		}
+		p.end.inboxBytes.Add(-int64(len(data)))
 	}
 }
 
@@ -154,6 +159,14 @@ func (a *answer) unlessDeferred(err error) error {
 	return err
 }
 
+// refuse answers with a result that is not stored as one. A repeat gets the same answer.
+func (a *answer) refuse(id string, step task.Step) {
+	step.Reason, step.Stderr = wire.Clip(step.Reason, 300), ""
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.refusals = append(a.refusals, wire.Result{ID: id, Steps: []task.Step{step}}.Encode())
+}
+
 func (a *answer) receipt(id string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -162,7 +175,7 @@ func (a *answer) receipt(id string) {
 
 // takeReceipt frees the window only once the store agrees, or the entry would be sent again at once.
 func (a *answer) takeReceipt(id string) error {
-	record := a.end.cfg.Scheduler.Receipted
+	record := a.end.receipted
 	if maker, _ := spawn.NodeOf(id); maker == a.name {
 		record = a.end.cfg.Scheduler.Returned
 	}
@@ -173,24 +186,58 @@ func (a *answer) takeReceipt(id string) error {
 	return nil
 }
 
+// receipted completes a task that wants no reply, and otherwise leaves it to wait for its result.
+func (e *End) receipted(ctx context.Context, peer, id string) error {
+	r, err := e.cfg.Store.Get(ctx, id)
+	switch {
+	case errors.Is(err, task.ErrNotFound) || err == nil && r.To != peer:
+		return nil
+	case err != nil:
+		return err
+	case r.Constraints.Reply != spawn.ReplyNone:
+		return e.cfg.Scheduler.Receipted(ctx, peer, id)
+	}
+	output, err := task.Encode(spawn.Object{})
+	if err != nil {
+		return err
+	}
+	now := e.cfg.Clock.Now().WallMS
+	return e.cfg.Scheduler.Conclude(ctx, peer, id, task.State{Output: output, Steps: []task.Step{
+		{Kind: task.Assigned, WallMS: now, Node: peer, MS: r.Waited(e.cfg.Clock).Milliseconds()},
+		{Kind: task.Completed, WallMS: now},
+	}})
+}
+
 func (a *answer) takeTask(id string, entry cbor.RawMessage) error {
 	e := a.end
 	r, err := wire.DecodeTask(entry, a.name)
 	if err != nil {
-		// It cannot be stored, but its sender must not wait for ever. A repeat gets the same answer.
+		// It cannot be stored, but its sender must not wait for ever.
 		e.Unreadable(a.name, err)
-		step := task.Failure(e.cfg.Clock, spawn.CodeInvalidRequest, fmt.Sprintf("the other end of the link refused it: %.200s", err))
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		a.refusals = append(a.refusals, wire.Result{ID: id, Steps: []task.Step{step}}.Encode())
+		a.refuse(id, task.Failure(e.cfg.Clock, spawn.CodeInvalidRequest, fmt.Sprint("the other end of the link refused it: ", err)))
 		return nil
 	}
+	return a.adopt(r)
+}
+
+func (a *answer) adopt(r *task.Record) error {
+	e, id, wantsReply := a.end, r.ID, r.Constraints.Reply != spawn.ReplyNone
 	duplicate, err := e.cfg.Scheduler.Adopt(e.ctx, r)
 	if err != nil {
 		return err
 	}
 	if duplicate {
 		e.duplicates.Add(1)
+	}
+	// Its sender takes a receipt for success, so a task that was never taken on must get none.
+	if !wantsReply {
+		if r, err = e.cfg.Store.Get(e.ctx, id); err != nil {
+			return err
+		}
+		if len(r.Steps) > 0 && r.Steps[0].Kind == task.Failed {
+			a.refuse(id, r.Steps[0])
+			return nil
+		}
 	}
 	a.receipt(id)
 	return nil
@@ -209,7 +256,7 @@ func (a *answer) takeResult(id string, entry cbor.RawMessage) error {
 	case err != nil:
 		return err
 	default:
-		a.with(func(f *flow) { f.receipt(id, time.Now()) }) // a result says more than a receipt
+		a.with(func(f *flow) { f.result(id, time.Now()) })
 	}
 	a.receipt(id)
 	return nil
@@ -224,7 +271,10 @@ func (a *answer) piece(p *wire.Piece) {
 func (a *answer) takePiece(p *wire.Piece) error {
 	e, key := a.end, hex.EncodeToString(p.Digest[:])
 	// A lost receipt must not cost a second upload.
-	if r, err := e.cfg.Store.Get(e.ctx, p.ID); err == nil && (r.From == a.name || r.To == a.name && r.Status().Final()) {
+	switch r, err := e.cfg.Store.Get(e.ctx, p.ID); {
+	case err == nil && r.From == a.name:
+		return a.adopt(&task.Record{Head: r.Head})
+	case err == nil && r.To == a.name && r.Status().Final():
 		e.duplicates.Add(1)
 		a.receipt(p.ID)
 		return nil
@@ -238,6 +288,8 @@ func (a *answer) takePiece(p *wire.Piece) error {
 		return nil
 	}
 
+	e.assembling <- struct{}{}
+	defer func() { <-e.assembling }()
 	data, err := e.cfg.Pieces.Read(e.ctx, a.name, key)
 	if err != nil {
 		return err

@@ -5,9 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/fxamacker/cbor/v2"
-	"golang.org/x/sync/errgroup"
-
 	"harnessgateway/bridge/internal/wire"
 	"harnessgateway/internal/task"
 	"harnessgateway/spawn"
@@ -44,116 +41,124 @@ func (p *peer) send() {
 func (p *peer) step() (due time.Time) {
 	e := p.end
 	var s state
+	var owesAsk, silent bool
 	p.with(func(f *flow) {
-		if sent := f.oldest(); !sent.IsZero() && time.Since(sent) >= e.cfg.Timeout {
+		if since := f.waitingSince(); !since.IsZero() && time.Since(since) >= e.cfg.Timeout {
 			e.timeouts.Add(1)
-			f.timeOut(time.Now())
+			f.timeOut(time.Now(), 10*e.cfg.MaxPause)
 		}
-		s, due = f.state, f.notYet
+		if silent = !f.silent.IsZero() && time.Since(f.silent) >= e.cfg.Timeout; silent {
+			f.silent = time.Time{}
+		}
+		s, due, owesAsk, f.owesAsk, f.holding = f.state, f.notYet, f.owesAsk, false, f.holding && f.state == answering
 	})
+	if silent {
+		e.cfg.Silent()
+	}
 	switch {
 	case s == paused:
 		return time.Time{}
-	case s != answering && time.Now().Before(due):
-		return due
-	case s != answering:
-		return p.probe(s)
+	case s == answering:
+		if owesAsk {
+			e.Ask(p.name)
+		}
+		return p.sendAll()
+	case !time.Now().Before(due):
+		due = p.probe(s)
 	}
+	p.with(func(f *flow) { due = earlier(due, f.silent, e.cfg.Timeout) })
+	return due
+}
 
-	for sent, err := true, error(nil); sent && e.ctx.Err() == nil; {
-		if sent, err = p.sendPacket(); err != nil {
+// earlier returns the earlier of due and wait after since, where a zero time stands for never.
+func earlier(due, since time.Time, wait time.Duration) time.Time {
+	if other := since.Add(wait); !since.IsZero() && (due.IsZero() || other.Before(due)) {
+		return other
+	}
+	return due
+}
+
+func (p *peer) sendAll() (due time.Time) {
+	e := p.end
+	for more, err := true, error(nil); more && e.ctx.Err() == nil; {
+		if more, due, err = p.sendPacket(); err != nil {
 			e.warn("cannot send from the store", p.name, err)
 			return time.Now().Add(storeRetry)
 		}
 	}
-	p.with(func(f *flow) { due = f.oldest() })
-	if due.IsZero() {
-		return due
-	}
-	return due.Add(e.cfg.Timeout)
+	p.with(func(f *flow) { due = earlier(due, f.waitingSince(), e.cfg.Timeout) })
+	return due
 }
 
 // probe asks whether the peer is there. A few bytes find that out, where a resent window would
 // cost the same again for each try while only the broker is up.
 func (p *peer) probe(s state) (due time.Time) {
-	wanted := s == greeting
-	floor := p.floor()
-	for range p.end.cfg.Store.Outgoing(p.end.ctx, p.name, func(_ uint64, priority int) bool { return priority < floor }) {
-		wanted = true
-		break
-	}
-	if !wanted {
+	e := p.end
+	if s != greeting && !e.Pending(p.name) {
 		return due
 	}
 	p.with(func(f *flow) {
 		f.askedAt = time.Now()
-		f.backOff(f.askedAt.Add(time.Second)) // time for the answer
+		if f.state == unheard && f.silent.IsZero() && e.cfg.Silent != nil {
+			f.silent = f.askedAt
+		}
+		f.backOff(f.askedAt.Add(time.Second), e.cfg.MaxPause) // time for the answer
 		due = f.notYet
 	})
-	p.end.publish(p.name, wire.Message{Hello: p.end.hello(true)})
+	e.Ask(p.name)
 	return due
 }
 
-func (p *peer) floor() int {
-	if p.end.cfg.MinPriority == nil {
+func (e *End) floor() int {
+	if e.cfg.MinPriority == nil {
 		return spawn.MinPriority
 	}
-	return p.end.cfg.MinPriority()
+	return e.cfg.MinPriority()
 }
 
-// entry is a task or a result, ready to go.
-type entry struct {
-	*task.Record
-	encoded cbor.RawMessage
-}
-
-func message(entries ...entry) (m wire.Message) {
-	for _, en := range entries {
-		if en.To != "" {
-			m.Tasks = append(m.Tasks, en.encoded)
-		} else {
-			m.Results = append(m.Results, en.encoded)
-		}
-	}
-	return m
-}
-
-// sendPacket sends one batch or one piece, whichever has the higher priority, and reports whether
-// there may be more.
-func (p *peer) sendPacket() (more bool, err error) {
+// sendPacket sends one batch or one piece, whichever has the higher priority. It reports whether
+// there may be more, and otherwise when tasks that are held back are due.
+func (p *peer) sendPacket() (more bool, due time.Time, err error) {
 	e := p.end
 	var room bool
 	var size, epoch int
-	floor := p.floor()
+	var active *transfer
+	floor := e.floor()
 	p.with(func(f *flow) {
 		room, size, epoch = f.hasRoom(), f.packetSize(e.cfg.MaxPacket-envelope), f.epoch
 		if t := f.active(); t != nil && t.priority < floor {
 			f.park(t)
 		} else if t != nil {
-			floor = t.priority + 1
+			floor, active = t.priority+1, t
 		}
 	})
 	if !room {
-		return false, nil
+		return false, due, nil
 	}
-	picked, err := p.pick(floor, size)
+	if active != nil && p.abandon(active) {
+		return true, due, nil
+	}
+	picked, full, err := p.pick(floor, size)
 	if err != nil {
-		return false, err
+		return false, due, err
+	}
+	if due = p.holdUntil(picked, full || active != nil); !due.IsZero() {
+		return false, due, nil
 	}
 	if len(picked) == 0 {
 		var piece *wire.Piece
 		if p.with(func(f *flow) { piece = f.cut(size, time.Now()) }); piece != nil {
 			e.publish(p.name, wire.Message{Piece: piece})
 		}
-		return piece != nil, nil
+		return piece != nil, due, nil
 	}
 
 	entries, err := p.load(picked)
 	if err != nil || len(entries) == 0 {
-		return true, err
+		return true, due, err
 	}
 	if first := entries[0]; len(first.encoded) > size {
-		t := &transfer{id: first.ID, seq: first.Seq, priority: first.Priority(), data: message(first).Plain()}
+		t := &transfer{id: first.ID, seq: first.Seq, priority: first.Urgency(), phase: first.Phase(), data: message(first).Plain()}
 		t.digest = digestOf(t.data)
 		e.sent.Add(1)
 		p.with(func(f *flow) {
@@ -161,10 +166,24 @@ func (p *peer) sendPacket() (more bool, err error) {
 				f.begin(t)
 			}
 		})
-		return true, nil
+		return true, due, nil
 	}
 	p.sendBatch(entries, size, epoch)
-	return true, nil
+	return true, due, nil
+}
+
+// abandon breaks off the upload of a task that has been given up since, so that its stub goes in
+// place of the remaining pieces.
+func (p *peer) abandon(t *transfer) (abandoned bool) {
+	r, err := p.end.cfg.Store.Get(p.end.ctx, t.id)
+	if abandoned = errors.Is(err, task.ErrNotFound) || err == nil && r.Phase() != t.phase; abandoned {
+		p.with(func(f *flow) {
+			if f.active() == t {
+				f.remove(t)
+			}
+		})
+	}
+	return abandoned
 }
 
 func digestOf(data []byte) wire.Digest {
@@ -184,8 +203,9 @@ func (p *peer) sendBatch(entries []entry, size, epoch int) {
 	current := false
 	p.with(func(f *flow) {
 		if current = f.epoch == epoch; current {
+			now := time.Now()
 			for _, en := range entries {
-				f.book(en.ID, flight{seq: en.Seq, bytes: len(data) / len(entries), sent: time.Now()})
+				f.book(en.ID, flight{seq: en.Seq, bytes: len(data) / len(entries), sent: now, cancels: en.Cancelling()})
 			}
 		}
 	})
@@ -196,14 +216,14 @@ func (p *peer) sendBatch(entries []entry, size, epoch int) {
 }
 
 // pick chooses about a packet's worth of what is not in flight.
-func (p *peer) pick(floor, size int) (picked []*task.Record, err error) {
+func (p *peer) pick(floor, size int) (picked []*task.Record, full bool, err error) {
 	skip := func(seq uint64, priority int) (busy bool) {
 		p.with(func(f *flow) { busy = f.seqs[seq] })
 		return busy || priority < floor
 	}
 	for r, err := range p.end.cfg.Store.Outgoing(p.end.ctx, p.name, skip) {
 		if err != nil {
-			return nil, err
+			return nil, false, err
 		}
 		const usualHead = 96
 		switch size -= usualHead; r.Phase() {
@@ -213,82 +233,9 @@ func (p *peer) pick(floor, size int) (picked []*task.Record, err error) {
 			size -= r.OutputSize
 		}
 		if size < 0 && len(picked) > 0 || len(picked) == maxBatch {
-			break
+			return picked, true, nil
 		}
 		picked = append(picked, r)
 	}
-	return picked, nil
-}
-
-// load prepares the records side by side, so that their writes share a sync.
-func (p *peer) load(records []*task.Record) (entries []entry, err error) {
-	all := make([]entry, len(records))
-	var g errgroup.Group
-	for i, r := range records {
-		g.Go(func() (err error) {
-			if r.To != "" {
-				all[i], err = p.loadTask(r)
-			} else {
-				all[i], err = p.loadResult(r)
-			}
-			return err
-		})
-	}
-	if err := g.Wait(); err != nil {
-		return nil, err
-	}
-	for _, en := range all {
-		if en.Record != nil {
-			entries = append(entries, en)
-		}
-	}
-	return entries, nil
-}
-
-// loadTask records that the task may reach the peer before it can.
-func (p *peer) loadTask(r *task.Record) (entry, error) {
-	e := p.end
-	var input task.Payload
-	r, err := e.cfg.Store.Update(e.ctx, r.ID, func(r *task.Record) (err error) {
-		if r.Phase() != task.Waiting {
-			return task.ErrUnchanged
-		}
-		if r.Expire(e.cfg.Clock) == nil {
-			return nil
-		}
-		switch input, err = e.cfg.Store.Input(e.ctx, r); {
-		case errors.Is(err, task.ErrNoPayload):
-			input = task.Payload{}
-			return r.Withdraw(e.cfg.Clock, spawn.CodeDamaged)
-		case err != nil:
-			return err
-		case r.Fixed != nil:
-			return task.ErrUnchanged
-		}
-		r.Fix(e.cfg.Clock)
-		return nil
-	})
-	switch {
-	case errors.Is(err, task.ErrNotFound):
-		return entry{}, nil
-	case err != nil && !errors.Is(err, task.ErrUnchanged):
-		return entry{}, err
-	case !r.Phase().Outgoing():
-		return entry{}, nil
-	}
-	return entry{r, wire.EncodeTask(e.cfg.Clock, r, input)}, nil
-}
-
-func (p *peer) loadResult(r *task.Record) (_ entry, err error) {
-	e := p.end
-	result := wire.Result{ID: r.ID, Steps: r.Steps, Retries: r.Retries}
-	if r.Status() == spawn.Completed {
-		result.Output, err = e.cfg.Store.Output(e.ctx, r)
-	}
-	if errors.Is(err, task.ErrNoPayload) {
-		result.Steps, result.Output = []task.Step{task.Failure(e.cfg.Clock, spawn.CodeDamaged, "its stored output can no longer be read")}, task.Payload{}
-	} else if err != nil {
-		return entry{}, err
-	}
-	return entry{r, result.Encode()}, nil
+	return picked, size < 0, nil
 }

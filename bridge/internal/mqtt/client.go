@@ -14,6 +14,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
 
@@ -50,12 +51,14 @@ type Status struct {
 	Connected   bool
 	Connection  uint32 // tells this connection from the ones before it; never 0
 	Connections uint64
-	Err         error // why the last one ended or failed
+	Failures    uint64 // connections that ended or were never made
+	Err         error  // why the last one ended or failed
 }
 
 // Client is safe for concurrent use.
 type Client struct {
-	opts Options
+	opts  Options
+	hurry chan struct{}
 
 	mu      sync.Mutex
 	current *connection
@@ -69,7 +72,24 @@ type connection struct {
 }
 
 // New returns a client that connects once Run is called.
-func New(opts Options) *Client { return &Client{opts: opts} }
+func New(opts Options) *Client { return &Client{opts: opts, hurry: make(chan struct{}, 1)} }
+
+// Hurry cuts the present or the next pause between two connections short.
+func (c *Client) Hurry() {
+	select {
+	case c.hurry <- struct{}{}:
+	default:
+	}
+}
+
+// Drop ends the present connection, for a fresh one.
+func (c *Client) Drop(cause error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.current != nil {
+		c.current.fail(cause)
+	}
+}
 
 // Status returns the present state.
 func (c *Client) Status() Status {
@@ -80,7 +100,8 @@ func (c *Client) Status() Status {
 
 // Run connects and reconnects until ctx ends.
 func (c *Client) Run(ctx context.Context) {
-	const first, stable = 500 * time.Millisecond, 3 * time.Second
+	const stable = 3 * time.Second
+	first := min(500*time.Millisecond, c.opts.MaxBackoff)
 	var reported string
 	for pause := first; ; pause = min(2*pause, c.opts.MaxBackoff) {
 		lasted, err := c.session(ctx)
@@ -90,17 +111,20 @@ func (c *Client) Run(ctx context.Context) {
 		err = c.opts.Explain(err)
 		c.mu.Lock()
 		c.status.Err = err
+		c.status.Failures++
 		c.mu.Unlock()
 		if lasted > stable {
 			pause, reported = first, ""
 		}
-		if err.Error() != reported { // a tunnel should not fill the log
+		// A tunnel should not fill the log, though each try has another local port.
+		if cause := err.Error()[strings.LastIndex(err.Error(), ": ")+1:]; cause != reported {
 			c.opts.Log.Warn("no connection to the broker; trying again", "broker", c.opts.Broker.Redacted(), "error", err)
-			reported = err.Error()
+			reported = cause
 		}
 		// The jitter spreads a fleet that lost its broker at the same moment.
 		select {
 		case <-time.After(pause/2 + rand.N(pause/2)):
+		case <-c.hurry:
 		case <-ctx.Done():
 			return
 		}
@@ -156,7 +180,7 @@ func (c *Client) session(ctx context.Context) (time.Duration, error) {
 
 	began := time.Now()
 	c.mu.Lock()
-	c.current, c.status = conn, Status{Connected: true, Connection: id, Connections: c.status.Connections + 1}
+	c.current, c.status = conn, Status{Connected: true, Connection: id, Connections: c.status.Connections + 1, Failures: c.status.Failures}
 	c.mu.Unlock()
 	o.Log.Info("connected to the broker", "broker", o.Broker.Redacted())
 	o.Connected()

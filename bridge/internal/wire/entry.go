@@ -49,7 +49,11 @@ func EncodeTask(c *clock.Clock, r *task.Record, input task.Payload) cbor.RawMess
 		Constraints: r.Constraints, Extensions: r.Extensions, Trace: r.Trace, Trigger: r.Trigger, Truncated: r.Truncated,
 		Withdrawn: r.Withdrawn,
 	}
-	if r.Constraints.ExpiresSec > 0 {
+	t.Constraints.MaxDelaySec = nil // concerns only the sender
+	if t.TimeSource == spawn.TimeUnverified {
+		t.TimeSource = ""
+	}
+	if r.Constraints.ExpiresSec > 0 && r.Fixed != nil {
 		t.WaitedMS = r.Fixed.WaitedMS
 		if r.Arose.Boot == r.Queued.Boot {
 			t.LeadMS = max(0, r.Queued.UptimeMS-r.Arose.UptimeMS)
@@ -59,7 +63,16 @@ func EncodeTask(c *clock.Clock, r *task.Record, input task.Payload) cbor.RawMess
 }
 
 // Encode returns the result as a message holds it.
-func (r Result) Encode() cbor.RawMessage { return mustMarshal(&r) }
+func (r Result) Encode() cbor.RawMessage {
+	// Text past the receiver's limit would cost the whole result.
+	r.Steps = slices.Clone(r.Steps)
+	for i := range r.Steps {
+		s := &r.Steps[i]
+		s.Reason = Clip(s.Reason, maxText/4)
+		s.Stderr = strings.ToValidUTF8(s.Stderr[max(0, len(s.Stderr)+len(s.Reason)-maxText):], "")
+	}
+	return mustMarshal(&r)
+}
 
 // IDOf returns the id of a task or result, however wrong the rest of it is.
 func IDOf(entry cbor.RawMessage) (string, bool) {

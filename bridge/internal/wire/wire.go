@@ -62,17 +62,25 @@ type Hello struct {
 	Ask        bool    `cbor:"1,keyasint,omitempty"`
 	Connection uint32  `cbor:"2,keyasint,omitempty"`
 	Health     *Health `cbor:"3,keyasint,omitempty"`
+	// State changes when the sender may have lost tasks that it had receipted.
+	State uint32 `cbor:"4,keyasint,omitempty"`
+	// Time is the cloud's, in Unix seconds, for a vehicle that cannot tell one day from the next.
+	Time uint32 `cbor:"5,keyasint,omitempty"`
 }
 
 // Health is what a vehicle tells the cloud about itself. Counts run from the gateway's start.
 type Health struct {
-	Version      string           `cbor:"1,keyasint,omitempty" json:"version"`
-	Waiting      int              `cbor:"2,keyasint,omitempty" json:"waiting"`
-	WaitingBytes int64            `cbor:"3,keyasint,omitempty" json:"waiting_bytes"`
-	Evicted      uint64           `cbor:"4,keyasint,omitempty" json:"evicted"`
-	Lost         int              `cbor:"5,keyasint,omitempty" json:"lost"`
-	TimeSource   spawn.TimeSource `cbor:"6,keyasint,omitempty" json:"time_source"`
-	Problems     []string         `cbor:"7,keyasint,omitempty" json:"problems,omitempty"`
+	Version      string            `cbor:"1,keyasint,omitempty" json:"version"`
+	Waiting      int               `cbor:"2,keyasint,omitempty" json:"waiting"`
+	WaitingBytes int64             `cbor:"3,keyasint,omitempty" json:"waiting_bytes"`
+	Evicted      uint64            `cbor:"4,keyasint,omitempty" json:"evicted"`
+	Lost         int               `cbor:"5,keyasint,omitempty" json:"lost"`
+	TimeSource   spawn.TimeSource  `cbor:"6,keyasint,omitempty" json:"time_source"`
+	Problems     []string          `cbor:"7,keyasint,omitempty" json:"problems,omitempty"`
+	Arch         string            `cbor:"8,keyasint,omitempty" json:"arch,omitempty"`
+	Labels       map[string]string `cbor:"9,keyasint,omitempty" json:"labels,omitempty"`
+	Bundle       string            `cbor:"10,keyasint,omitempty" json:"bundle,omitempty"`
+	BundleSerial int64             `cbor:"11,keyasint,omitempty" json:"bundle_serial,omitempty"`
 }
 
 // MaxHealthText bounds the text in a Health.
@@ -113,6 +121,9 @@ func Decode(data []byte) (Message, error) {
 	if data, err = codec.Decompress(m.Zstd); err != nil {
 		return Message{}, err
 	}
+	if len(data) > MaxPacket {
+		return Message{}, errors.New("decompresses to more than 1 MiB")
+	}
 	if m, err = decodePlain(data); err == nil && m.Zstd != nil {
 		return Message{}, errors.New("compressed twice")
 	}
@@ -135,15 +146,23 @@ func decodePlain(data []byte) (m Message, err error) {
 		err = errors.New("a piece has no valid task id, or lies outside a whole of at most 17 MiB")
 	case m.Progress != nil && m.Progress.Have < 0:
 		err = errors.New("negative progress")
-	case m.Hello != nil && m.Hello.Health != nil && m.Hello.Health.text() > MaxHealthText:
+	case m.Hello != nil && m.Hello.Health != nil && m.Hello.Health.Text() > MaxHealthText:
 		err = fmt.Errorf("more than %d bytes of text in a health report", MaxHealthText)
 	}
 	return m, err
 }
 
-func (h *Health) text() int {
-	return len(h.Version) + len(h.TimeSource) + len(strings.Join(h.Problems, " "))
+// Text returns what counts against MaxHealthText.
+func (h *Health) Text() int {
+	n := len(h.Version) + len(h.TimeSource) + len(strings.Join(h.Problems, " ")) + len(h.Arch) + len(h.Bundle)
+	for name, value := range h.Labels {
+		n += len(name) + len(value) + 2
+	}
+	return n
 }
+
+// Clip returns the whole characters in the first n bytes of s.
+func Clip(s string, n int) string { return strings.ToValidUTF8(s[:min(len(s), n)], "") }
 
 // ValidID reports whether id has the form of a task id.
 func ValidID(id string) bool {

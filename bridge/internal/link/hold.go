@@ -1,0 +1,51 @@
+package link
+
+import (
+	"time"
+
+	"harnessgateway/internal/task"
+)
+
+const (
+	// Urgent is the lowest priority that never waits for a batch.
+	Urgent = 8
+	// maxHeld is the largest input that gains much from sharing a packet's overhead.
+	maxHeld = 4 << 10
+)
+
+// holdUntil returns when the picked tasks must go, or the zero time for now. Once anything goes,
+// all that was held goes with it, since the radio is awake and the headers are paid for.
+func (p *peer) holdUntil(picked []*task.Record, crowded bool) (due time.Time) {
+	var wait time.Duration
+	for i, r := range picked {
+		if left := p.end.patience(r); i == 0 || left < wait {
+			wait = left
+		}
+	}
+	p.with(func(f *flow) {
+		f.releasing = crowded || len(picked) > 0 && (f.releasing || wait <= 0)
+		if f.holding = len(picked) > 0 && !f.releasing; f.holding {
+			due = time.Now().Add(wait)
+		}
+	})
+	return due
+}
+
+// patience returns how much longer a task may wait for others.
+func (e *End) patience(r *task.Record) time.Duration {
+	delay, c := e.cfg.MaxDelay, r.Constraints
+	if c.MaxDelaySec != nil {
+		delay = task.Seconds(*c.MaxDelaySec)
+	}
+	if c.ExpiresSec > 0 {
+		delay = min(delay, task.Seconds(c.ExpiresSec)/2)
+	}
+	if delay <= 0 || e.flushing.Load() || r.Phase() != task.Waiting || r.Fixed != nil || r.Priority() >= Urgent || r.InputSize > maxHeld {
+		return 0
+	}
+	// A board without a clock cannot tell how long it was off, and short drives must not add up.
+	if r.Queued.Boot != e.cfg.Clock.Now().Boot {
+		return 0
+	}
+	return delay - e.cfg.Clock.Since(r.Queued)
+}

@@ -1,0 +1,15 @@
+package task
+
+import "harnessgateway/spawn"
+
+// Cancelling reports whether the task's peer is to be told that it has been cancelled.
+func (r *Record) Cancelling() bool { return r.Phase() == Stub && r.Withdrawn == "CANCELLED" }
+
+// Urgency is the priority at which the link sends what it has for the task. A cancellation is
+// small, and worth little behind a backlog.
+func (r *Record) Urgency() int {
+	if r.Cancelling() {
+		return spawn.MaxPriority
+	}
+	return r.Priority()
+}
