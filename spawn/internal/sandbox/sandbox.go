@@ -3,11 +3,18 @@
 package sandbox
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"log/slog"
+	"net/url"
 	"os"
+	"slices"
+	"strings"
 
 	"harnessgateway/internal/conf"
 	"harnessgateway/spawn"
+	"harnessgateway/spawn/internal/sandbox/internal/egress"
 )
 
 // Grant is what one permission gives an agent.
@@ -57,7 +64,7 @@ type Spec struct {
 
 	CPU       float64    // cores; 0 is no cap
 	Memory    spawn.Size // 0 is 64Mi
-	Processes int        // 0 is the default
+	Processes int        // with their threads; 0 is 128
 
 	Grants  []Grant
 	Network Network
@@ -67,12 +74,127 @@ type Spec struct {
 	Unconfined bool
 }
 
-// Exit is how a process ended.
-type Exit struct {
-	Status int // -1 if a signal ended it
-	Signal string
-	// Code is OUT_OF_MEMORY or PERMISSION_DENIED if the agent failed at one of the sandbox's limits,
-	// and Reason then says at which.
-	Code   spawn.Code
-	Reason string
+const (
+	defaultMemory    = 64 * spawn.MiB
+	defaultProcesses = 128
+)
+
+// The names in a Report.
+const (
+	limitMemory    = "memory"
+	limitCPU       = "cpu"
+	limitProcesses = "processes"
+	limitFiles     = "files"
+	limitNetwork   = "network"
+	limitCAN       = "can"
+	limitAPI       = "api"
+	limitIsolation = "isolation"
+	limitProc      = "proc"
+)
+
+var limits = []string{limitMemory, limitCPU, limitProcesses, limitFiles, limitNetwork, limitCAN, limitAPI, limitIsolation, limitProc}
+
+// gaps says why, for each limit that is not enforced.
+type gaps map[string]string
+
+func nothingEnforced(reason string) gaps {
+	g := gaps{}
+	for _, name := range limits {
+		g[name] = reason
+	}
+	return g
+}
+
+// Sandbox starts agents. It is safe for concurrent use.
+type Sandbox struct {
+	off      bool
+	hidden   []string
+	api      egress.API
+	upstream *url.URL
+	log      *slog.Logger
+	gaps     gaps
+	host     host
+}
+
+// New finds out what the host can enforce, and logs what it cannot.
+func New(o Options) (s *Sandbox, err error) {
+	mode := cmp.Or(o.Mode, "auto")
+	if !slices.Contains([]string{"auto", "required", "off"}, mode) {
+		return nil, fmt.Errorf("the sandbox's mode is %q, not auto, required or off", mode)
+	}
+	s = &Sandbox{off: mode == "off", log: cmp.Or(o.Log, slog.New(slog.DiscardHandler))}
+	s.hidden = slices.DeleteFunc(slices.Clone(o.Hidden), func(path string) bool { return path == "" })
+	if s.api, err = egress.ParseAPI(o.API); err != nil {
+		return nil, fmt.Errorf("the API's listener: %w", err)
+	}
+	if o.Proxy != "" {
+		if s.upstream, err = egress.ParseUpstream(o.Proxy); err != nil {
+			return nil, err
+		}
+	}
+	if s.off {
+		s.gaps = nothingEnforced("the sandbox is off")
+		s.log.Warn("the sandbox is off: agents can reach all that this user can")
+		return s, nil
+	}
+	if s.gaps, err = s.host.probe(); err != nil {
+		return nil, err
+	}
+	var missing []string
+	for _, limit := range s.Report() {
+		switch {
+		case limit.Enforced:
+		case mode == "required":
+			missing = append(missing, fmt.Sprintf("%s (%s)", limit.Name, limit.Reason))
+		default:
+			s.log.Warn("the sandbox cannot enforce a limit", "limit", limit.Name, "reason", limit.Reason)
+		}
+	}
+	if missing != nil {
+		s.Close()
+		return nil, errors.New("the sandbox is required, but this host cannot enforce: " + strings.Join(missing, "; "))
+	}
+	return s, nil
+}
+
+// Report says which limits this host enforces.
+func (s *Sandbox) Report() []Limit {
+	report := make([]Limit, len(limits))
+	for i, name := range limits {
+		report[i] = Limit{Name: name, Enforced: s.gaps[name] == "", Reason: s.gaps[name]}
+	}
+	return report
+}
+
+// Close releases what New took. Wait for every Process first.
+func (s *Sandbox) Close() { s.host.close() }
+
+// Start starts an agent. A nil file is the null device, and the caller still closes the others.
+// Every Process must be waited for.
+func (s *Sandbox) Start(spec Spec, stdin, stdout, stderr *os.File) (*Process, error) {
+	spec.Memory, spec.Processes = cmp.Or(spec.Memory, defaultMemory), cmp.Or(spec.Processes, defaultProcesses)
+	spec.Unconfined = spec.Unconfined || s.off
+	program, err := spec.locate()
+	if err != nil {
+		return nil, err
+	}
+	files := []*os.File{stdin, stdout, stderr}
+	for i := range files {
+		if files[i] == nil {
+			if files[i], err = os.OpenFile(os.DevNull, os.O_RDWR, 0); err != nil {
+				return nil, err
+			}
+			defer files[i].Close()
+		}
+	}
+	if spec.Extra != nil {
+		files = append(files, spec.Extra)
+	}
+	return s.start(spec, program, files)
+}
+
+// CheckHost validates one entry of Spec.Hosts: a host, a host:port, a URL or *.domain.
+func CheckHost(dependency string) error {
+	_, err := egress.ParseHost(dependency)
+	return err
 }

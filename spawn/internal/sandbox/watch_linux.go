@@ -1,0 +1,55 @@
+package sandbox
+
+import (
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"harnessgateway/spawn/internal/sandbox/internal/warden"
+)
+
+// watch stands in for missing cgroups. It looks often while the agent is young, and then once a
+// second, so that a resident agent costs an idle daemon little.
+func (p *Process) watch(memory, tasks bool) {
+	for pause := 20 * time.Millisecond; ; pause = min(pause+pause/8, time.Second) {
+		select {
+		case <-p.ended:
+			return
+		case <-time.After(pause):
+		}
+		var bytes int64
+		threads := 0
+		tree := warden.Tree(p.warden.Process.Pid)
+		for _, member := range tree {
+			bytes += int64(procField(member.PID, "status", "RssAnon:")) << 10
+			threads += member.Threads
+		}
+		if memory && bytes > int64(p.spec.Memory) && len(tree) > 1 {
+			// That counted pages twice which a fork still shares. This is exact, but slower.
+			bytes = 0
+			for _, member := range tree {
+				bytes += int64(procField(member.PID, "smaps_rollup", "Pss_Anon:")) << 10
+			}
+		}
+		switch {
+		case memory && bytes > int64(p.spec.Memory):
+			p.overused.Store(true)
+		case tasks && threads > p.spec.Processes:
+			p.network.Refused(p.tooManyTasks())
+		default:
+			continue
+		}
+		p.Kill()
+		return
+	}
+}
+
+// procField reads the number after a key in one of a process's files. It is 0 if the process is gone.
+func procField(pid int, file, key string) int {
+	data, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/" + file)
+	_, rest, _ := strings.Cut(string(data), "\n"+key)
+	line, _, _ := strings.Cut(rest, "\n")
+	n, _ := strconv.Atoi(strings.TrimSpace(strings.TrimSuffix(line, "kB")))
+	return n
+}
