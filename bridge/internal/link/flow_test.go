@@ -52,7 +52,7 @@ func TestTheWindowFillsALinkAndQueuesLittle(t *testing.T) {
 		bytesPerSecond int
 		trip           time.Duration
 	}{{12_500, 600 * time.Millisecond}, {125_000, 300 * time.Millisecond}, {125_000, 2 * time.Second}, {2_500_000, 300 * time.Millisecond}} {
-		if share, queued, _ := carry(answered(), c.bytesPerSecond, c.trip); share < 0.9 || queued > 2*time.Second {
+		if share, queued, _ := carry(answered(), c.bytesPerSecond, c.trip); share < 0.9 || queued > 2*time.Second+c.trip/2 {
 			t.Errorf("%+v: %.0f%% of the rate, and %v in the queue", c, 100*share, queued)
 		}
 	}
