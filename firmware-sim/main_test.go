@@ -102,7 +102,7 @@ func TestExitStatus(t *testing.T) {
 		"scenarios town":                      {0, "steps:"},
 		"dbc truck":                           {0, "BO_ 2364539904 EEC1"},
 		"run town --fast":                     {0, `"distance_m":18`},
-		"run twon --fast":                     {1, `did you mean "town"`},
+		"run towm --fast":                     {1, `did you mean "town"`},
 		"run bad.yaml --fast":                 {1, "bad.yaml:2: for:"},
 		"run town --fast --log no/such/x.log": {1, filepath.FromSlash("no/such/x.log")},
 		"drive":                               {2, "unknown command"},
