@@ -16,12 +16,15 @@ import (
 	"harnessgateway/spawn"
 )
 
-// A spreadsheet may split a cell at any of these separators, whatever the file meant, and passes
-// over spaces and quotes to find the sign that begins a formula.
-var formula = regexp.MustCompile(`(^|[;,\t\r\n])([\s\pZ"]*[-=+@＝＋－＠])`)
+var (
+	control = regexp.MustCompile(`\pC`)
+	// A spreadsheet may split a cell at either separator, whatever the file meant, and passes over
+	// spaces and quotes to find the sign that begins a formula.
+	formula = regexp.MustCompile(`(^|[;,])([\pZ"]*[-=+@＝＋－＠])`)
+)
 
-// text returns a cell that no spreadsheet takes for a formula.
-func text(s string) string { return formula.ReplaceAllString(s, "$1'$2") }
+// text returns a cell of one line that no spreadsheet takes for a formula.
+func text(s string) string { return formula.ReplaceAllString(control.ReplaceAllString(s, " "), "$1'$2") }
 
 func number(v float64) string { return strconv.FormatFloat(v, 'f', -1, 64) }
 

@@ -1,6 +1,7 @@
 package geofence
 
 import (
+	"math"
 	"strings"
 	"testing"
 )
@@ -79,4 +80,29 @@ func FuzzGeoJSON(f *testing.F) {
 			t.Error("the area reaches past the pole")
 		}
 	})
+}
+
+func TestClearance(t *testing.T) {
+	const hundredth = 1111.95 // of a degree of latitude, in metres
+	square, err := ParseGeoJSON([]byte(`{"type":"Polygon","coordinates":[[[179.9,60],[-179.9,60],[-179.9,60.1],[179.9,60.1],[179.9,60]]]}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	round, _ := Circle(60, 10, 500)
+	for _, c := range []struct {
+		area           Area
+		lat, lon, want float64
+	}{
+		{square, 60.05, 180, 0},
+		{square, 59.99, -179.95, hundredth},
+		{square, 60, -179.88, hundredth},
+		{square, 59.99, 179.88, hundredth * math.Sqrt2},
+		{square, 0, 0, 50e3},
+		{round, 60.004, 10, 0},
+		{round, 60.01, 10, hundredth - 500},
+	} {
+		if got := c.area.Clearance(c.lat, c.lon); math.Abs(got-c.want) > c.want/1000 {
+			t.Errorf("%v, %v: %v m, want %v", c.lat, c.lon, got, c.want)
+		}
+	}
 }

@@ -99,3 +99,37 @@ func TestHistoryIsCompleteOrSaysSo(t *testing.T) {
 		}
 	})
 }
+
+func TestThinning(t *testing.T) {
+	const s = time.Second
+	values := []float64{1, 1, 1, 1.2, 1.4, 1.6, math.NaN(), 1.6, 1.6, 5} // one a second
+	for _, c := range []struct {
+		thin   Thinning
+		before time.Duration
+		ms     []int64
+		values []float64
+	}{
+		{Thinning{Interval: 3 * s}, 9 * s, []int64{-9000, -6000, -2000}, []float64{1, 1.2, 1.6}},
+		{Thinning{OnChange: true}, 8 * s, []int64{-8000, -6000, -5000, -4000, -2000, 0}, []float64{1, 1.2, 1.4, 1.6, 1.6, 5}},
+		{Thinning{OnChange: true}, 4 * s, []int64{-4000, -2000, 0}, []float64{1.6, 1.6, 5}},
+		{Thinning{OnChange: true}, 3 * s, []int64{-2000, 0}, []float64{1.6, 5}}, // unknown when the window begins
+		{Thinning{OnChange: true}, 0, []int64{0}, []float64{5}},
+		{Thinning{OnChange: true, Deadband: 0.3}, 9 * s, []int64{-9000, -5000, -2000, 0}, []float64{1, 1.4, 1.6, 5}},
+		{Thinning{OnChange: true, Interval: 4 * s}, 9 * s, []int64{-9000, -5000, -1000}, []float64{1, 1.4, 1.6}},
+	} {
+		var catalog Catalog
+		id := catalog.Add(Def{Timeout: time.Hour})
+		catalog.Record(id, c.thin, c.before)
+		catalog.Record(id, Thinning{}, time.Hour)
+		table := NewTable(&catalog, 0, 1<<20)
+		for i, v := range values {
+			table.Set(id, time.Duration(i)*s, v)
+		}
+		if ms, got, complete := table.History(id, c.thin, 9*s, c.before); !slices.Equal(ms, c.ms) || !slices.Equal(got, c.values) || !complete {
+			t.Errorf("%+v over %v: %v at %v, complete: %v", c.thin, c.before, got, ms, complete)
+		}
+		if _, all, _ := table.History(id, Thinning{}, 9*s, 9*s); len(all) != 9 {
+			t.Errorf("%+v thinned another history: %v", c.thin, all)
+		}
+	}
+}

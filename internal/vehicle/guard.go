@@ -70,11 +70,16 @@ var positionPGNs = []uint32{65267, 129025, 129029}
 // screen lets a frame tell where the vehicle is, and reports whether it must be left out of captures.
 func (p *pipeline) screen(d *decoder, f *can.Frame) (private bool) {
 	cfg, now, extended := p.plan.privacy, p.engine.Now(), f.Is(can.Extended)
-	if f.Is(can.Error|can.Remote) || len(d.taps)+len(cfg.pair) == 0 {
+	if f.Is(can.Error | can.Remote) {
 		return false
 	}
 	m := d.index.Lookup(f.ID, extended)
-	if private = cfg.messages[m]; private && len(cfg.pair) > 0 {
+	own := cfg.messages[m]
+	// A unit may be stuck on the place where it lost its fix, or tell a destination.
+	if private = own != nil; private && own.inside(cfg, f.Payload()) {
+		p.guard.vetoUntil = max(p.guard.vetoUntil, now+1)
+	}
+	if private && len(cfg.pair) > 0 {
 		for _, out := range d.outputs[m] {
 			raw, ok := out.signal.Raw(f.Payload())
 			if ok && (out.source == anySource || out.source == int(j1939.Source(f.ID))) && (!out.ranged || j1939.Available(raw, out.signal.Bits)) {
@@ -100,7 +105,7 @@ func (d *decoder) carriesPosition(cfg *privacy, f *can.Frame) bool {
 			d.harmless = map[uint16]bool{}
 		}
 		id := binary.LittleEndian.Uint32(f.Data[4:])&^0xFF&can.MaxExtendedID | uint32(j1939.Source(f.ID))
-		d.harmless[uint16(f.ID)] = !cfg.messages[d.index.Lookup(id, true)] && !slices.Contains(positionPGNs, j1939.PGN(id))
+		d.harmless[uint16(f.ID)] = cfg.messages[d.index.Lookup(id, true)] == nil && !slices.Contains(positionPGNs, j1939.PGN(id))
 	}
 	return false
 }

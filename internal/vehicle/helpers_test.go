@@ -109,7 +109,7 @@ func describe(requests []request) string {
 	return strings.Join(parts, "; ")
 }
 
-func tryReplay(t *testing.T, plan *Plan, frames, fixes string) (requests []request, warnings string, err error) {
+func tryReplay(t *testing.T, plan *Plan, frames, fixes string, external ...Input) (requests []request, warnings string, err error) {
 	t.Helper()
 	canLog, nmeaFile := Input{Name: "drive.log"}, Input{Name: "drive.nmea"}
 	if frames != "" {
@@ -119,7 +119,7 @@ func tryReplay(t *testing.T, plan *Plan, frames, fixes string) (requests []reque
 		nmeaFile.R = strings.NewReader(fixes)
 	}
 	var stdout, stderr bytes.Buffer
-	err = plan.Replay(t.Context(), &stdout, &stderr, canLog, nmeaFile)
+	err = plan.Replay(t.Context(), &stdout, &stderr, canLog, nmeaFile, external...)
 	for line := range bytes.Lines(stdout.Bytes()) {
 		var r request
 		if err := json.Unmarshal(line, &r); err != nil {

@@ -375,6 +375,46 @@ signals: {Gear: GEAR.POS}
 	}
 }
 
+func TestOBDWaitsForItsBus(t *testing.T) {
+	plan := compile(t, "can: {interface: can0, obd: true, obd_options: {probe: 0s}}\n"+one("when: obd.rpm > 100"))
+	synctest.Test(t, func(t *testing.T) {
+		b := boot(plan)
+		defer b.Close()
+		bus := b.buses["can0"]
+		sentIn := func(state socketcan.State, d time.Duration) (n int) {
+			synctest.Wait()
+			for len(bus.sent) > 0 {
+				<-bus.sent
+			}
+			bus.options.OnState(state)
+			time.Sleep(d)
+			return len(bus.sent)
+		}
+		if n := sentIn(socketcan.StateDown, time.Hour); n > 0 {
+			t.Errorf("%d requests on a bus that is down", n)
+		}
+		// Each time, the poller has given the vehicle up by the end of the hour.
+		for range 2 {
+			if sentIn(socketcan.StateUp, time.Hour) == 0 || sentIn(socketcan.StateAbsent, time.Hour) > 0 {
+				t.Error("requests do not follow the bus")
+			}
+		}
+	})
+}
+
+func TestAPlayedLogNeedsTimestamps(t *testing.T) {
+	plan := compile(t, fmt.Sprintf("can: {log: %q, dbc: car.dbc}\n", writeFile(t, "screen.txt", "  can0  101   [1]  FF\n"))+one(pressed))
+	synctest.Test(t, func(t *testing.T) {
+		b := boot(plan)
+		defer b.Close()
+		time.Sleep(time.Second)
+		b.expect(t, &b.closed, "")
+		if s := b.Status().Buses[0]; s.State != logFailed || !strings.Contains(s.Detail, "no timestamp; record with candump -L") {
+			t.Errorf("status %+v", s)
+		}
+	})
+}
+
 func TestOBDIsPolled(t *testing.T) {
 	plan := compile(t, "can: {interface: can0, obd: true, obd_options: {id_bits: 11}}\n"+one("when: obd.coolant_c > 100, input: {rpm: obd.rpm}"))
 	synctest.Test(t, func(t *testing.T) {

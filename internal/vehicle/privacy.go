@@ -21,8 +21,33 @@ type privacy struct {
 	zones []geofence.Area
 	names []string // of the signals taken for positions, beside the receiver's
 	// The messages that carry one. Buses that share a DBC share these.
-	messages map[*dbc.Message]bool
+	messages map[*dbc.Message]*coordinates
 	pair     []signals.ID // the latitude and longitude of privacy.position, if given
+}
+
+// coordinates are the widest positions of a message whose names say which they are, or nil.
+type coordinates struct{ lat, lon *dbc.Signal }
+
+func (c *coordinates) consider(s *dbc.Signal) {
+	name, half := strings.ToLower(s.Name), &c.lat
+	if strings.Contains(name, "lon") || strings.Contains(name, "lng") {
+		half = &c.lon
+	} else if !strings.Contains(name, "lat") {
+		return
+	}
+	if *half == nil || s.Bits > (*half).Bits {
+		*half = s
+	}
+}
+
+// inside reports whether a frame's own position, read as degrees, lies in a zone.
+func (c *coordinates) inside(p *privacy, data []byte) bool {
+	if c.lat == nil || c.lon == nil {
+		return false
+	}
+	lat, hasLat := c.lat.Raw(data)
+	lon, hasLon := c.lon.Raw(data)
+	return hasLat && hasLon && slices.ContainsFunc(p.zones, func(z geofence.Area) bool { return z.Contains(c.lat.Physical(lat), c.lon.Physical(lon)) })
 }
 
 // clearance returns the metres to the nearest zone, which is 0 inside one.
@@ -36,21 +61,18 @@ func (p *privacy) clearance(lat, lon float64) float64 {
 
 var (
 	wordBreak = regexp.MustCompile(`([a-z])([A-Z])|([A-Z])([A-Z][a-z])|[^A-Za-z]+`)
-	// LAT and LONG are as often lateral and longitudinal, so alone they must be the whole name.
-	positionName = regexp.MustCompile(`latitude|longitude|\. ?(lat|lon|lng|long)( deg)? ?$|(gps|gnss|nav|geo|\bpos|position|location|coord).*(\b|gps|gnss)(lat|lon|lng|long)\b|\b(lat|lon|lng|long) (gps|gnss)|(gps|gnss)(lat|lon|lng|long)\b`)
+	sure      = regexp.MustCompile(`latitude|longitude|^ ?(lat|lon|lng|long)( deg)? ?$`)
+	// LAT and LONG are as often lateral and longitudinal, so they need a hint of navigation.
+	short      = regexp.MustCompile(`(\b|gps|gnss)(latt?|lon|lng|long)\b`)
+	navigation = regexp.MustCompile(`gps|gnss|\bnav|\bgeo|location|coord|latitude|longitude`)
+	motion     = regexp.MustCompile(`\b(acc|accel|acceleration|speed|vel|velocity|jerk)\b`)
 )
 
 // namedAsPosition goes by a signal's name and its message's.
 func namedAsPosition(name string) bool {
-	var words []string
-	for part := range strings.SplitSeq(name, ".") {
-		words = append(words, strings.ToLower(wordBreak.ReplaceAllString(part, "$1$3 $2$4")))
-	}
-	// A message such as LATITUDE_STATUS does not make all of its signals positions.
-	for i := range len(words) - 1 {
-		words[i] = strings.NewReplacer("latitude", "position", "longitude", "position").Replace(words[i])
-	}
-	return positionName.MatchString("." + strings.Join(words, "."))
+	words := func(s string) string { return strings.ToLower(wordBreak.ReplaceAllString(s, "$1$3 $2$4")) }
+	own := words(name[strings.LastIndexByte(name, '.')+1:])
+	return !motion.MatchString(own) && (sure.MatchString(own) || short.MatchString(own) && navigation.MatchString(words(name)))
 }
 
 // positions collects the signals that are not computed, and that tell where the vehicle is.
@@ -102,7 +124,7 @@ func (p *Plan) addPrivacy(all Config, problems *conf.Problems) {
 		problems.Warnf(all.Pos.Key("privacy"), "privacy has no zones, so no position is hidden")
 		return
 	}
-	p.privacy = &privacy{messages: map[*dbc.Message]bool{}}
+	p.privacy = &privacy{messages: map[*dbc.Message]*coordinates{}}
 	for i, z := range cfg.Zones {
 		if area := loadArea(z.GeofenceConfig, cfg.Pos.Key("zones", i), "privacy.zones", problems); area != nil {
 			p.privacy.zones = append(p.privacy.zones, area)
@@ -156,10 +178,16 @@ func (p *Plan) eachDBCSignal(do func(*bus, *dbc.Message, *dbc.Signal)) {
 func (p *Plan) hide(ps positions) {
 	names := map[string]bool{}
 	p.eachDBCSignal(func(b *bus, m *dbc.Message, s *dbc.Signal) {
-		if ps.dbc[s] {
-			// A later definition may have taken the ID, but the frames are the same.
-			p.privacy.messages[b.index.Lookup(m.ID, m.Extended)], names[m.Name+"."+s.Name] = true, true
+		if !ps.dbc[s] {
+			return
 		}
+		// A later definition may have taken the ID, but the frames are the same.
+		current := b.index.Lookup(m.ID, m.Extended)
+		if p.privacy.messages[current] == nil {
+			p.privacy.messages[current] = new(coordinates)
+		}
+		p.privacy.messages[current].consider(s)
+		names[m.Name+"."+s.Name] = true
 	})
 	delete(p.privacy.messages, nil)
 	for _, w := range p.wiring {

@@ -108,7 +108,7 @@ func TestWildTimestampsEnd(t *testing.T) {
 }
 
 // fleet is 100 messages with a trigger on each of the first n, and a cycle of their frames.
-func fleet(tb testing.TB, n int) (*Plan, []can.Frame) {
+func fleet(tb testing.TB, n int, more string) (*Plan, []can.Frame) {
 	var dbc, triggers strings.Builder
 	var frames []can.Frame
 	for i := range 100 {
@@ -125,7 +125,7 @@ func fleet(tb testing.TB, n int) (*Plan, []can.Frame) {
 		}
 		fmt.Fprintf(&triggers, "  - {name: t%[1]d, spawn: a, for: 200ms, when: '"+when+"', capture: {signals: M%[1]d.S0, before: 5s, after: 2s}}\n", i+1)
 	}
-	return compile(tb, fmt.Sprintf("can: {interface: can0, dbc: %q}\ntriggers:\n%s", writeFile(tb, "fleet.dbc", dbc.String()), &triggers)), frames
+	return compile(tb, fmt.Sprintf("can: {interface: can0, dbc: %q}\ntriggers:\n%s%s", writeFile(tb, "fleet.dbc", dbc.String()), &triggers, more)), frames
 }
 
 // saturated is the time between frames on four full 1 Mbit/s buses.
@@ -145,22 +145,30 @@ func driver(plan *Plan, frames []can.Frame) func() {
 }
 
 func TestAFrameAllocatesNothing(t *testing.T) {
-	next := driver(fleet(t, 100))
-	run := func() {
-		for range 300_000 { // long enough for the history to reach its length
-			next()
+	for _, more := range []string{"", everything} {
+		next := driver(fleet(t, 100, more))
+		run := func() {
+			for range 300_000 { // long enough for the history to reach its length
+				next()
+			}
+		}
+		if n := testing.AllocsPerRun(1, run); n > 0 {
+			t.Errorf("%v allocations with %q", n, more)
 		}
 	}
-	if n := testing.AllocsPerRun(1, run); n > 0 {
-		t.Errorf("%v allocations", n)
-	}
 }
+
+// everything adds to fleet all that can cost something for each frame.
+const everything = `  - {name: raw, spawn: a, when: M1.S3 > 1, capture: {raw: can0, signals: M1.S0, on_change: true, before: 2s}}
+sessions: {name: trip, spawn: a, start: M1.S3 == 0, checkpoint: 1000h, input: {i: integral(M2.S0)}}
+privacy: {` + home + `, signals: M3.S0}
+`
 
 // BenchmarkFrame shows that the cost follows the triggers that a frame touches: here, always one.
 func BenchmarkFrame(b *testing.B) {
 	for _, n := range []int{10, 100} {
 		b.Run(fmt.Sprintf("triggers=%d", n), func(b *testing.B) {
-			plan, frames := fleet(b, n)
+			plan, frames := fleet(b, n, "")
 			next := driver(plan, frames[:10])
 			b.ReportAllocs()
 			for b.Loop() {
@@ -170,10 +178,20 @@ func BenchmarkFrame(b *testing.B) {
 	}
 }
 
+// BenchmarkFrameCaptured is BenchmarkFrame with a raw capture, a session and a private zone.
+func BenchmarkFrameCaptured(b *testing.B) {
+	plan, frames := fleet(b, 10, everything)
+	next := driver(plan, frames[:10])
+	b.ReportAllocs()
+	for b.Loop() {
+		next()
+	}
+}
+
 // BenchmarkReplay reads a log in which every frame changes the signals of one of 100 triggers.
 func BenchmarkReplay(b *testing.B) {
 	const seconds = 20
-	plan, _ := fleet(b, 100)
+	plan, _ := fleet(b, 100, "")
 	var log strings.Builder
 	for i := range seconds * 35000 {
 		fmt.Fprintf(&log, "(%.6f) can0 %03X#%02X00%02[3]X0000000000\n", epoch+(time.Duration(i)*saturated).Seconds(), i%100+1, i/100%math.MaxUint8)
