@@ -136,6 +136,9 @@ func (v *Vehicle) Run(ctx context.Context) {
 	}
 }
 
+// Up reports whether the cloud answers.
+func (v *Vehicle) Up() bool { return v.end.Answering(task.Cloud) }
+
 // Wake says that the store has something new for the cloud.
 func (v *Vehicle) Wake() { v.end.Wake(task.Cloud) }
 

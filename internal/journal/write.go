@@ -117,6 +117,10 @@ func (j *Journal) run() {
 				records = append(records, &c.records[i])
 			}
 		}
+		// The checkpoint goes first, or a power cut after this commit would make refused items look lost.
+		if j.w.unsettled && len(records) > 0 && j.append([]*record{j.checkpoint(nil)}, Synced) == nil {
+			j.w.unsettled = false
+		}
 		err := j.append(records, durability)
 		if reclaim {
 			j.clean(0)
@@ -221,7 +225,7 @@ func (j *Journal) write(records []*record, d Durability) (places []int64, err er
 		w.pos += int64(len(w.head) + len(r.bulk))
 	}
 	if err = w.buf.Flush(); err == nil && d == Synced {
-		err = w.file.Sync()
+		err = syncWritable(w.file)
 	}
 	if err != nil {
 		j.abandonSegment()
@@ -231,6 +235,20 @@ func (j *Journal) write(records []*record, d Durability) (places []int64, err er
 		j.markNewest()
 	}
 	return append(places, w.pos), nil
+}
+
+// syncWritable is Sync that can be believed. After an emergency remount (SysRq u), ext4 takes
+// writes to an open file, and reports a sync that it has not done.
+func syncWritable(f *os.File) error {
+	if err := f.Sync(); err != nil {
+		return err
+	}
+	const readOnly = 1 // Linux's ST_RDONLY and the BSDs' MNT_RDONLY
+	var st unix.Statfs_t
+	if unix.Fstatfs(int(f.Fd()), &st) == nil && st.Flags&readOnly != 0 {
+		return &os.PathError{Op: "sync", Path: f.Name(), Err: unix.EROFS}
+	}
+	return nil
 }
 
 // markNewest names the newest segment in an empty file, since no later record can tell that this

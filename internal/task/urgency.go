@@ -3,7 +3,7 @@ package task
 import "harnessgateway/spawn"
 
 // Cancelling reports whether the task's peer is to be told that it has been cancelled.
-func (r *Record) Cancelling() bool { return r.Phase() == Stub && r.Withdrawn == "CANCELLED" }
+func (r *Record) Cancelling() bool { return r.Phase() == Stub && r.Withdrawn == spawn.CodeCancelled }
 
 // Urgency is the priority at which the link sends what it has for the task. A cancellation is
 // small, and worth little behind a backlog.

@@ -163,7 +163,8 @@ func (s *Store) Update(ctx context.Context, id string, change func(*task.Record)
 
 	state, output := r.State, r.Output.Data
 	state.Output.Data = nil
-	if before.Status() == spawn.Completed {
+	fresh := output != nil
+	if !fresh && r.OutputSize > 0 { // a patch replaces the last one whole
 		if output, err = s.j.PatchBulk(r.Seq); err != nil && !errors.Is(err, journal.ErrDamaged) {
 			return nil, err
 		}
@@ -182,7 +183,7 @@ func (s *Store) Update(ctx context.Context, id string, change func(*task.Record)
 	}
 	// Any other change, if a power cut takes it, is simply made again.
 	mustLast := r.Status().Final() && !before.Status().Final() || r.To != "" && r.Fixed != nil && before.Fixed == nil ||
-		r.Withdrawn != before.Withdrawn
+		r.Withdrawn != before.Withdrawn || fresh
 	if _, err := s.j.Commit(journal.Durability(mustLast), ops...); err != nil {
 		return nil, err
 	}
@@ -204,17 +205,30 @@ func (s *Store) trim(room int64) {
 	room -= room / 32
 	// A task that waited for days is the oldest as it finishes, and must stay to be seen. So those
 	// written lately are spared, for as long as others can go.
-	end := s.j.End()
+	end, anyLocal := s.j.End(), s.Total(task.Local).Items > 0
 	for _, lately := range []int64{room / 2, room / 64, 0} {
 		for it := range s.j.Oldest(func(it journal.Item) bool { return phaseOf(it.Tag) == task.Done && it.Written < end-lately }) {
 			if done.Bytes <= room || done.Items == 1 {
 				return
+			}
+			if anyLocal && s.awaited(it.Ord) {
+				continue
 			}
 			s.j.Forget(it.Ord)
 			s.forgotten.Add(1)
 			done.Bytes, done.Items = done.Bytes-it.Size, done.Items-1
 		}
 	}
+}
+
+// awaited reports whether a task's parent runs here, and may yet read its result.
+func (s *Store) awaited(ord uint64) bool {
+	r, err := s.load(ord)
+	if err != nil || r.Lineage.Parent == "" {
+		return false
+	}
+	parent, err := s.Get(context.Background(), r.Lineage.Parent)
+	return err == nil && parent.Phase() == task.Local
 }
 
 func (s *Store) load(ord uint64) (*task.Record, error) {

@@ -111,12 +111,12 @@ type answer struct {
 }
 
 func (a *answer) send() {
-	// An id takes 123 bytes at most, and a refusal 512.
+	// An id takes 123 bytes at most, and a refusal 1024.
 	room := a.end.cfg.MaxPacket - envelope
 	for ids := range slices.Chunk(a.receipts, room/128) {
 		a.end.publish(a.name, wire.Message{Receipts: ids})
 	}
-	for results := range slices.Chunk(a.refusals, room/512) {
+	for results := range slices.Chunk(a.refusals, room/1024) {
 		a.end.publish(a.name, wire.Message{Results: results})
 	}
 	if a.progress != nil {
@@ -161,7 +161,9 @@ func (a *answer) unlessDeferred(err error) error {
 
 // refuse answers with a result that is not stored as one. A repeat gets the same answer.
 func (a *answer) refuse(id string, step task.Step) {
-	step.Reason, step.Stderr = wire.Clip(step.Reason, 300), ""
+	if step.Reason, step.Stderr = wire.Clip(step.Reason, 300), ""; len(step.Sealed.Data) > 500 {
+		step.Sealed = task.Payload{}
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.refusals = append(a.refusals, wire.Result{ID: id, Steps: []task.Step{step}}.Encode())

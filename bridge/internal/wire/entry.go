@@ -30,6 +30,8 @@ type Task struct {
 	WaitedMS    int64             `cbor:"11,keyasint,omitempty"`
 	LeadMS      int64             `cbor:"12,keyasint,omitempty"`
 	Withdrawn   spawn.Code        `cbor:"13,keyasint,omitempty"` // makes this a stub, with no input
+	Lineage     task.Lineage      `cbor:"14,keyasint,omitzero"`
+	Vehicle     string            `cbor:"15,keyasint,omitempty"` // the origin of a task that the cloud made
 }
 
 // Result is a finished task on its way back.
@@ -47,7 +49,10 @@ func EncodeTask(c *clock.Clock, r *task.Record, input task.Payload) cbor.RawMess
 	t := Task{
 		ID: r.ID, AgentType: r.AgentType, Input: input, TimeMS: origin.Time.UnixMilli(), TimeSource: origin.TimeSource,
 		Constraints: r.Constraints, Extensions: r.Extensions, Trace: r.Trace, Trigger: r.Trigger, Truncated: r.Truncated,
-		Withdrawn: r.Withdrawn,
+		Withdrawn: r.Withdrawn, Lineage: r.Lineage, Vehicle: r.Vehicle,
+	}
+	if r.Withdrawn != "" {
+		t.Lineage.Config = task.Payload{}
 	}
 	t.Constraints.MaxDelaySec = nil // concerns only the sender
 	if t.TimeSource == spawn.TimeUnverified {
@@ -70,6 +75,9 @@ func (r Result) Encode() cbor.RawMessage {
 		s := &r.Steps[i]
 		s.Reason = Clip(s.Reason, maxText/4)
 		s.Stderr = strings.ToValidUTF8(s.Stderr[max(0, len(s.Stderr)+len(s.Reason)-maxText):], "")
+		if len(s.Sealed.Data) > 2*maxText {
+			s.Sealed = task.Payload{}
+		}
 	}
 	return mustMarshal(&r)
 }
@@ -84,15 +92,16 @@ func IDOf(entry cbor.RawMessage) (string, bool) {
 }
 
 const (
-	maxName = 256
-	maxText = 16 << 10
-	maxMS   = 253402300799999 // the end of the year 9999, and of RFC 3339
-	maxSpan = 1 << 42         // in milliseconds; it must fit a time.Duration
+	maxName    = 256
+	maxText    = 16 << 10
+	maxPayload = spawn.MaxSize + 1<<10 // with what encryption adds
+	maxMS      = 253402300799999       // the end of the year 9999, and of RFC 3339
+	maxSpan    = 1 << 42               // in milliseconds; it must fit a time.Duration
 )
 
 var (
 	timeSources = []spawn.TimeSource{"", spawn.TimeSynchronized, spawn.TimeGNSS, spawn.TimeUnverified}
-	withdrawals = []spawn.Code{"", spawn.CodeEvicted, spawn.CodeExpired, spawn.CodeDamaged}
+	withdrawals = []spawn.Code{"", spawn.CodeEvicted, spawn.CodeExpired, spawn.CodeDamaged, spawn.CodeCancelled}
 )
 
 func within(v, limit int64) bool { return v >= 0 && v <= limit }
@@ -113,15 +122,20 @@ func DecodeTask(entry cbor.RawMessage, from string) (*task.Record, error) {
 		return nil, errors.New("a time is out of range, or of an unknown source")
 	case !slices.Contains(withdrawals, t.Withdrawn):
 		return nil, errors.New("unknown reason for a withdrawal")
-	case max(len(t.Trigger), len(t.Trace), len(t.Input.KeyID)) > maxName || len(strings.Join(t.Extensions, " ")) > maxText:
+	case max(len(t.Trigger), len(t.Trace), len(t.Input.KeyID), len(t.Lineage.Token), len(t.Lineage.Config.KeyID)) > maxName || len(strings.Join(t.Extensions, " ")) > maxText:
 		return nil, errors.New("a name is too long")
-	case len(t.Input.Data) > spawn.MaxSize:
+	case t.Lineage.Parent != "" && !ValidID(t.Lineage.Parent) || len(t.Lineage.Config.Data) > 2*task.MaxConfig:
+		return nil, errors.New("its parent is not a task id, or its configuration is too large")
+	case t.Vehicle != "" && (from != task.Cloud || !spawn.ValidNode(t.Vehicle)):
+		return nil, errors.New("only the cloud can name a vehicle as a task's origin")
+	case len(t.Input.Data) > maxPayload:
 		return nil, errors.New("the input is larger than 16 MiB")
 	}
 	return &task.Record{
 		Head: task.Head{
 			ID: t.ID, AgentType: t.AgentType, Constraints: t.Constraints, Extensions: t.Extensions, Trace: t.Trace,
 			Trigger: t.Trigger, Truncated: t.Truncated, From: from, Input: t.Input, WaitedMS: t.WaitedMS, LeadMS: t.LeadMS,
+			Lineage: t.Lineage, Vehicle: t.Vehicle,
 			Arose: clock.Stamp{WallMS: t.TimeMS, Source: cmp.Or(t.TimeSource, spawn.TimeUnverified)},
 		},
 		State: task.State{Withdrawn: t.Withdrawn},
@@ -134,13 +148,14 @@ func DecodeResult(entry cbor.RawMessage) (task.State, error) {
 	if err := codec.Unmarshal(entry, &r); err != nil {
 		return task.State{}, err
 	}
-	if len(r.Steps) == 0 || len(r.Steps) > task.MaxSteps || r.Retries < 0 || len(r.Output.Data) > spawn.MaxSize {
+	if len(r.Steps) == 0 || len(r.Steps) > task.MaxSteps || r.Retries < 0 || len(r.Output.Data) > maxPayload {
 		return task.State{}, errors.New("no steps, too many, or too large an output")
 	}
 	for i, s := range r.Steps {
 		final := s.Kind == task.Completed || s.Kind == task.Failed
 		if s.Kind < task.Assigned || s.Kind > task.Failed || final != (i == len(r.Steps)-1) ||
-			!within(s.WallMS, maxMS) || len(s.Node)+len(s.Code) > maxName || len(s.Reason)+len(s.Stderr) > maxText {
+			!within(s.WallMS, maxMS) || max(len(s.Node)+len(s.Code), len(s.RunAs), len(s.Sealed.KeyID)) > maxName ||
+			len(s.Reason)+len(s.Stderr) > maxText || len(s.Sealed.Data) > 2*maxText {
 			return task.State{}, fmt.Errorf("step %d is out of order or out of range", i+1)
 		}
 	}

@@ -57,7 +57,11 @@ func samples() map[string]Message {
 	one := Message{Tasks: []cbor.RawMessage{encode(sampleTask())}}
 	whole := one.Plain()
 	sum := sha256.Sum256(whole)
+	child := sampleTask()
+	child.ID, child.Vehicle = "1767225600000_cloud_abc2", sender
+	child.Lineage = task.Lineage{Parent: id, Config: must(task.Encode(spawn.Object{"limit": 3})), Token: "run-1", Masked: true}
 	return map[string]Message{
+		"child":    {Tasks: []cbor.RawMessage{encode(child)}},
 		"task":     one,
 		"stub":     {Tasks: []cbor.RawMessage{encode(stub)}},
 		"results":  {Results: []cbor.RawMessage{sampleResult.Encode(), failed.Encode()}},
@@ -99,6 +103,9 @@ func TestEntriesArriveAsTheyLeft(t *testing.T) {
 	want.Arose, want.Queued = clock.Stamp{WallMS: want.Arose.WallMS, Source: spawn.TimeGNSS}, clock.Stamp{}
 	if got, err := DecodeTask(encode(sampleTask()), sender); err != nil || !reflect.DeepEqual(got.Head, want) {
 		t.Errorf("got  %+v, %v\nwant %+v", got, err, want)
+	}
+	if got, err := DecodeTask(samples()["child"].Tasks[0], task.Cloud); err != nil || got.Vehicle != sender || got.Lineage.Parent != id || got.Lineage.Config.Data == nil {
+		t.Errorf("got %+v, %v", got, err)
 	}
 	if got, err := DecodeResult(sampleResult.Encode()); err != nil || !reflect.DeepEqual(got, task.State{Steps: sampleResult.Steps, Output: sampleResult.Output, Retries: 1}) {
 		t.Errorf("got %+v, %v", got, err)
@@ -147,6 +154,8 @@ func TestRefusals(t *testing.T) {
 		{aTask, keyed{1: id, 2: "echo_v1", 4: int64(maxMS + 1)}, "time"},
 		{aTask, keyed{1: id, 2: "echo_v1", 13: "TIMEOUT"}, "withdrawal"},
 		{aTask, keyed{1: id, 2: "echo_v1", 9: strings.Repeat("t", maxName+1)}, "too long"},
+		{aTask, keyed{1: id, 2: "echo_v1", 14: keyed{1: "parent"}}, "parent"},
+		{aTask, keyed{1: id, 2: "echo_v1", 15: "truck-2"}, "only the cloud"},
 		{aResult, keyed{1: id}, "no steps"},
 		{aResult, keyed{1: id, 2: []keyed{{1: 2}}}, "step 1"},
 		{aResult, keyed{1: id, 2: []keyed{{1: 3}, {1: 4}}}, "step 1"},
