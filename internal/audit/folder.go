@@ -77,12 +77,3 @@ func eachLine(path string, f func(line []byte) bool) error {
 		}
 	}
 }
-
-func syncDir(dir string) error {
-	f, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	return f.Sync()
-}

@@ -9,13 +9,11 @@ import (
 	"sync"
 
 	"harnessgateway/internal/clock"
+	"harnessgateway/internal/durable"
 )
 
-// The bounds of a log's size.
-const (
-	DefaultSize = 16 << 20
-	MinSize     = 64 << 10
-)
+// MinSize is the smallest bound that a log takes.
+const MinSize = 64 << 10
 
 // segmentsPerLog makes the oldest sixteenth give way at a time.
 const segmentsPerLog = 16
@@ -53,7 +51,7 @@ type batch struct {
 
 // New returns the log in dir, which keeps about maxSize bytes of the newest entries.
 func New(dir string, maxSize int64, c *clock.Clock, log *slog.Logger) *Log {
-	return &Log{dir: dir, maxSize: max(maxSize, MinSize), clock: c, log: log}
+	return &Log{dir: dir, maxSize: maxSize, clock: c, log: log}
 }
 
 // Append adds entries to the chain. After an error, they may or may not be in it.
@@ -154,14 +152,14 @@ func (l *Log) startSegment(first uint64) error {
 		return err
 	}
 	l.segments = append(l.segments, s)
-	return syncDir(l.dir)
+	return durable.SyncDir(l.dir)
 }
 
 func (l *Log) createHead() error {
 	if err := os.WriteFile(l.path(l.head.name()), nil, 0o600); err != nil {
 		return err
 	}
-	return errors.Join(syncDir(l.dir), syncDir(filepath.Dir(l.dir)))
+	return durable.SyncDir(l.dir)
 }
 
 // advance moves the head to the last entry, and removes the oldest files beyond the bound. The
@@ -181,7 +179,7 @@ func (l *Log) advance() error {
 	if l.head = next; spent == 0 {
 		return nil
 	}
-	if err := syncDir(l.dir); err != nil {
+	if err := durable.SyncDir(l.dir); err != nil {
 		return err
 	}
 	for _, s := range l.segments[:spent] {
@@ -196,7 +194,7 @@ func (l *Log) advance() error {
 
 // load finds where the chain goes on. It reports whether there are entries without a head.
 func (l *Log) load() (headless bool, err error) {
-	if err := os.MkdirAll(l.dir, 0o700); err != nil {
+	if err := durable.MakeDir(l.dir); err != nil {
 		return false, err
 	}
 	segments, h, err := list(l.dir)
