@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 
 	"golang.org/x/text/encoding/unicode"
 
@@ -130,6 +131,10 @@ func (r *Reader) startsWith(magic string) bool {
 	return r.err == nil
 }
 
+var colour = regexp.MustCompile("\x1b\\[[0-9;]*m")
+
+const noBreak = "\u00a0"
+
 // readLine returns the next line without the space at its end. It leaves the input's end in r.err.
 func (r *Reader) readLine() ([]byte, error) {
 	line, err := r.in.ReadSlice('\n')
@@ -146,6 +151,13 @@ func (r *Reader) readLine() ([]byte, error) {
 	r.line++
 	if tooLong {
 		return nil, errLineTooLong
+	}
+	// candump -c colours its lines, and one copied from a web page has no-break spaces.
+	if bytes.IndexByte(line, 0x1b) >= 0 {
+		line = colour.ReplaceAll(line, nil)
+	}
+	if bytes.IndexByte(line, noBreak[0]) >= 0 {
+		line = bytes.ReplaceAll(line, []byte(noBreak), []byte(" "))
 	}
 	for len(line) > 0 && line[len(line)-1] <= ' ' {
 		line = line[:len(line)-1]

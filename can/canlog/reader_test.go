@@ -309,3 +309,15 @@ func TestWriterRefusesABusNameThatWouldNotReadBack(t *testing.T) {
 		}
 	}
 }
+
+func TestColoursAndNoBreakSpaces(t *testing.T) {
+	for _, line := range []string{
+		" (1700000000.250000)  \x1b[31m\x1b[1mcan0\x1b[0m  123   [2]  11 22\x1b[0m\n",
+		"(1700000000.250000)\u00a0can0\u00a0123#1122\u00a0\n",
+	} {
+		var rec can.Record
+		if err := NewReader(strings.NewReader(line), "log").Read(&rec); err != nil || rec.String() != "(1700000000.250000) can0 123#1122" {
+			t.Errorf("%q: got %q, %v", line, rec, err)
+		}
+	}
+}
