@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"os/exec"
 	"os/signal"
 	"strconv"
 	"syscall"
@@ -81,6 +82,12 @@ func act(verb string, args []string) (string, error) {
 	case "nest":
 		_, err := syscall.ForkExec("/bin/sh", []string{"sh", "-c", ":"}, &syscall.ProcAttr{Sys: &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWUSER}})
 		return "", err
+	case "as-nobody": // runs a command as systemd would with AmbientCapabilities=CAP_NET_ADMIN
+		cmd := exec.Command(args[0], args[1:len(args)-1]...)
+		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}, AmbientCaps: []uintptr{unix.CAP_NET_ADMIN}}
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM) // which the command gets too, and answers
+		return "", cmd.Run()
 	case "daemon": // runs a command in a sandbox until it is killed
 		s, err := New(Options{})
 		if err != nil {

@@ -62,6 +62,18 @@ func TestNoNetwork(t *testing.T) {
 	})
 }
 
+func TestRefusalDoesNotExplainAKill(t *testing.T) {
+	s := open(t, Options{})
+	need(t, s, limitCAN)
+	can := acting("socket", strconv.Itoa(unix.AF_CAN), "0", "0")
+	agent := begin(t, s, Spec{Command: shell(strings.Join(can, " ") + "; sleep 1000"), Grants: []Grant{{Read: paths(can[0])}}})
+	if got := agent.line(t); !strings.Contains(got, "permission denied") {
+		t.Errorf("the agent was told %s", got)
+	}
+	agent.Kill()
+	wantCode(t, agent.Wait(), "", "")
+}
+
 func TestCANSocket(t *testing.T) {
 	can := acting("socket", strconv.Itoa(unix.AF_CAN), strconv.Itoa(unix.SOCK_RAW), strconv.Itoa(unix.CAN_RAW))
 	onEachHost(t, Options{}, func(t *testing.T, s *Sandbox) {

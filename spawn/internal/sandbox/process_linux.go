@@ -29,9 +29,9 @@ type Process struct {
 	helpers sync.WaitGroup
 	ended   chan struct{}
 
-	refusal  atomic.Pointer[string] // the latest
-	overused atomic.Bool            // watch has killed the agent for its memory
-	killed   atomic.Bool
+	refusal                 atomic.Pointer[string] // the latest
+	killed                  atomic.Bool
+	outOfMemory, outOfTasks bool // what watch has killed the agent for
 
 	mu     sync.Mutex
 	reaped bool // the warden's id may be another's now
@@ -169,10 +169,11 @@ func (p *Process) finish() Exit {
 		exit.Code, exit.Reason = spawn.CodePermissionDenied, "the agent was refused "+reason
 	}
 	switch refusal := p.refusal.Load(); {
-	case p.overused.Load() || p.group.OutOfMemory():
+	case p.outOfMemory || p.group.OutOfMemory():
 		exit.Code, exit.Reason = spawn.CodeOutOfMemory, fmt.Sprintf("the agent used more than its %v of memory", p.spec.Memory)
-	case p.group.OutOfTasks():
-		denied(p.tooManyTasks())
+	case p.outOfTasks || p.group.OutOfTasks():
+		denied(fmt.Sprintf("more than its %d processes and threads", p.spec.Processes))
+	case p.killed.Load() && exit.Status < 0: // it had lived on after whatever it was refused
 	case refusal != nil:
 		denied(*refusal)
 	case result.Hidden:
@@ -185,10 +186,6 @@ func (p *Process) finish() Exit {
 		exit.view = p.view
 	}
 	return exit
-}
-
-func (p *Process) tooManyTasks() string {
-	return fmt.Sprintf("more than its %d processes and threads", p.spec.Processes)
 }
 
 // reap waits for the warden, and releases all but the cgroups.

@@ -140,6 +140,9 @@ func New(o Options) (s *Sandbox, err error) {
 	if s.gaps, err = s.host.probe(); err != nil {
 		return nil, err
 	}
+	if slices.Contains(s.api, 0) {
+		s.gaps[limitAPI] = "the API has no fixed port: an agent that may reach this machine can reach it"
+	}
 	var missing []string
 	for _, limit := range s.Report() {
 		switch {

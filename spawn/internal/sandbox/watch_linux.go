@@ -32,16 +32,11 @@ func (p *Process) watch(memory, tasks bool) {
 				bytes += int64(procField(member.PID, "smaps_rollup", "Pss_Anon:")) << 10
 			}
 		}
-		switch {
-		case memory && bytes > int64(p.spec.Memory):
-			p.overused.Store(true)
-		case tasks && threads > p.spec.Processes:
-			p.network.Refused(p.tooManyTasks())
-		default:
-			continue
+		p.outOfMemory, p.outOfTasks = memory && bytes > int64(p.spec.Memory), tasks && threads > p.spec.Processes
+		if p.outOfMemory || p.outOfTasks {
+			p.Kill()
+			return
 		}
-		p.Kill()
-		return
 	}
 }
 

@@ -103,7 +103,11 @@ func ParseAPI(listeners []string) (API, error) {
 		if err != nil {
 			return nil, err
 		}
-		api = append(api, parsePort(port))
+		number, err := net.LookupPort("tcp", port)
+		if err != nil {
+			return nil, err
+		}
+		api = append(api, uint16(number))
 	}
 	return api, nil
 }
