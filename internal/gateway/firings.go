@@ -107,17 +107,12 @@ func (f *firings) resume(note *taskstore.Note[openFiring]) {
 		_ = note.Delete() // the cut came just after the spawn; if this fails, the next start is here again
 		return
 	}
-	input, err := o.Input.Decode()
-	if err != nil {
-		f.settle(o.Trigger, note, err)
-		return
-	}
 	if o.Carry != nil {
 		f.carried = append(f.carried, *o.Carry)
 	}
 	f.fire(note, task.Firing{
-		Trigger: o.Trigger, At: o.At, Truncated: !o.Complete,
-		Request: spawn.Request{AgentType: o.AgentType, InputData: input, Constraints: o.Constraints, Extensions: o.Extensions},
+		Trigger: o.Trigger, At: o.At, Truncated: !o.Complete, Protected: o.Input,
+		Request: spawn.Request{AgentType: o.AgentType, Constraints: o.Constraints, Extensions: o.Extensions},
 	})
 }
 
@@ -231,23 +226,29 @@ func (f *firings) replaceCarry(e event) error {
 	if !e.closed || e.Carry == nil {
 		return nil
 	}
+	if _, applied, err := f.sched.Protect(context.Background(), task.Firing{Trigger: e.Trigger, Request: e.Request, At: e.At}); err != nil || len(applied) > 0 {
+		return err
+	}
 	note := taskstore.NewNote[vehicle.Carry](f.store, carryNote)
 	note.Value, f.carries[e.Trigger] = *e.Carry, note
 	return note.Save()
 }
 
 func (f *firings) journal(note *taskstore.Note[openFiring], e vehicle.Firing) error {
+	id := note.Value.TaskID
+	input, applied, err := f.sched.Protect(context.Background(), task.Firing{ID: id, Trigger: e.Trigger, Request: e.Complete(), At: e.At})
+	if err != nil {
+		return err
+	}
 	note.Value = openFiring{
-		TaskID: note.Value.TaskID, Trigger: e.Trigger, AgentType: e.Request.AgentType,
-		Constraints: e.Request.Constraints, Extensions: e.Request.Extensions, At: e.At, Complete: !e.Truncated, Carry: e.Carry,
+		TaskID: id, Trigger: e.Trigger, AgentType: e.Request.AgentType, Constraints: e.Request.Constraints,
+		Extensions: applied, Input: input, At: e.At, Complete: !e.Truncated,
 	}
-	input, err := spawn.Normalize(e.Complete().InputData)
-	if err == nil {
-		note.Value.Input, err = task.Encode(input)
+	// A carry is stored in clear, so there is none beside an input that is masked or encrypted.
+	if len(applied) == 0 {
+		note.Value.Carry = e.Carry
 	}
-	if err == nil {
-		err = note.Save()
-	}
+	err = note.Save()
 	note.Value.Input = task.Payload{} // the next event brings all of it
 	return err
 }

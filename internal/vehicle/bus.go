@@ -1,11 +1,9 @@
 package vehicle
 
 import (
-	"cmp"
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -42,8 +40,7 @@ func loadBuses(configs []BusConfig, problems *conf.Problems) []*bus {
 	var buses []*bus
 	loaded := map[conf.Path]*dbc.File{}
 	for _, cfg := range configs {
-		stem, _, _ := strings.Cut(filepath.Base(string(cfg.Log)), ".")
-		b := &bus{BusConfig: cfg, name: cmp.Or(cfg.Name, cfg.Interface, stem), hasJ1939: cfg.J1939, messages: map[string][]*dbc.Message{}}
+		b := &bus{BusConfig: cfg, name: cfg.BusName(), hasJ1939: cfg.J1939, messages: map[string][]*dbc.Message{}}
 		b.check(buses, problems)
 		for i, path := range cfg.DBC {
 			if loaded[path] == nil {
