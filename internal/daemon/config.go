@@ -20,14 +20,15 @@ type Config struct {
 	Version  int       `yaml:"config_version"`
 	StateDir conf.Path `yaml:"state_dir"`
 	api.Config
-	Agents      conf.Path        `yaml:"agents"`
-	Workflows   conf.Path        `yaml:"workflows"`
-	Routes      conf.Path        `yaml:"routes"`
-	TrustedKeys []conf.Path      `yaml:"trusted_keys"`
-	Extensions  extension.Config `yaml:"extensions"`
-	Node        scheduler.Node   `yaml:"node"`
-	Sandbox     string           `yaml:"sandbox"` // the same as node.sandbox
-	Tasks       scheduler.Limits `yaml:"tasks"`
+	Agents      conf.Path           `yaml:"agents"`
+	Workflows   conf.Path           `yaml:"workflows"`
+	Routes      conf.Path           `yaml:"routes"`
+	TrustedKeys []conf.Path         `yaml:"trusted_keys"`
+	Extensions  extension.Config    `yaml:"extensions"`
+	Node        scheduler.Node      `yaml:"node"`
+	Sandbox     string              `yaml:"sandbox"` // the same as node.sandbox
+	Tasks       scheduler.Limits    `yaml:"tasks"`
+	Isolation   scheduler.Isolation `yaml:"isolation"`
 
 	file      string
 	protector *extension.Set
@@ -60,7 +61,7 @@ func (c *Config) Scheduler(node string, secrets ...conf.Path) scheduler.Config {
 	secrets = slices.Concat(secrets, c.Secrets(), c.Extensions.Encryption.Keys, []conf.Path{conf.Path(c.file)})
 	return scheduler.Config{
 		Name: node, StateDir: string(c.StateDir), Agents: string(c.Agents), Workflows: string(c.Workflows), Routes: string(c.Routes),
-		TrustedKeys: names(c.TrustedKeys), Node: c.Node, Limits: c.Tasks,
+		TrustedKeys: names(c.TrustedKeys), Node: c.Node, Limits: c.Tasks, Isolation: c.Isolation,
 		Wiring: task.Wiring{At: c.Pos, Protector: c.protector, Hidden: names(secrets), Listeners: c.Listeners()},
 	}
 }

@@ -77,6 +77,7 @@ func (s *Scheduler) checkReferences(c *catalog, m *registry.Manifest, problems *
 			problems.Warnf(at, "the fallback %s is no agent of this node, so it cannot take over here", name)
 		}
 	}
+	checkSendsTo(c, m, problems)
 	for i, name := range m.Extensions {
 		// The cloud needs to apply a step only where a vehicle has not.
 		if err := s.checkExtension(c, name); err != nil && s.cfg.Name == task.Cloud && name != extension.Encryption {

@@ -42,7 +42,9 @@ func (s *Scheduler) execute(ctx context.Context, p *progress) (outcome, error) {
 	}
 	cat, a, release := s.use(agentType)
 	defer release()
-	if d := cat.driverOf(r); d != nil {
+	if d := cat.driverOf(r); d != nil && s.isHandoff(r) {
+		return s.failure(spawn.CodeInvalidRequest, noReceiver(agentType)), nil
+	} else if d != nil {
 		return s.drive(ctx, d, p)
 	}
 
@@ -80,7 +82,7 @@ func (s *Scheduler) execute(ctx context.Context, p *progress) (outcome, error) {
 
 	call := s.callOf(r, m, c, input, config)
 	call.Started = func(pid int) { p.started(pid, agentType) }
-	out := checked(m, a.run(ctx, c, call))
+	out := checked(m, a.runIsolated(ctx, r, c, call))
 	s.log.Debug("an attempt ended", "task_id", r.ID, "agent_type", agentType, "input_data", loggable(r, input), "output", loggable(r, out.Output))
 	return s.outcomeOf(r, out), nil
 }
@@ -155,5 +157,5 @@ func (s *Scheduler) outcomeOf(r *task.Record, out executor.Outcome) outcome {
 		return outcome{step: step, output: output}
 	}
 	step.Kind, step.Code, step.Reason, step.Stderr = task.Failed, out.Code, out.Reason, out.Stderr
-	return outcome{step: step, retriable: out.Code != spawn.CodeCancelled}
+	return outcome{step: step, retriable: out.Code != spawn.CodeCancelled && out.Code != spawn.CodeHandoffLimit}
 }

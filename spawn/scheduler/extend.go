@@ -147,6 +147,9 @@ func (p *placing) runStep(ctx context.Context, name string) (spawn.Object, error
 	if trouble := a.trouble(); trouble != "" {
 		return nil, fmt.Errorf("it is out of rotation: %s", trouble)
 	}
+	if err := p.screen(a); err != nil {
+		return nil, err
+	}
 	if err := a.Input.Check("input_data", p.req.InputData); err != nil {
 		return nil, err
 	}

@@ -43,9 +43,9 @@ type job struct {
 	diverted bool // lane is the fallback's
 	index    int  // in the lane's heap, or -1
 	running  bool
-	lent     int // calls of lend that have not ended
 	holds    resources
 	sharing  bool
+	host
 }
 
 // laneKind is how a type's tasks use the node.
@@ -78,6 +78,7 @@ type queue struct {
 	held    int             // places taken, by those and by tasks being stored
 	bytes   spawn.Size
 	running int
+	hosts   []*job // running, and waiting for a hand-off
 	used    resources
 	shared  resources // the part of used that lanes hold
 }
@@ -184,6 +185,9 @@ func (j *job) cost() (_ resources, sharing bool) {
 func (q *queue) take() *job {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if j := q.takeGuest(); j != nil {
+		return q.begin(j)
+	}
 	j := q.first(func(*job) bool { return true })
 	if j == nil {
 		return nil
@@ -198,7 +202,11 @@ func (q *queue) take() *job {
 			return nil
 		}
 	}
-	heap.Pop(&j.lane.ready)
+	return q.begin(j)
+}
+
+func (q *queue) begin(j *job) *job {
+	heap.Remove(&j.lane.ready, j.index)
 	j.running = true
 	q.running++
 	q.occupy(j)
@@ -207,7 +215,7 @@ func (q *queue) take() *job {
 
 func (q *queue) first(eligible func(*job) bool) (first *job) {
 	for _, l := range q.lanes {
-		if len(l.ready) == 0 || l.out || l.limit > 0 && l.active >= l.limit {
+		if len(l.ready) == 0 || l.out || l.full() {
 			continue
 		}
 		if j := l.ready[0]; (first == nil || j.rank.Before(first.rank)) && eligible(j) {
@@ -244,10 +252,8 @@ func (q *queue) vacate(j *job) {
 func (q *queue) stopped(j *job) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if j.lent == 0 {
-		q.vacate(j)
-	}
-	j.running, j.lent = false, 0
+	q.vacate(j)
+	j.running = false
 	q.running--
 }
 
@@ -256,29 +262,6 @@ func (q *queue) replace(j, with *job) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	j.agentType, j.fallback, j.need, j.private = with.agentType, with.fallback, with.need, with.private
-}
-
-// lend frees what a running task holds while it waits for another, which may need just that. The
-// end of the last loan takes it back even if the node is full, since the task's process is there.
-func (q *queue) lend(id string) (end func()) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	j := q.byID[id]
-	if j == nil || !j.running {
-		return func() {}
-	}
-	if j.lent++; j.lent == 1 {
-		q.vacate(j)
-	}
-	return sync.OnceFunc(func() {
-		q.mu.Lock()
-		defer q.mu.Unlock()
-		if j.lent > 0 {
-			if j.lent--; j.lent == 0 {
-				q.occupy(j)
-			}
-		}
-	})
 }
 
 // remove gives up a task's place, if it has one. A running task gives it up when it stops.

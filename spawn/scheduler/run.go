@@ -117,7 +117,8 @@ func (s *Scheduler) attempt(j *job) (retryIn time.Duration, again bool) {
 // conclude records an attempt's outcome: as the task's, or as the reason for another attempt.
 func (s *Scheduler) conclude(j *job, p *progress, out outcome) (retryIn time.Duration, again bool) {
 	r := p.r
-	retry := out.retriable && r.Constraints.MaxRetries != nil && r.Retries < *r.Constraints.MaxRetries
+	pause, redeliver := s.redeliver(r, out)
+	retry := redeliver || out.retriable && r.Constraints.MaxRetries != nil && r.Retries < *r.Constraints.MaxRetries
 	fallBack := out.retriable && !retry && !r.Fallback && j.fallback != ""
 	if retry || fallBack {
 		s.logFailure("an attempt failed; there will be another", r, out.step)
@@ -138,6 +139,8 @@ func (s *Scheduler) conclude(j *job, p *progress, out outcome) (retryIn time.Dur
 	switch {
 	case stored == nil:
 		return 0, false
+	case redeliver:
+		return pause, true
 	case retry:
 		return backoff(r.Constraints.RetryPolicy, r.Retries), true
 	case fallBack:

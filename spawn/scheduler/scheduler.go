@@ -28,6 +28,7 @@ import (
 	"harnessgateway/internal/task"
 	"harnessgateway/internal/taskstore"
 	"harnessgateway/spawn"
+	"harnessgateway/spawn/internal/isolation"
 	"harnessgateway/spawn/internal/sandbox"
 )
 
@@ -42,6 +43,7 @@ type Config struct {
 	TrustedKeys []string
 	Node        Node
 	Limits      Limits
+	Isolation   Isolation
 	Log         *slog.Logger // nil discards
 
 	// Wiring joins the scheduler to the rest of this module's programs. Others leave it zero.
@@ -71,6 +73,7 @@ type Scheduler struct {
 	trusted   signing.Keys
 	protector task.Protector
 	metrics   *metrics
+	hub       *isolation.Hub
 
 	catalog   atomic.Pointer[catalog]
 	reloading sync.Mutex
@@ -152,6 +155,8 @@ func newScheduler(cfg Config, problems *conf.Problems) (*Scheduler, *catalog) {
 		expiry:    expiry{sooner: make(chan struct{}, 1)},
 	}
 	s.metrics = newMetrics()
+	s.hub = isolation.New(cfg.Isolation, receivers{s}, s.log, problems)
+	s.metrics.registry.MustRegister(s.hub)
 	if s.protector == nil {
 		s.protector = extension.New(extension.Config{}, cfg.Name, problems)
 	}
