@@ -81,6 +81,12 @@ func (x *index) move(id string, was, now summary) (history int64) {
 	return x.usage.Bytes[task.Done]
 }
 
+func (x *index) isLocal(id string) bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return x.open[id].phase == task.Local
+}
+
 func (x *index) waitingFor(peer string) (n int) {
 	x.mu.Lock()
 	defer x.mu.Unlock()

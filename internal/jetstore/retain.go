@@ -61,7 +61,10 @@ func (s *Store) forget(ctx context.Context, id string) error {
 	} else if err != nil || v.record().Phase() != task.Done {
 		return err
 	}
-	for name, size := range map[string]int{inputName(id): v.Head.InputSize, outputName(id): v.State.OutputSize} {
+	if s.index.isLocal(v.Head.Lineage.Parent) { // which may yet read the result
+		return nil
+	}
+	for name, size := range map[string]int{inputName(id): v.Head.InputSize, v.OutputObject: v.State.OutputSize} {
 		if size <= maxInline {
 			continue
 		}

@@ -115,6 +115,8 @@ type version struct {
 	First    uint64     `cbor:"3,keyasint,omitempty"` // the first version's sequence; 0 in that one
 	OutputAt uint64     `cbor:"4,keyasint,omitempty"` // likewise, for the version that has the output
 	Bytes    int64      `cbor:"5,keyasint,omitempty"` // of the versions before, and the objects
+	// OutputObject names a large output. Each checkpoint has its own, so that a crash mixes none up.
+	OutputObject string `cbor:"6,keyasint,omitempty"`
 
 	seq  uint64
 	size int64
@@ -133,7 +135,7 @@ func parse(seq uint64, data []byte) (*version, error) {
 	if v.First == 0 {
 		v.First = seq
 	}
-	if v.OutputAt == 0 && v.State.Status() == spawn.Completed {
+	if v.OutputAt == 0 && v.State.OutputSize > 0 {
 		v.OutputAt = seq
 	}
 	return v, nil
@@ -164,11 +166,20 @@ func (v *version) summary() summary { return summarize(v.record(), v.Bytes+v.siz
 func (s *Store) write(ctx context.Context, v, before *version) (uint64, error) {
 	var after uint64
 	var was summary
+	var superseded string
 	if v.Format = format; before != nil {
 		after, was = before.seq, before.summary()
-		v.First, v.OutputAt, v.Bytes = before.First, before.OutputAt, was.bytes
+		v.First, v.Bytes = before.First, was.bytes
+		if v.State.Output.Data == nil && v.State.OutputSize > 0 {
+			v.OutputAt, v.OutputObject = before.OutputAt, before.OutputObject
+		} else if superseded = before.OutputObject; superseded != "" {
+			v.Bytes -= int64(before.State.OutputSize)
+		}
 	}
-	for name, p := range map[string]*task.Payload{inputName(v.Head.ID): &v.Head.Input, outputName(v.Head.ID): &v.State.Output} {
+	if len(v.State.Output.Data) > maxInline {
+		v.OutputObject = fmt.Sprintf("%s.output.%d", v.Head.ID, after)
+	}
+	for name, p := range map[string]*task.Payload{inputName(v.Head.ID): &v.Head.Input, v.OutputObject: &v.State.Output} {
 		if len(p.Data) > maxInline {
 			if _, err := s.payloads.PutBytes(ctx, name, p.Data); err != nil {
 				return 0, err
@@ -194,6 +205,9 @@ func (s *Store) write(ctx context.Context, v, before *version) (uint64, error) {
 		}
 		ack = &jetstream.PubAck{Sequence: m.Sequence}
 	}
+	if superseded != "" {
+		_ = s.payloads.Delete(ctx, superseded) // a failure only wastes its room
+	}
 	if after == 0 {
 		sum.first = ack.Sequence
 	}
@@ -206,8 +220,7 @@ func (s *Store) write(ctx context.Context, v, before *version) (uint64, error) {
 	return ack.Sequence, nil
 }
 
-func inputName(id string) string  { return id + ".input" }
-func outputName(id string) string { return id + ".output" }
+func inputName(id string) string { return id + ".input" }
 
 func keySubject(key []byte) string { return keySubjects + hex.EncodeToString(key) }
 
@@ -275,13 +288,15 @@ func (s *Store) Input(ctx context.Context, r *task.Record) (task.Payload, error)
 // Output implements task.Store.
 func (s *Store) Output(ctx context.Context, r *task.Record) (task.Payload, error) {
 	v, err := s.last(ctx, r.ID)
-	if err == nil && v.OutputAt != v.seq {
+	if err == nil && v.OutputAt == 0 {
+		err = task.ErrNotFound
+	} else if err == nil && v.OutputAt != v.seq {
 		v, err = parseMsg(s.tasks.GetMsg(ctx, v.OutputAt))
 	}
 	if err != nil {
 		return task.Payload{}, noPayload(err)
 	}
-	return s.payload(ctx, v.State.Output, outputName(r.ID))
+	return s.payload(ctx, v.State.Output, v.OutputObject)
 }
 
 func (s *Store) payload(ctx context.Context, p task.Payload, name string) (_ task.Payload, err error) {
