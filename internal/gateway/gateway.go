@@ -67,7 +67,7 @@ func Run(ctx context.Context, cfg *Config, plan *vehicle.Plan, log *slog.Logger)
 	}
 	sc.Wiring.LinkUp = func() bool {
 		link := g.link.Load()
-		return link != nil && link.Status().State == bridge.Connected
+		return link != nil && link.Up()
 	}
 	sc.Wiring.Signal = func(name string) (any, bool) {
 		if v := g.vehicle.Load(); v != nil {
@@ -85,6 +85,11 @@ func Run(ctx context.Context, cfg *Config, plan *vehicle.Plan, log *slog.Logger)
 	backgroundCtx, stop := context.WithCancel(context.Background())
 	defer background.Wait()
 	defer stop()
+	defer func() {
+		if link := g.link.Load(); link != nil {
+			link.Flush(backgroundCtx)
+		}
+	}()
 	keeper.save()
 	background.Go(func() { keeper.run(backgroundCtx) })
 
