@@ -84,7 +84,12 @@ func (x Index) check() error {
 		return fmt.Errorf("unknown architecture %.20q", x.Arch)
 	case x.Trial < 0 || x.Trial > MaxTrial:
 		return errors.New("the trial must last between 0 and 24h")
-	case x.Size() > MaxSize:
+	}
+	return x.checkFiles()
+}
+
+func (x Index) checkFiles() error {
+	if x.Size() > MaxSize {
 		return fmt.Errorf("the bundle is larger than %v", MaxSize)
 	}
 	// Nothing is ever written through a link, since no entry lies below another.

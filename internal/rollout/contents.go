@@ -26,6 +26,8 @@ type Contents struct {
 	Signals   map[string]string                 `yaml:"signals"`
 	Geofences map[string]vehicle.GeofenceConfig `yaml:"geofences"`
 	Triggers  []vehicle.TriggerConfig           `yaml:"triggers"`
+	Sessions  []vehicle.SessionConfig           `yaml:"sessions"`
+	External  map[string]vehicle.ExternalConfig `yaml:"external_signals"`
 	Agents    conf.Path                         `yaml:"agents"`
 	Workflows conf.Path                         `yaml:"workflows"`
 	Routes    conf.Path                         `yaml:"routes"`
@@ -86,6 +88,15 @@ func (c *Contents) Over(own vehicle.Config, problems *conf.Problems) vehicle.Con
 	}
 	if c.Pos.Has("triggers") {
 		own.Triggers = c.Triggers
+	}
+	if c.Pos.Has("sessions") {
+		own.Sessions = c.Sessions
+	}
+	if c.Pos.Has("external_signals") {
+		own.External = c.External
+	}
+	if c.Pos.Has("signals") || c.Pos.Has("geofences") || c.Pos.Has("external_signals") {
+		own.Pos = c.Pos // where their problems are reported
 	}
 	own.CAN = slices.Clone(own.CAN)
 	unused := maps.Clone(c.DBC)

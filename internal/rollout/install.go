@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"harnessgateway/internal/conf"
+	"harnessgateway/internal/durable"
 	"harnessgateway/internal/signing"
 	"harnessgateway/internal/taskstore"
 	"harnessgateway/spawn"
@@ -29,8 +30,9 @@ type Bundle struct {
 
 // Gateway is what bundles are installed in.
 type Gateway interface {
-	// Switch checks a bundle and puts it in force. After an error, nothing has changed.
-	Switch(*Bundle) error
+	// Switch checks a bundle and puts it in force. After an error, nothing has changed. A new one
+	// must pass `check`; one that has run before need only be able to start.
+	Switch(b *Bundle, isNew bool) error
 	// Fault says what has gone wrong since the last Switch. Until final, it gives the benefit of the doubt.
 	Fault(final bool) error
 }
@@ -128,7 +130,7 @@ func (in *Installer) update(change func(*Status)) {
 }
 
 func (in *Installer) switchTo(b *Bundle, onTrial bool) error {
-	if err := in.opts.Gateway.Switch(b); err != nil {
+	if err := in.opts.Gateway.Switch(b, onTrial); err != nil {
 		return err
 	}
 	in.running = b
@@ -146,7 +148,8 @@ func (in *Installer) brief(err error) string {
 	return fmt.Sprintf("%.900s", strings.ReplaceAll(strings.Join(parts, ""), "\n", "; "))
 }
 
-// Install serves an Order, and returns once the bundle is kept or the one before is back.
+// Install serves an Order, and returns once the bundle is kept or the one before is back. ctx ends
+// only when the gateway stops.
 func (in *Installer) Install(ctx context.Context, _ string, input spawn.Object) (spawn.Object, error) {
 	order, err := Decode[Order](input)
 	if err != nil {
@@ -205,7 +208,7 @@ func (in *Installer) install(ctx context.Context, order Order) error {
 // obtain fetches the index and, once that is trusted, its files.
 func (in *Installer) obtain(ctx context.Context, order Order, index Blob) (x Index, err error) {
 	in.update(func(s *Status) { s.Fetching = order.Serial })
-	if err := os.MkdirAll(in.shelf.objects(), 0o755); err != nil {
+	if err := durable.MakeDir(in.shelf.objects()); err != nil {
 		return x, err
 	}
 	defer func() {
@@ -283,7 +286,7 @@ func (in *Installer) try(ctx context.Context, order Order, b *Bundle, trial time
 	}
 	if err != nil {
 		if ctx.Err() != nil { // a clean stop is not held against the bundle
-			err = errors.Join(err, in.save(func(r *record) { r.Trials-- }))
+			return errors.Join(err, in.save(func(r *record) { r.Trials-- }))
 		}
 		if back := in.switchTo(before, false); back != nil {
 			return fmt.Errorf("it failed its trial: %w; and it runs until the next start, as going back failed: %w", err, back)

@@ -56,7 +56,7 @@ func (k *truck) boot() {
 	must(k.t, err)
 }
 
-func (k *truck) Switch(b *Bundle) error {
+func (k *truck) Switch(b *Bundle, _ bool) error {
 	if b == nil {
 		k.runs = 0
 	} else if _, err := os.Stat(filepath.Join(b.Dir, "bad")); err == nil {

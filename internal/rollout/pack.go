@@ -28,28 +28,79 @@ type Packed struct {
 // Pack signs the bundle in dir, with the name, serial and trial of head. It works on copies in
 // scratch, where it also signs each agent as every architecture will have it.
 func Pack(dir, scratch string, head Index, signer *signing.Signer) (*Packed, error) {
-	files, err := new(signing.Scanner).Scan(dir, func(path string) bool { return !strings.HasPrefix(path, ".") })
+	files, err := scan(dir)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", dir, err)
+		return nil, err
 	}
 	if err := signer.CheckSecrets(dir, files); err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(files, func(f signing.File) bool { return f.Path == "gateway.yaml" }) {
-		return nil, fmt.Errorf("%s has a gateway.yaml, which no bundle can change; put the triggers in a %s, in a folder without keys or state", dir, File)
-	}
-	trees, err := treesOf(dir, files)
+	folders, err := assemble(dir, files, scratch)
 	if err != nil {
 		return nil, err
 	}
 	p := &Packed{Indexes: map[string]Blob{}, Files: map[signing.Hash]string{}}
-	for _, arch := range slices.Sorted(maps.Keys(trees)) {
+	for _, arch := range slices.Sorted(maps.Keys(folders)) {
+		if err := Relocate(signAgents(folders[arch], signer), folders[arch], dir).Err(); err != nil {
+			return nil, err
+		}
 		head.Arch = arch
-		if err := p.add(head, dir, trees[arch], filepath.Join(scratch, arch), signer); err != nil {
+		if err := p.add(head, folders[arch], signer); err != nil {
 			return nil, err
 		}
 	}
 	return p, nil
+}
+
+// Assemble makes in scratch the folder that each architecture gets of the bundle in dir.
+func Assemble(dir, scratch string) (folders map[string]string, err error) {
+	files, err := scan(dir)
+	if err != nil {
+		return nil, err
+	}
+	return assemble(dir, files, scratch)
+}
+
+// Relocate puts the problems of an assembled folder in terms of the user's.
+func Relocate(problems conf.Problems, folder, dir string) conf.Problems {
+	for i, p := range problems {
+		problems[i].Pos.File = strings.Replace(p.Pos.File, folder, filepath.Clean(dir), 1)
+		problems[i].Message = strings.ReplaceAll(p.Message, folder, filepath.Clean(dir))
+	}
+	return problems
+}
+
+func scan(dir string) ([]signing.File, error) {
+	if _, err := os.Stat(filepath.Join(dir, "gateway.yaml")); err == nil {
+		return nil, fmt.Errorf("%s has a gateway.yaml, which no bundle can change; put the triggers in a %s, in a folder without keys or state", dir, File)
+	}
+	return new(signing.Scanner).Scan(dir, func(path string) bool { return !strings.HasPrefix(path, ".") })
+}
+
+func assemble(dir string, files []signing.File, scratch string) (map[string]string, error) {
+	trees, err := treesOf(dir, files)
+	if err != nil {
+		return nil, err
+	}
+	folders := map[string]string{}
+	for arch, t := range trees {
+		var x Index
+		for _, path := range slices.Sorted(maps.Keys(t)) {
+			f := t[path]
+			f.Path = path
+			x.Files = append(x.Files, f)
+		}
+		folders[arch] = filepath.Join(scratch, arch)
+		if err := errors.Join(x.checkFiles(), os.Mkdir(folders[arch], 0o755)); err != nil {
+			return nil, err
+		}
+		if err := layOut(folders[arch], x.Files, func(f signing.File, to string) error {
+			return copyFile(filepath.Join(dir, t[f.Path].Path), to, modeOf(f))
+		}); err != nil {
+			return nil, err
+		}
+	}
+	return folders, nil
 }
 
 // tree says which of the folder's files a vehicle gets under each path.
@@ -102,30 +153,7 @@ func treesOf(dir string, files []signing.File) (map[string]tree, error) {
 	return checked, nil
 }
 
-func (p *Packed) add(x Index, dir string, files tree, scratch string, signer *signing.Signer) (err error) {
-	if err := os.MkdirAll(scratch, 0o755); err != nil {
-		return err
-	}
-	for _, path := range slices.Sorted(maps.Keys(files)) {
-		f := files[path]
-		if x.Files = append(x.Files, f); f.Path != path {
-			x.Files[len(x.Files)-1].Path = path
-		}
-	}
-	if err := x.check(); err != nil {
-		return err
-	}
-	if err := layOut(scratch, x.Files, func(f signing.File, to string) error {
-		return copyFile(filepath.Join(dir, files[f.Path].Path), to, modeOf(f))
-	}); err != nil {
-		return err
-	}
-	if problems := signAgents(scratch, signer); problems.Err() != nil {
-		for i := range problems { // in terms of the user's folder
-			problems[i].Pos.File = strings.Replace(problems[i].Pos.File, scratch, filepath.Clean(dir), 1)
-		}
-		return problems.Err()
-	}
+func (p *Packed) add(x Index, scratch string, signer *signing.Signer) (err error) {
 	if x.Files, err = new(signing.Scanner).Scan(scratch, everything); err != nil {
 		return err
 	}

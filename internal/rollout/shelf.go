@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"harnessgateway/internal/conf"
+	"harnessgateway/internal/durable"
 	"harnessgateway/internal/signing"
 )
 
@@ -61,6 +62,7 @@ func matches(file string, b Blob) bool {
 
 // resume returns how much of an object is there, and cuts off a chunk that a power cut has torn.
 func (s shelf) resume(o object) (int64, error) {
+	_ = os.Chmod(s.path(o)+partial, 0o600) // a cut may have come halfway through finish; else it is not there
 	f, err := os.OpenFile(s.path(o)+partial, os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return 0, err
@@ -90,18 +92,14 @@ func (s shelf) finish(o object) (ok bool, err error) {
 	if !matches(part, o.Blob) {
 		return false, os.Remove(part)
 	}
-	if err := errors.Join(os.Chmod(part, modeOf(signing.File{Executable: o.executable})), syncPath(part)); err != nil {
+	f, err := os.Open(part)
+	if err != nil {
+		return false, err
+	}
+	if err := errors.Join(f.Chmod(modeOf(signing.File{Executable: o.executable})), f.Sync(), f.Close()); err != nil {
 		return false, err
 	}
 	return true, os.Rename(part, s.path(o))
-}
-
-func syncPath(path string) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
 }
 
 // build makes a bundle's folder from the objects, and returns once it would survive a power cut.
@@ -115,11 +113,11 @@ func (s shelf) build(x Index) error {
 	}
 	err := filepath.WalkDir(dir, func(path string, e fs.DirEntry, err error) error {
 		if err == nil && e.IsDir() {
-			err = syncPath(path)
+			err = durable.SyncDir(path)
 		}
 		return err
 	})
-	return errors.Join(err, syncPath(s.objects()), syncPath(string(s)), syncPath(filepath.Dir(string(s))))
+	return errors.Join(err, durable.SyncDir(s.objects()), durable.SyncDir(string(s)))
 }
 
 func (s shelf) readIndex(b Blob) ([]byte, error) {

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -43,14 +45,8 @@ func (c Config) Check(problems *conf.Problems) {
 }
 
 // Secrets returns the files that no agent may read.
-func (c Config) Secrets() (files []string) {
-	for _, file := range c.HeaderFiles {
-		files = append(files, string(file))
-	}
-	if c.Key != "" {
-		files = append(files, string(c.Key))
-	}
-	return files
+func (c Config) Secrets() []conf.Path {
+	return append(slices.Collect(maps.Values(c.HeaderFiles)), c.Key)
 }
 
 func (c Config) service() string { return cmp.Or(c.Service, "harness-cloud") }

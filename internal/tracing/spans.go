@@ -64,7 +64,7 @@ func spansOf(t spawn.Task) []span {
 		part("queue", accepted, end)
 	} else {
 		part("queue", accepted, attempts[0])
-		run := part("run", attempts[0], end)
+		run := part(task.RunSpan, attempts[0], end)
 		run.failure, run.attempts = t.ErrorCode, attempts
 	}
 	return append([]span{whole}, parts...)
