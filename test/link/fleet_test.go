@@ -32,9 +32,10 @@ const (
 )
 
 var (
+	forever     = []string{"run: {command: [sleep, '3600']}", "constraints: {timeout_sec: 3600}"}
 	cloudAgents = []rigtest.Files{
 		rigtest.Agent(echo, rigtest.Cat), rigtest.Agent(poke),
-		rigtest.Agent(slow, "run: {command: [sleep, '3600']}", "constraints: {timeout_sec: 3600}"),
+		rigtest.Agent(slow, forever...),
 	}
 	vehicleAgents = []rigtest.Files{rigtest.Agent(echo), rigtest.Agent(poke, rigtest.Cat), rigtest.Agent(slow)}
 )

@@ -84,3 +84,24 @@ func TestWithReplyNoneTheReceiptCompletesATask(t *testing.T) {
 		t.Error("the result has travelled back")
 	}
 }
+
+func TestAStopSendsWhatWasHeld(t *testing.T) {
+	f := newFleet(t, "cloud: {max_delay: 1h}").online()
+	heard := tap(t, f.cloud.MQTT, up)
+	ids := []string{f.truck.Spawn(heavy(5, 10)), f.truck.Spawn(heavy(5, 10))}
+	f.truck.Stop()
+	wantEnd(t, ids[1], "", f.cloud)
+	heard.expect("both tasks", func(m message) bool { return slices.Equal(m.Tasks, []entry{{ids[0]}, {ids[1]}}) })
+
+	// Neither a link that is down nor one that hangs keeps the gateway from stopping.
+	for _, harm := range []func(){f.link.Stall, f.link.Cut} {
+		harm()
+		ids = append(ids, f.truck.Start().Spawn(heavy(5, 10)))
+		f.truck.Stop()
+	}
+	f.link.Restore()
+	f.truck.Configure("cloud: {max_delay: null}").Start()
+	for _, id := range ids {
+		wantEnd(t, id, "", f.truck)
+	}
+}

@@ -151,9 +151,6 @@ func TestAWipedVehicleMakesNewIDsAndReceiptsOldResults(t *testing.T) {
 
 func TestAReceiptedTaskIsSentAgainToAnEndThatWasWiped(t *testing.T) {
 	t.Parallel()
-	hang := func(agentType string) rigtest.Files {
-		return rigtest.Agent(agentType, "run: {command: [sleep, '3600']}", "constraints: {timeout_sec: 3600}")
-	}
 	try := func(t *testing.T, from, to *rigtest.Daemon, req spawn.Request) {
 		id := from.Spawn(req)
 		rigtest.Until(from, "/v1/tasks/"+id, func(t spawn.Task) bool { return t.Status == spawn.Assigned })
@@ -164,12 +161,12 @@ func TestAReceiptedTaskIsSentAgainToAnEndThatWasWiped(t *testing.T) {
 	}
 	t.Run("the cloud", func(t *testing.T) {
 		f := newFleet(t, "")
-		f.cloud.Write(hang(echo))
+		f.cloud.Write(rigtest.Agent(echo, forever...))
 		try(t, f.online().truck, f.cloud, heavy(5, 10))
 	})
 	t.Run("the vehicle", func(t *testing.T) {
 		f := newFleet(t, "")
-		f.truck.Write(hang(poke))
+		f.truck.Write(rigtest.Agent(poke, forever...))
 		try(t, f.online().cloud, f.truck, forVehicle(nil))
 	})
 }

@@ -63,7 +63,8 @@ type flow struct {
 	// owesAsk outlasts a late message from the connection before, which is no answer to this one.
 	owesAsk bool
 	silent  time.Time // since the first unanswered probe after a timeout
-	// holding says that all that is left waits for company, and releasing that it has come.
+	// holding says that all that is left waits for company, and releasing that the last packet had
+	// no room for all that could have gone with it.
 	holding, releasing bool
 
 	window, bytes int

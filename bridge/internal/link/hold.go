@@ -23,8 +23,8 @@ func (p *peer) holdUntil(picked []*task.Record, crowded bool) (due time.Time) {
 		}
 	}
 	p.with(func(f *flow) {
-		f.releasing = crowded || len(picked) > 0 && (f.releasing || wait <= 0)
-		if f.holding = len(picked) > 0 && !f.releasing; f.holding {
+		f.holding, f.releasing = wait > 0 && !crowded && !f.releasing, crowded
+		if f.holding {
 			due = time.Now().Add(wait)
 		}
 	})

@@ -3,6 +3,7 @@ package wire
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding/hex"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -28,8 +29,11 @@ func must[T any](v T, err error) T {
 	return v
 }
 
+// samplePayload has a column and a repeat of it.
+const samplePayload = "a364676561726144646c6566744c01010fc8090e0a020105070d65726967687442ff00"
+
 func sampleTask() *task.Record {
-	input := must(task.Encode(spawn.Object{"gear": "D", "v": []any{61.2, 61.1, 60.8, 60.1, 59.2, 58.1, 56.9, 55.4}}))
+	input := task.Payload{Data: must(hex.DecodeString(samplePayload))}
 	return &task.Record{
 		Head: task.Head{
 			ID: id, AgentType: "brake_triage_v1", To: task.Cloud, Input: input, Trigger: "hard_brake", Truncated: true,
