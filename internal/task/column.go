@@ -3,39 +3,54 @@ package task
 import (
 	"encoding/binary"
 	"errors"
+	"maps"
 	"math"
+	"slices"
 
 	"harnessgateway/spawn"
 )
 
 // A column is an array of short decimals, such as a capture's times or values, written as
 //
-//	places  step  first  delta…
+//	places  step  drift  first  delta…
 //
-// where value[i] = (first + step × the sum of the deltas up to i) / 10^places. Sensors move in
-// small whole steps, so most deltas take one byte, of which zstd keeps a few bits.
+// where each value is step × (drift + delta) / 10^places past the one before. Sensors move in small
+// whole steps, so most deltas take one byte, of which zstd keeps a few bits. Without their drift,
+// those of times lie round zero like those of values, and share their codes.
+//
+// The signals of one message have the same times, and zstd's cheapest level misses a repeat among
+// noise. So a column may instead be written as
+//
+//	repeat  index
+//
+// which counts the full columns before it, taking each object's keys in order.
 const (
+	repeat    = 0xFF
 	minColumn = 8
 	maxPlaces = 15
 	maxExact  = 1 << 53
 )
 
 // packColumns copies v with each array that a column holds exactly replaced by that column.
-func packColumns(v any) any {
+func packColumns(v any, seen map[string]int) any {
 	switch v := v.(type) {
 	case spawn.Object:
 		out := make(spawn.Object, len(v))
-		for k, e := range v {
-			out[k] = packColumns(e)
+		for _, k := range slices.Sorted(maps.Keys(v)) {
+			out[k] = packColumns(v[k], seen)
 		}
 		return out
 	case []any:
 		if column := packColumn(v); column != nil {
+			if i, ok := seen[string(column)]; ok {
+				return binary.AppendUvarint([]byte{repeat}, uint64(i))
+			}
+			seen[string(column)] = len(seen)
 			return column
 		}
 		out := make([]any, len(v))
 		for i, e := range v {
-			out[i] = packColumns(e)
+			out[i] = packColumns(e, seen)
 		}
 		return out
 	}
@@ -57,9 +72,10 @@ func packColumn(values []any) []byte {
 		}
 		step = max(step, 1)
 		out := binary.AppendUvarint([]byte{byte(places)}, uint64(step))
-		out = binary.AppendVarint(out, scaled[0])
+		drift := (scaled[len(scaled)-1] - scaled[0]) / step / int64(len(scaled)-1)
+		out = binary.AppendVarint(binary.AppendVarint(out, drift), scaled[0])
 		for i := 1; i < len(scaled); i++ {
-			out = binary.AppendVarint(out, (scaled[i]-scaled[i-1])/step)
+			out = binary.AppendVarint(out, (scaled[i]-scaled[i-1])/step-drift)
 		}
 		return out
 	}
@@ -89,31 +105,50 @@ func gcd(a, b int64) int64 {
 	return max(a, -a)
 }
 
-// unpackColumns undoes packColumns in place.
-func unpackColumns(v any, budget *int) (out any, err error) {
+// unpacker undoes packColumns in place.
+type unpacker struct {
+	budget  int // of values
+	columns [][]float64
+}
+
+func (u *unpacker) unpack(v any) (out any, err error) {
 	switch t := v.(type) {
 	case spawn.Object:
-		for k, e := range t {
-			if t[k], err = unpackColumns(e, budget); err != nil {
+		for _, k := range slices.Sorted(maps.Keys(t)) {
+			if t[k], err = u.unpack(t[k]); err != nil {
 				return nil, err
 			}
 		}
 	case []any:
 		for i, e := range t {
-			if t[i], err = unpackColumns(e, budget); err != nil {
+			if t[i], err = u.unpack(e); err != nil {
 				return nil, err
 			}
 		}
 	case []byte:
-		return unpackColumn(t, budget)
+		if len(t) > 0 && t[0] == repeat {
+			return u.repeated(t[1:])
+		}
+		return u.column(t)
 	}
 	return v, nil
 }
 
 var errColumn = errors.New("a byte string is not a valid column of numbers")
 
-func unpackColumn(data []byte, budget *int) ([]float64, error) {
-	if len(data) < 3 || data[0] > maxPlaces {
+func (u *unpacker) repeated(data []byte) ([]float64, error) {
+	i, n := binary.Uvarint(data)
+	if n <= 0 || n != len(data) || i >= uint64(len(u.columns)) {
+		return nil, errColumn
+	}
+	if u.budget -= len(u.columns[i]); u.budget < 0 {
+		return nil, errTooManyValues
+	}
+	return u.columns[i], nil
+}
+
+func (u *unpacker) column(data []byte) ([]float64, error) {
+	if len(data) == 0 || data[0] > maxPlaces {
 		return nil, errColumn
 	}
 	unit := math.Pow10(int(data[0]))
@@ -121,21 +156,27 @@ func unpackColumn(data []byte, budget *int) ([]float64, error) {
 	if n <= 0 || step == 0 || step > 2*maxExact {
 		return nil, errColumn
 	}
+	within := func(v, limit int64) bool { return v >= -limit && v <= limit }
+	drift, m := binary.Varint(data[1+n:])
+	if m <= 0 || !within(drift, 2*maxExact) {
+		return nil, errColumn
+	}
 	var values []float64
-	var whole int64
-	// The first value is a delta from zero, in steps of one.
-	for by, rest := int64(1), data[1+n:]; len(rest) > 0; by, rest = int64(step), rest[n:] {
+	// The first value is a delta from zero, in steps of one and without the drift.
+	whole, by, plus := int64(0), int64(1), int64(0)
+	for rest := data[1+n+m:]; len(rest) > 0; by, plus, rest = int64(step), drift, rest[n:] {
 		var delta int64
-		if delta, n = binary.Varint(rest); n <= 0 || delta > 2*maxExact/by || delta < -2*maxExact/by {
+		if delta, n = binary.Varint(rest); n <= 0 || !within(delta, 4*maxExact) || !within(delta+plus, 2*maxExact/by) {
 			return nil, errColumn
 		}
-		if whole += delta * by; whole >= maxExact || whole <= -maxExact {
+		if whole += (delta + plus) * by; !within(whole, maxExact-1) {
 			return nil, errColumn
 		}
-		if *budget--; *budget < 0 {
+		if u.budget--; u.budget < 0 {
 			return nil, errTooManyValues
 		}
 		values = append(values, float64(whole)/unit)
 	}
+	u.columns = append(u.columns, values)
 	return values, nil
 }

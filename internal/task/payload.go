@@ -29,7 +29,7 @@ const compressFrom = 512
 
 // Encode packs an object that is in normal form.
 func Encode(o spawn.Object) (Payload, error) {
-	data, err := codec.Marshal(packColumns(o))
+	data, err := codec.Marshal(packColumns(o, map[string]int{}))
 	if err != nil {
 		return Payload{}, err
 	}
@@ -69,7 +69,7 @@ func (p Payload) Decode() (spawn.Object, error) {
 	if o == nil {
 		return nil, errors.New("it is not an object")
 	}
-	if _, err := unpackColumns(o, &budget); err != nil {
+	if _, err := (&unpacker{budget: budget}).unpack(o); err != nil {
 		return nil, err
 	}
 	return spawn.Normalize(o)
