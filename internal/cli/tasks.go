@@ -52,6 +52,7 @@ func (m moment) Set(text string) error {
 
 func (p Program) tasksCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "tasks [TASK_ID]", Short: "List tasks, newest first, or show one", Args: cobra.MaximumNArgs(1)}
+	cmd.AddCommand(p.exportCommand())
 	flags := cmd.Flags()
 	var f spawn.Filter
 	flags.StringVar((*string)(&f.Status), "status", "", "only requested, assigned, started, completed or failed")

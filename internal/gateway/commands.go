@@ -34,7 +34,7 @@ func Command() *cobra.Command {
 		program.AgentCommands(),
 		[]*cobra.Command{
 			cli.SignCommand(), cli.KeygenCommand(),
-			decodeCommand(), replayCommand(), outboxCommand(),
+			decodeCommand(), replayCommand(), outboxCommand(), signalsCommand(),
 			cli.Show(program, "status", "Show the buses, the receiver, triggers, the outbox and the link", "/v1/status", Status.print),
 		},
 	)...)
@@ -87,12 +87,14 @@ func decodeCommand() *cobra.Command {
 }
 
 func replayCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "replay --can LOG [--nmea FILE]", Short: "Run the triggers over a recording, and print each request", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "replay --can LOG [--nmea FILE] [--signals FILE]", Short: "Run the triggers over a recording, and print each request", Args: cobra.NoArgs}
 	file := cli.ConfigFlag(cmd, defaultFile)
-	paths := []*string{cmd.Flags().String("can", "", "a CAN `log`; - is stdin"), cmd.Flags().String("nmea", "", "an NMEA `file`")}
-	cmd.MarkFlagsOneRequired("can", "nmea")
+	canLog, nmea := cmd.Flags().String("can", "", "a CAN `log`; - is stdin"), cmd.Flags().String("nmea", "", "an NMEA `file`")
+	external := cmd.Flags().StringArray("signals", nil, "a `file` of external signals as JSON lines; repeat for more")
+	cmd.MarkFlagsOneRequired("can", "nmea", "signals")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if *paths[0] == "-" && *paths[1] == "-" {
+		paths := append([]string{*canLog, *nmea}, *external...)
+		if i := slices.Index(paths, "-"); i >= 0 && slices.Contains(paths[i+1:], "-") {
 			return cli.Usagef("only one recording can come from stdin")
 		}
 		var problems conf.Problems
@@ -103,19 +105,19 @@ func replayCommand() *cobra.Command {
 		if err := cli.Report(cmd, problems); err != nil {
 			return err
 		}
-		var inputs [2]vehicle.Input
+		inputs := make([]vehicle.Input, len(paths))
 		for i, path := range paths {
-			if *path == "" {
+			if path == "" {
 				continue
 			}
-			name, r, err := openInput(cmd, *path)
+			name, r, err := openInput(cmd, path)
 			if err != nil {
 				return err
 			}
 			defer r.Close()
 			inputs[i] = vehicle.Input{Name: name, R: r}
 		}
-		return plan.Replay(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr(), inputs[0], inputs[1])
+		return plan.Replay(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr(), inputs[0], inputs[1], inputs[2:]...)
 	}
 	return cmd
 }

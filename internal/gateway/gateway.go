@@ -115,7 +115,9 @@ func Run(ctx context.Context, cfg *Config, plan *vehicle.Plan, log *slog.Logger)
 		Scheduler: g.sched, Log: log, Metrics: g.metrics,
 		Trouble: func() string { return store.Health().Error },
 		Routes: map[string]http.HandlerFunc{
-			"GET /v1/status": api.Serve(g.status),
+			"GET /v1/status":   api.Serve(g.status),
+			"GET /v1/signals":  api.Serve(g.signals),
+			"POST /v1/signals": api.Accept(vehicle.MaxFeed, g.feed),
 			"GET /v1/outbox": api.ServeLines(func(r *http.Request) iter.Seq2[spawn.Task, error] {
 				return g.outbox.Waiting(r.Context(), r.URL.Query().Has("input"))
 			}),

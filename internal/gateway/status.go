@@ -128,12 +128,15 @@ func (s Status) print(t *cli.Table) {
 	if n := s.GNSS; n != nil {
 		t.Row("gnss", cli.Phrases(n.State, fmt.Sprintf("%d fixes", n.Fixes), n.Detail))
 	}
+	if p := s.Privacy; p != nil {
+		t.Row("privacy", fmt.Sprintf("%d zones hide %s", p.Zones, cli.Phrases(append([]string{"the fix"}, p.Signals...)...)))
+	}
 	for _, tr := range s.Triggers {
 		o, waiting := s.Firings[tr.Name], ""
 		if len(tr.WaitingFor) > 0 {
 			waiting = "waiting for " + cli.Phrases(tr.WaitingFor...)
 		}
-		t.Row("trigger "+tr.Name, cli.Phrases(fmt.Sprintf("%d firings", tr.Firings), cli.Count(o.Refused, "refused"), o.LastRefusal,
+		t.Row(map[bool]string{true: "trigger ", false: "session "}[tr.Session == ""]+tr.Name, cli.Phrases(string(tr.Session), fmt.Sprintf("%d firings", tr.Firings), cli.Count(o.Refused, "refused"), o.LastRefusal,
 			cli.Count(tr.Truncated, "truncated"), cli.Count(tr.Errors, "errors"), tr.LastError, waiting))
 	}
 	t.Scheduler(s.Tasks, s.Condition)
