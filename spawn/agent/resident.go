@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/internal/pipe"
@@ -16,43 +17,90 @@ import (
 // maxText bounds an error's text and stack, of which the scheduler keeps less still.
 const maxText = 16 << 10
 
+// server answers a resident agent's requests. Its goroutines take turns to read, and each works on
+// what it has read: a task then waits for no other goroutine, and finds a stack that has grown.
+type server[In, Out any] struct {
+	work    Func[In, Out]
+	options options
+	line    *line
+	workers sync.WaitGroup
+	idle    atomic.Int32 // workers that read, or wait to
+	cancels sync.Map     // context.CancelFunc by id
+
+	turn sync.Mutex
+	in   *pipe.Reader
+	end  error
+}
+
 // serve answers requests until stdin ends, then cancels the tasks in flight and waits for them.
 func serve[In, Out any](work Func[In, Out], o options, stdin io.Reader, stdout io.Writer) error {
 	encoding := spawn.JSON
 	if os.Getenv(pipe.EnvEncoding) == "cbor" {
 		encoding = spawn.CBOR
 	}
-	in, l := pipe.NewReader(encoding, stdin), newLine(encoding, stdout)
-	var tasks inFlight
-	defer tasks.stop()
-	defer close(l.gone)
+	s := &server[In, Out]{work: work, options: o, line: newLine(encoding, stdout), in: pipe.NewReader(encoding, stdin)}
+	s.workers.Go(s.worker)
+	s.workers.Wait()
+	if errors.Is(s.end, io.EOF) {
+		return nil
+	}
+	return s.end
+}
+
+func (s *server[In, Out]) worker() {
 	for {
 		var req request
-		if err := pipe.Read(in, &req); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
+		ctx, ok := s.next(&req)
+		if !ok {
+			return
 		}
-		switch req.Type {
-		case pipe.TypeTask:
-			tasks.start(req.ID, func(ctx context.Context) {
-				answer(l, req.ID, func() (out Out, err error) {
-					task, err := newTask(l, &req)
-					if err != nil {
-						return out, err
-					}
-					return work.call(ctx, task, encoding, req.Input)
-				})
+		if req.Type == pipe.TypeHealth {
+			answer(s.line, req.ID, func() (pipe.Health, error) { return s.options.check(ctx) })
+		} else {
+			answer(s.line, req.ID, func() (out Out, err error) {
+				task, err := newTask(s.line, &req)
+				if err != nil {
+					return out, err
+				}
+				return s.work.call(ctx, task, s.line.encoding, req.Input)
 			})
-		case pipe.TypeHealth:
-			tasks.start(req.ID, func(ctx context.Context) {
-				answer(l, req.ID, func() (pipe.Health, error) { return o.check(ctx) })
-			})
-		case pipe.TypeCancel:
-			tasks.cancel(req.ID)
-		case pipe.TypeReply:
-			l.replied(req)
 		}
+		s.cancel(req.ID)
+	}
+}
+
+// next reads up to a request that needs an answer, and sees to it that another worker reads on.
+func (s *server[In, Out]) next(req *request) (_ context.Context, ok bool) {
+	s.idle.Add(1)
+	s.turn.Lock()
+	defer s.turn.Unlock()
+	for s.end == nil {
+		*req = request{}
+		switch s.end = pipe.Read(s.in, req); {
+		case s.end != nil:
+			close(s.line.gone)
+			for id := range s.cancels.Range {
+				s.cancel(id.(uint64))
+			}
+		case req.Type == pipe.TypeCancel:
+			s.cancel(req.ID)
+		case req.Type == pipe.TypeReply:
+			s.line.replied(*req)
+		case req.Type == pipe.TypeTask, req.Type == pipe.TypeHealth:
+			ctx, cancel := context.WithCancel(context.Background())
+			s.cancels.Store(req.ID, cancel)
+			if s.idle.Add(-1) == 0 {
+				s.workers.Go(s.worker)
+			}
+			return ctx, true
+		}
+	}
+	return nil, false
+}
+
+func (s *server[In, Out]) cancel(id uint64) {
+	if cancel, ok := s.cancels.LoadAndDelete(id); ok {
+		cancel.(context.CancelFunc)()
 	}
 }
 
@@ -87,31 +135,3 @@ func answer[Out any](l *line, id uint64, compute func() (Out, error)) {
 
 // text returns the start of s as valid UTF-8, which CBOR insists on.
 func text(s string) string { return string([]rune(s[:min(len(s), maxText)])) }
-
-// inFlight is the requests that are being worked on.
-type inFlight struct {
-	running sync.WaitGroup
-	cancels sync.Map // context.CancelFunc by id
-}
-
-func (f *inFlight) start(id uint64, run func(context.Context)) {
-	ctx, cancel := context.WithCancel(context.Background())
-	f.cancels.Store(id, cancel)
-	f.running.Go(func() {
-		defer f.cancel(id)
-		run(ctx)
-	})
-}
-
-func (f *inFlight) cancel(id uint64) {
-	if cancel, ok := f.cancels.LoadAndDelete(id); ok {
-		cancel.(context.CancelFunc)()
-	}
-}
-
-func (f *inFlight) stop() {
-	for id := range f.cancels.Range {
-		f.cancel(id.(uint64))
-	}
-	f.running.Wait()
-}
