@@ -23,6 +23,7 @@ type call struct {
 	timer   *time.Timer // of the limit, then of the grace
 	replies chan reply
 	peers   *exchange // nil if the agent may not send messages
+	talked  bool      // it has sent or received, which a second run would do again
 	settled bool      // the caller has its reply
 	probe   uint64    // not 0 once it is given up on
 }

@@ -103,7 +103,7 @@ func (s *session) run(ctx context.Context) {
 	for _, c := range s.calls {
 		c.timer.Stop()
 		s.busyAtEnd = s.busyAtEnd || c.task
-		c.settle(reply{Outcome: s.end, innocent: s.wedged})
+		c.settle(reply{Outcome: s.end, innocent: s.wedged && !c.talked})
 	}
 	clear(s.calls)
 }
@@ -199,6 +199,7 @@ func (s *session) asked(a *pipe.Answer[pipe.Raw]) error {
 	case c.peers == nil:
 		return s.replier.refuse(a, spawn.CodePermissionDenied, pipe.NoPeers)
 	default:
+		c.talked = true
 		return s.replier.serve(a, c.peers)
 	}
 }

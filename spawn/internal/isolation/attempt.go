@@ -110,7 +110,8 @@ func (a *attempt) Send(ctx context.Context, m spawn.Message) (messageID string, 
 		err = limit(a.chainTo(strings.ToValidUTF8(last[:min(len(last), 128)], "")), "%s sent more than %d messages for one task (isolation.max_fan_out)", a.self.Type, most)
 	}
 	for retries := 0; err == nil; retries++ {
-		if messageID, err = a.place(ctx, &m); err == nil {
+		// An agent may end without reading the reply, and its message must still go.
+		if messageID, err = a.place(context.WithoutCancel(ctx), &m); err == nil {
 			return messageID, nil
 		}
 		if pause, again := a.hub.Redeliver(err.Code, retries); again {
