@@ -19,6 +19,8 @@ type Config struct {
 	Pos  conf.Pos
 	API  string `yaml:"api"`
 	Auth Auth   `yaml:"api_auth"`
+	// State is the daemon's state_dir, for the commands that read it.
+	State string
 }
 
 // Auth says who may use the API. With Cert and Key it is served over TLS, and with CA an
@@ -81,6 +83,7 @@ const unixPrefix = "unix:"
 
 // Resolve makes the address of a Unix socket, the default, absolute.
 func (c *Config) Resolve(dir, stateDir string) {
+	c.State = stateDir
 	c.API = cmp.Or(c.API, unixPrefix+filepath.Join(stateDir, "api.sock"))
 	if path, ok := strings.CutPrefix(c.API, unixPrefix); ok && !filepath.IsAbs(path) {
 		c.API = unixPrefix + filepath.Join(dir, path)

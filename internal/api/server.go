@@ -64,6 +64,7 @@ func Handler(d Daemon) http.Handler {
 	mux.HandleFunc("POST /v1/agents", Admin(s.register))
 	mux.HandleFunc("DELETE /v1/agents/{type}", Admin(s.deregister))
 	mux.HandleFunc("POST /v1/reload", Admin(s.reload))
+	s.workflowRoutes(mux)
 	mux.HandleFunc("GET /health", s.health)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}))
 	for pattern, h := range d.Routes {

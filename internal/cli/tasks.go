@@ -15,7 +15,7 @@ import (
 
 // TaskCommands returns the client commands that both programs have.
 func (p Program) TaskCommands() []*cobra.Command {
-	return []*cobra.Command{p.spawnCommand(), p.tasksCommand(), p.eventsCommand(), p.cancelCommand()}
+	return []*cobra.Command{p.spawnCommand(), p.tasksCommand(), p.eventsCommand(), p.cancelCommand(), p.workflowsCommand(), p.topologyCommand(), p.auditCommand()}
 }
 
 func (p Program) cancelCommand() *cobra.Command {

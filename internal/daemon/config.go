@@ -42,6 +42,7 @@ func (c *Config) Resolve(file string, problems *conf.Problems) {
 	dir := filepath.Dir(c.file)
 	c.StateDir = cmp.Or(c.StateDir, conf.Path(filepath.Join(dir, "state")))
 	c.Agents = cmp.Or(c.Agents, conf.Path(filepath.Join(dir, "agents")))
+	c.Workflows = cmp.Or(c.Workflows, conf.Path(filepath.Join(dir, "workflows")))
 	c.Config.Resolve(dir, string(c.StateDir))
 	if c.Sandbox != "" && c.Node.Sandbox != "" {
 		problems.Errorf(c.Pos.Key("sandbox"), "give sandbox or node.sandbox, not both")

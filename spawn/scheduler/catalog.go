@@ -11,19 +11,21 @@ import (
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/internal/registry"
 	"harnessgateway/spawn/internal/routing"
+	"harnessgateway/spawn/internal/workflow"
 )
 
 // catalog is all that reloads: the types, and the routes. It does not change once in force.
 type catalog struct {
 	*registry.Registry
-	from     sources
-	routes   *routing.Table
-	drivers  map[string]driver // of the in-process types
-	orphans  driver            // for a task with a checkpoint whose type is gone
-	agents   map[string]*agent // of the other types that have a run; filled by install
-	draining []string          // types that stay among agents, without a manifest, while they have tasks
-	faults   []string          // what the last load refused
-	stamp    string
+	from      sources
+	routes    *routing.Table
+	workflows *workflow.Set
+	drivers   map[string]driver // of the in-process types
+	orphans   driver            // for a task with a checkpoint whose type is gone
+	agents    map[string]*agent // of the other types that have a run; filled by install
+	draining  []string          // types that stay among agents, without a manifest, while they have tasks
+	faults    []string          // what the last load refused
+	stamp     string
 }
 
 // sources say where a catalog comes from.
@@ -44,6 +46,7 @@ func (s *Scheduler) load(from sources, old *catalog, problems *conf.Problems) *c
 			c.drivers[name] = builtinDriver(builtin)
 		}
 	}
+	s.loadWorkflows(c, old, problems)
 	if from.routes != "" {
 		var own conf.Problems
 		table := routing.Load(from.routes, routing.Names{Signals: from.signals, Type: func(agentType string) error {
@@ -72,7 +75,7 @@ func (s *Scheduler) source(dir string) registry.Source {
 func (from sources) stamp(c *catalog) string {
 	paths := []string{from.agents, from.routes, from.workflows}
 	if c.Registry != nil {
-		paths = append(paths, c.Files()...)
+		paths = slices.Concat(paths, c.Files(), c.workflows.Files())
 	}
 	return registry.Stamp(paths...)
 }

@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"slices"
 
+	"harnessgateway/internal/audit"
 	"harnessgateway/internal/conf"
 	"harnessgateway/internal/extension"
 	"harnessgateway/internal/signing"
@@ -30,6 +31,9 @@ func (s *Scheduler) checkConfig(problems *conf.Problems) {
 	}
 	if s.cfg.Limits.MaxQueued < 0 {
 		problems.Errorf(at.Entry("tasks", "max_queued"), "max_queued must not be negative")
+	}
+	if s.cfg.Limits.Audit < audit.MinSize {
+		problems.Errorf(at.Entry("tasks", "audit"), "audit must be at least %v; give a unit, as in 16Mi", spawn.Size(audit.MinSize))
 	}
 	if !slices.Contains([]string{"auto", "required", "off"}, n.Sandbox) {
 		problems.Errorf(at.Entry("node", "sandbox"), "sandbox must be auto, required or off")

@@ -80,8 +80,8 @@ type driver func(ctx context.Context, d *drive) (spawn.Object, error)
 type drive struct {
 	s    *Scheduler
 	task *task.Record
-	// cancelled is closed once a caller has cancelled the task, which the driver is to wind up.
-	cancelled <-chan struct{}
+	// cancelled ends once a caller has cancelled the task, which the driver is to wind up.
+	cancelled context.Context
 	// summary, if the driver sets it, stays in the finished task's record.
 	summary []byte
 }
@@ -99,10 +99,14 @@ func (s *Scheduler) drive(ctx context.Context, run driver, p *progress) (outcome
 	if r.Status() != spawn.Started {
 		p.started(0, r.AgentType)
 	}
-	cancelled := make(chan struct{})
+	cancelled, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	if r.Withdrawn != "" {
+		cancel()
+	}
 	defer context.AfterFunc(ctx, func() {
 		if s.ctx.Err() == nil {
-			close(cancelled)
+			cancel()
 		}
 	})()
 	d, start := &drive{s: s, task: r, cancelled: cancelled}, time.Now()
@@ -118,68 +122,17 @@ func (s *Scheduler) drive(ctx context.Context, run driver, p *progress) (outcome
 	return out, nil
 }
 
-// insist repeats a read while the store fails.
-func (d *drive) insist(ctx context.Context, read func() (spawn.Object, error)) (spawn.Object, error) {
-	for {
-		o, err := read()
-		if _, permanent := errors.AsType[*spawn.Error](err); err == nil || permanent || ctx.Err() != nil || !d.s.sleep(storeRetry) {
-			return o, err
-		}
-	}
-}
-
 // input reads the task's input, which a driver that waits for long should not hold.
 func (d *drive) input(ctx context.Context) (spawn.Object, error) {
-	return d.insist(ctx, func() (spawn.Object, error) { return d.s.input(d.task) })
+	return insist(ctx, d.s, func() (spawn.Object, error) { return d.s.input(d.task) })
 }
 
-// save returns once the checkpoint would survive a power cut.
-func (d *drive) save(checkpoint spawn.Object) error {
-	checkpoint, err := spawn.Normalize(checkpoint)
-	if err != nil {
-		return err
-	}
-	p, err := d.s.seal(d.task, checkpoint)
-	if err != nil {
-		return err
-	}
-	if d.s.record(d.task.ID, func(r *task.Record) error {
-		if r.Status().Final() {
-			return task.ErrUnchanged
+// insist repeats a read while the store fails.
+func insist[T any](ctx context.Context, s *Scheduler, read func() (T, error)) (T, error) {
+	for {
+		v, err := read()
+		if _, permanent := errors.AsType[*spawn.Error](err); err == nil || permanent || ctx.Err() != nil || !s.sleep(storeRetry) {
+			return v, err
 		}
-		r.Output, r.OutputSize = p, len(p.Data)
-		return nil
-	}) == nil {
-		return errors.New("the task has ended, or the scheduler is closing")
 	}
-	return nil
-}
-
-// saved returns the last checkpoint, or nil if there is none.
-func (d *drive) saved(ctx context.Context) (spawn.Object, error) {
-	return d.insist(ctx, func() (spawn.Object, error) {
-		r, err := d.s.store.Get(ctx, d.task.ID)
-		if err != nil {
-			return nil, err
-		}
-		return d.s.checkpoint(ctx, r)
-	})
-}
-
-// checkpoint returns a *spawn.Error for one that will never be read again.
-func (s *Scheduler) checkpoint(ctx context.Context, r *task.Record) (o spawn.Object, err error) {
-	if r.OutputSize == 0 || r.Status().Final() {
-		return nil, nil
-	}
-	p, err := s.store.Output(ctx, r)
-	if err != nil && !errors.Is(err, task.ErrNoPayload) {
-		return nil, err
-	}
-	if err == nil {
-		o, err = s.open(r, p)
-	}
-	if err != nil {
-		return nil, &spawn.Error{Code: spawn.CodeDamaged, Message: "its checkpoint can no longer be read: " + err.Error()}
-	}
-	return o, nil
 }

@@ -82,9 +82,11 @@ func (s *Scheduler) execute(ctx context.Context, p *progress) (outcome, error) {
 
 	call := s.callOf(r, m, c, input, config)
 	call.Started = func(pid int) { p.started(pid, agentType) }
-	out := checked(m, a.runIsolated(ctx, r, c, call))
-	s.log.Debug("an attempt ended", "task_id", r.ID, "agent_type", agentType, "input_data", loggable(r, input), "output", loggable(r, out.Output))
-	return s.outcomeOf(r, out), nil
+	return s.audited(r, m, func() outcome {
+		out := checked(m, a.runIsolated(ctx, r, c, call))
+		s.log.Debug("an attempt ended", "task_id", r.ID, "agent_type", agentType, "input_data", loggable(r, input), "output", loggable(r, out.Output))
+		return s.outcomeOf(r, out)
+	})
 }
 
 // input returns a *spawn.Error for an input that will never be read again.

@@ -24,8 +24,15 @@ func keyOwner(r *task.Record) string {
 // seal packs one of a task's objects for the store, encrypted if the task is.
 func (s *Scheduler) seal(r *task.Record, o spawn.Object) (task.Payload, error) {
 	p, err := task.Encode(o)
-	if err != nil || !encrypted(r) {
+	if err != nil {
 		return p, err
+	}
+	return s.encrypt(r, p)
+}
+
+func (s *Scheduler) encrypt(r *task.Record, p task.Payload) (_ task.Payload, err error) {
+	if !encrypted(r) {
+		return p, nil
 	}
 	// The input's key is one that both ends hold, even halfway through a rotation.
 	if r.Input.KeyID != "" {

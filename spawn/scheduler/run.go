@@ -23,6 +23,9 @@ func (s *Scheduler) jobOf(r *task.Record) *job {
 	}
 	a := cat.agents[j.agentType]
 	j.need, j.private = s.queue.needOf(c), a != nil && !sameProcess(c, a.Manifest)
+	if cat.driverOf(r) != nil {
+		j.need = resources{} // even once its type, and so its lane, is gone
+	}
 	return j
 }
 

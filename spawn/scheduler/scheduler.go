@@ -20,6 +20,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"harnessgateway/internal/audit"
 	"harnessgateway/internal/clock"
 	"harnessgateway/internal/conf"
 	"harnessgateway/internal/extension"
@@ -55,11 +56,12 @@ type Limits struct {
 	MaxQueued     int        `yaml:"max_queued"`      // tasks waiting to run here; 1000
 	MaxQueuedSize spawn.Size `yaml:"max_queued_size"` // the stored inputs of those to run here; 64Mi
 	History       spawn.Size `yaml:"history"`         // finished tasks; 64Mi
+	Audit         spawn.Size `yaml:"audit"`           // the audit log; 16Mi
 }
 
 // WithDefaults fills in the zero fields.
 func (l Limits) WithDefaults() Limits {
-	return Limits{cmp.Or(l.MaxQueued, 1000), cmp.Or(l.MaxQueuedSize, 64*spawn.MiB), cmp.Or(l.History, 64*spawn.MiB)}
+	return Limits{cmp.Or(l.MaxQueued, 1000), cmp.Or(l.MaxQueuedSize, 64*spawn.MiB), cmp.Or(l.History, 64*spawn.MiB), cmp.Or(l.Audit, 16*spawn.MiB)}
 }
 
 // Scheduler is safe for concurrent use.
@@ -74,6 +76,7 @@ type Scheduler struct {
 	protector task.Protector
 	metrics   *metrics
 	hub       *isolation.Hub
+	audit     *audit.Log
 
 	catalog   atomic.Pointer[catalog]
 	reloading sync.Mutex
@@ -154,7 +157,7 @@ func newScheduler(cfg Config, problems *conf.Problems) (*Scheduler, *catalog) {
 		queue:     newQueue(cfg.Node, cfg.Limits),
 		expiry:    expiry{sooner: make(chan struct{}, 1)},
 	}
-	s.metrics = newMetrics()
+	s.metrics, s.audit = newMetrics(), audit.New(audit.Dir(cfg.StateDir), int64(cfg.Limits.Audit), s.clock, s.log)
 	s.hub = isolation.New(cfg.Isolation, receivers{s}, s.log, problems)
 	s.metrics.registry.MustRegister(s.hub)
 	if s.protector == nil {
@@ -192,6 +195,7 @@ func (s *Scheduler) Close() error {
 		s.work.Go(a.retire)
 	}
 	s.work.Wait()
+	_ = s.audit.Close() // each entry was synced
 	if s.sandbox != nil {
 		s.sandbox.Close()
 	}

@@ -1,0 +1,113 @@
+package scheduler
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"iter"
+
+	"harnessgateway/internal/audit"
+	"harnessgateway/internal/task"
+	"harnessgateway/spawn"
+	"harnessgateway/spawn/internal/registry"
+)
+
+// auditEntry says whose entry it is. Of an encrypted task it keeps no free text, which may quote the data.
+func auditEntry(r *task.Record, agentType string, e audit.Entry) audit.Entry {
+	e.TaskID, e.AgentType, e.Parent, e.Token = r.ID, agentType, r.Lineage.Parent, cmp.Or(e.Token, r.Lineage.Token)
+	if encrypted(r) {
+		e.Reason = ""
+	}
+	return e
+}
+
+// ciphertext is an entry's data if its task is encrypted: the payload as the store has it.
+type ciphertext struct {
+	Owner    string        `json:"owner"`
+	Encoding task.Encoding `json:"encoding"`
+	Data     []byte        `json:"ciphertext"`
+}
+
+// withPayload leaves out a payload that is gone, since the rest is still a fact.
+func withPayload(r *task.Record, e audit.Entry, p task.Payload) audit.Entry {
+	// Either is made of JSON's own types.
+	if p.KeyID != "" && len(p.Data) > 0 {
+		e.KeyID = p.KeyID
+		e.Data, _ = json.Marshal(ciphertext{keyOwner(r), p.Encoding, p.Data})
+	} else if o, err := p.Decode(); err == nil && !encrypted(r) {
+		e.Data, _ = spawn.Marshal(spawn.JSON, o)
+		e.Data = e.Data[:len(e.Data)-len("\n")]
+	}
+	return e
+}
+
+func (s *Scheduler) inputEntry(ctx context.Context, r *task.Record, agentType string) (audit.Entry, error) {
+	p, err := s.store.Input(ctx, r)
+	if errors.Is(err, task.ErrNoPayload) {
+		err = nil
+	}
+	return withPayload(r, auditEntry(r, agentType, audit.Entry{Kind: audit.Input}), p), err
+}
+
+func outputEntry(r *task.Record, agentType string, last task.Step, output task.Payload) audit.Entry {
+	e := audit.Entry{Kind: audit.Output, Status: string(spawn.Completed), Code: last.Code, Reason: last.Reason}
+	if last.Kind == task.Failed {
+		e.Status = string(spawn.Failed)
+	}
+	return withPayload(r, auditEntry(r, agentType, e), output)
+}
+
+// audited makes an attempt. If the agent has side effects, it runs only once its input is in the
+// audit log, and its result is there before anyone else sees it.
+func (s *Scheduler) audited(r *task.Record, m *registry.Manifest, attempt func() outcome) (outcome, error) {
+	if !m.SideEffects {
+		return attempt(), nil
+	}
+	e, err := s.inputEntry(s.ctx, r, m.AgentType)
+	if err == nil {
+		err = s.audit.Append(e)
+	}
+	if err != nil {
+		return outcome{}, err
+	}
+	out := attempt()
+	for e = outputEntry(r, m.AgentType, out.step, out.output); s.ctx.Err() == nil && s.audit.Append(e) != nil; {
+		s.sleep(storeRetry)
+	}
+	return out, nil
+}
+
+// auditForwarded records a finished step that another node ran, so that a run's own log is whole.
+func (s *Scheduler) auditForwarded(ctx context.Context, r *task.Record) error {
+	if m, _ := s.catalog.Load().Lookup(r.AgentType); m == nil || !m.SideEffects {
+		return nil
+	}
+	input, err := s.inputEntry(ctx, r, r.AgentType)
+	var output task.Payload
+	if err == nil && r.Status() == spawn.Completed {
+		output, err = s.store.Output(ctx, r)
+	}
+	if err != nil && !errors.Is(err, task.ErrNoPayload) {
+		return err
+	}
+	return s.audit.Append(input, outputEntry(r, r.AgentType, r.Steps[len(r.Steps)-1], output))
+}
+
+// Audit yields the audit log, oldest first, with the data that this node has the key for decrypted.
+func (w Wired) Audit() iter.Seq2[audit.Record, error] {
+	return func(yield func(audit.Record, error) bool) {
+		for r, err := range audit.Read(audit.Dir(w.s.cfg.StateDir)) {
+			var c ciphertext
+			if r.KeyID != "" && json.Unmarshal(r.Data, &c) == nil {
+				p, _ := w.s.protector.Open(c.Owner, r.TaskID, task.Payload{Encoding: c.Encoding, Data: c.Data, KeyID: r.KeyID}) // else it stays as it is
+				if o, err := p.Decode(); err == nil {
+					r.Data, _ = json.Marshal(o) // it is in normal form
+				}
+			}
+			if !yield(r, err) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,119 @@
+package scheduler
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+
+	"harnessgateway/internal/codec"
+	"harnessgateway/internal/task"
+	"harnessgateway/spawn"
+	"harnessgateway/spawn/internal/workflow"
+)
+
+// Run returns a workflow's run step by step, with the steps' outputs. Its errors are *spawn.Error.
+func (s *Scheduler) Run(ctx context.Context, id string) (spawn.Run, error) {
+	r, err := s.get(ctx, id)
+	if err != nil {
+		return spawn.Run{}, refusal(err)
+	}
+	if !s.isRun(r) {
+		return spawn.Run{}, &spawn.Error{Code: spawn.CodeNotFound, Message: fmt.Sprintf("task %s is of type %s, and no run of a workflow on this node", id, r.AgentType)}
+	}
+	return s.viewRun(ctx, r, true)
+}
+
+// Runs lists runs as Tasks lists tasks. Its errors are *spawn.Error.
+func (s *Scheduler) Runs(ctx context.Context, f spawn.Filter) (spawn.RunPage, error) {
+	before, err := checkFilter(f)
+	if err != nil {
+		return spawn.RunPage{}, err
+	}
+	page, reads := spawn.RunPage{Runs: []spawn.Run{}}, 0
+	for r, err := range s.store.Newest(ctx, before) {
+		if err != nil {
+			return spawn.RunPage{}, refusal(err)
+		}
+		match := s.isRun(r) && s.matches(f, r)
+		if reads++; reads > pageReads || match && len(page.Runs) == cmp.Or(f.Limit, spawn.DefaultLimit) {
+			page.Next = strconv.FormatUint(r.Seq+1, 10)
+			break
+		}
+		if match {
+			run, err := s.viewRun(ctx, r, false)
+			if err != nil {
+				return spawn.RunPage{}, err
+			}
+			page.Runs = append(page.Runs, run)
+		}
+	}
+	return page, nil
+}
+
+// isRun also knows the runs of a workflow whose file has gone.
+func (s *Scheduler) isRun(r *task.Record) bool {
+	return r.To == "" && (r.Summary != nil || r.OutputSize > 0 && !r.Status().Final() || s.catalog.Load().workflows.Has(r.AgentType))
+}
+
+func (s *Scheduler) viewRun(ctx context.Context, r *task.Record, outputs bool) (run spawn.Run, err error) {
+	checkpoint, unreadable := s.checkpoint(ctx, r)
+	// A run that has ended since it was read has its output in the checkpoint's place.
+	if now, err := s.store.Get(ctx, r.ID); err == nil && now.Status().Final() {
+		r, checkpoint, unreadable = now, s.summary(now), nil
+	}
+	v := workflow.View{Task: s.openSteps(r).View(s.clock, nil, nil), Checkpoint: checkpoint, Outputs: outputs}
+	v.Child = func(key string) (spawn.Task, bool) {
+		child, err := s.store.Get(ctx, s.childID(r.ID, key))
+		if err != nil {
+			return spawn.Task{}, false
+		}
+		return child.View(s.clock, nil, nil), true
+	}
+	if outputs {
+		if v.Task, err = s.view(ctx, r, false); err != nil {
+			return run, err
+		}
+	}
+	// One run that cannot be read must not hide the others.
+	if run, err = v.Run(); cmp.Or(err, unreadable) != nil && run.ErrorCode == "" {
+		run.ErrorCode, run.ErrorMessage = spawn.CodeDamaged, cmp.Or(err, unreadable).Error()
+	}
+	return run, nil
+}
+
+// sealSummary returns nil if an encrypted run's key is gone, since its reasons may quote its data.
+func (s *Scheduler) sealSummary(r *task.Record, summary []byte) []byte {
+	p, err := s.encrypt(r, task.Payload{Data: summary})
+	if err != nil || summary == nil {
+		return nil
+	}
+	data, _ := codec.Marshal(p) // it has only bytes and text
+	return data
+}
+
+func (s *Scheduler) summary(r *task.Record) []byte {
+	var p task.Payload
+	if codec.Unmarshal(r.Summary, &p) != nil {
+		return nil
+	}
+	p, _ = s.protector.Open(keyOwner(r), r.ID, p) // without the key, the task alone is shown
+	return p.Data
+}
+
+// Topology describes the agents, their contracts and health, and the workflows that join them.
+func (s *Scheduler) Topology() spawn.Topology {
+	c := s.catalog.Load()
+	t := spawn.Topology{Agents: []spawn.AgentContract{}, Workflows: c.workflows.Describe(c.Registry)}
+	for _, m := range c.All() {
+		if m.InProcess() {
+			continue
+		}
+		a := s.describe(c, m)
+		t.Agents = append(t.Agents, spawn.AgentContract{
+			AgentType: m.AgentType, Description: m.Description, Capabilities: m.Capabilities, SendsTo: m.SendsTo, Priority: m.Priority,
+			Local: a.Local, Healthy: a.Healthy, Problem: a.Problem, Takes: workflow.Fields(m.Input), Gives: workflow.Fields(m.Output),
+		})
+	}
+	return t
+}

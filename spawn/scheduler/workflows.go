@@ -1,0 +1,218 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"harnessgateway/internal/audit"
+	"harnessgateway/internal/conf"
+	"harnessgateway/internal/task"
+	"harnessgateway/spawn"
+	"harnessgateway/spawn/internal/registry"
+	"harnessgateway/spawn/internal/workflow"
+)
+
+// loadWorkflows adds the workflows to a catalog that has its agents.
+func (s *Scheduler) loadWorkflows(c, old *catalog, problems *conf.Problems) {
+	c.workflows = workflow.Load(c.from.workflows, s.cfg.Wiring.At, c.Registry, old.workflows, problems)
+	for _, name := range c.workflows.Names() {
+		c.drivers[name] = runWorkflow
+	}
+	c.orphans = runWorkflow
+}
+
+func runWorkflow(ctx context.Context, d *drive) (spawn.Object, error) {
+	s, r := d.s, d.task
+	job := workflow.Job{TaskID: r.ID, Workflow: r.AgentType, Interrupted: d.cancelled}
+	if limit := r.Constraints.TimeoutSec; limit > 0 {
+		var stop context.CancelFunc
+		job.Interrupted, stop = context.WithTimeout(d.cancelled, task.Seconds(limit)-s.clock.Since(r.Queued))
+		defer stop()
+	}
+	var err error
+	if job.Checkpoint, err = insist(ctx, s, func() ([]byte, error) { return s.checkpoint(ctx, r) }); err != nil {
+		return nil, err
+	}
+	outcome, err := s.catalog.Load().workflows.Run(ctx, job, runHost{d})
+	if err != nil {
+		return nil, err
+	}
+	d.summary = s.sealSummary(r, outcome.Summary)
+	if outcome.Err != nil {
+		return nil, outcome.Err
+	}
+	return outcome.Output, nil
+}
+
+// checkpoint returns nil if there is none, and a *spawn.Error for one that will never be read again.
+func (s *Scheduler) checkpoint(ctx context.Context, r *task.Record) ([]byte, error) {
+	if r.OutputSize == 0 || r.Status().Final() {
+		return nil, nil
+	}
+	p, err := s.store.Output(ctx, r)
+	if err != nil && !errors.Is(err, task.ErrNoPayload) {
+		return nil, err
+	}
+	if err == nil {
+		p, err = s.protector.Open(keyOwner(r), r.ID, p)
+	}
+	if err != nil {
+		return nil, &spawn.Error{Code: spawn.CodeDamaged, Message: "its checkpoint can no longer be read, so nothing was rolled back: " + err.Error()}
+	}
+	return p.Data, nil
+}
+
+// runHost is the scheduler as a run sees it.
+type runHost struct{ *drive }
+
+func (h runHost) Agents() *registry.Registry { return h.s.catalog.Load().Registry }
+
+func (h runHost) Healthy(agentType string) bool { return h.s.catalog.Load().healthy(agentType) }
+
+func (h runHost) Now() time.Time { return h.s.clock.Now().Time() }
+
+func (h runHost) Input(ctx context.Context) (spawn.Object, error) { return h.input(ctx) }
+
+func (h runHost) Save(ctx context.Context, checkpoint []byte) error {
+	p, err := h.s.encrypt(h.task, task.Payload{Data: checkpoint})
+	if err != nil {
+		return err
+	}
+	_, err = h.s.store.Update(ctx, h.task.ID, func(r *task.Record) error {
+		if r.Status().Final() {
+			return task.ErrUnchanged
+		}
+		r.Output, r.OutputSize = p, len(p.Data)
+		return nil
+	})
+	if err != nil && unlessSettled(err) == nil {
+		return &spawn.Error{Code: spawn.CodeFinished, Message: "the run has ended"}
+	}
+	return err
+}
+
+func (h runHost) Audit(entries []audit.Entry) error {
+	for i := range entries {
+		entries[i] = auditEntry(h.task, h.task.AgentType, entries[i])
+	}
+	return h.s.audit.Append(entries...)
+}
+
+// LastGood reads the history, which spares the flash a second copy of each output. A degraded
+// run hands the output on, so it is rarely far back.
+func (h runHost) LastGood(ctx context.Context, step string) (spawn.Object, error) {
+	s, vehicle, reads := h.s, h.task.Origin(h.s.clock).Vehicle, 0
+	for r, err := range s.store.Newest(ctx, math.MaxUint64) {
+		if reads++; err != nil || reads > pageReads {
+			return nil, err
+		}
+		if r.AgentType != h.task.AgentType || r.Status() != spawn.Completed || r.Origin(s.clock).Vehicle != vehicle ||
+			encrypted(r) && !encrypted(h.task) || !workflow.Good(s.summary(r), step) {
+			continue
+		}
+		t, err := s.view(ctx, r, false)
+		if output, ok := t.Output[step].(spawn.Object); ok || err != nil {
+			return output, err
+		}
+	}
+	return nil, nil
+}
+
+func (h runHost) Spawn(ctx context.Context, c workflow.Child) (string, error) {
+	if m, err := h.Agents().Lookup(c.Request.AgentType); err == nil {
+		c.Request.Constraints = capped(c.Request.Constraints, m.Constraints, h.task.Constraints)
+	}
+	return h.s.spawnChild(ctx, h.task, child{key: c.Key, request: c.Request, config: c.Config, token: c.Token})
+}
+
+// capped gives a step no more rights than its run has, where the run names any.
+func capped(step, manifest, run spawn.Constraints) spawn.Constraints {
+	has := over(step, manifest)
+	if run.Sandbox != "" && spawn.Wider(has.Sandbox, run.Sandbox) {
+		step.Sandbox = run.Sandbox
+	}
+	if run.Permissions != nil {
+		step.Permissions = slices.DeleteFunc(append([]string{}, has.Permissions...), func(p string) bool { return !slices.Contains(run.Permissions, p) })
+	}
+	return step
+}
+
+func (h runHost) Find(ctx context.Context, key string) (string, error) {
+	r, err := h.s.store.Get(ctx, h.s.childID(h.task.ID, key))
+	if errors.Is(err, task.ErrNotFound) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	return r.ID, nil
+}
+
+func (h runHost) Await(ctx context.Context, id string, impatient bool) (workflow.Result, error) {
+	s := h.s
+	r, err := s.get(ctx, id)
+	if err != nil {
+		return workflow.Result{}, err
+	}
+	left := impatient && r.To == "" && h.outOfPatience(ctx, id)
+	t, err := s.Wait(ctx, id)
+	if err == nil {
+		r, err = s.get(ctx, id)
+	}
+	if err == nil && r.To != "" {
+		err = s.auditForwarded(ctx, r)
+	}
+	if err != nil {
+		return workflow.Result{}, err
+	}
+	result := workflow.Result{TaskID: id, Node: t.NodeID, Started: mayHaveRun(r), Output: t.Output, Code: t.ErrorCode, Reason: t.ErrorMessage}
+	switch {
+	case t.Status == spawn.Completed && t.Output == nil:
+		result.Code, result.Reason = spawn.CodeDamaged, "its output can no longer be read"
+	case left && t.ErrorCode == spawn.CodeCancelled:
+		result.Reason = r.AgentType + " went out of rotation while the task was queued"
+	}
+	return result, nil
+}
+
+// mayHaveRun does not rest on a started event alone, which a power cut can take.
+func mayHaveRun(r *task.Record) bool {
+	return slices.ContainsFunc(r.Steps, func(step task.Step) bool {
+		return step.Kind == task.Started || step.Kind == task.Completed || step.Code == spawn.CodeTimeout
+	})
+}
+
+// rotationPoll is how often a queued task of an optional or dynamic step looks at its agent's health.
+const rotationPoll = time.Second
+
+// outOfPatience waits for a local task's end, or cancels it if its agent leaves rotation while it
+// is queued, with no fallback_agent to take over. It reports whether it did.
+func (h runHost) outOfPatience(ctx context.Context, id string) bool {
+	s := h.s
+	for {
+		poll, stop := context.WithTimeout(ctx, rotationPoll)
+		_, err := s.Wait(poll, id)
+		if stop(); ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded) {
+			return false
+		}
+		if r, err := s.get(ctx, id); err == nil && r.Constraints.FallbackAgent == "" && !h.Healthy(r.AgentType) && !s.queue.runs(id) {
+			_, err = s.cancel(ctx, id)
+			return err == nil
+		}
+	}
+}
+
+func (h runHost) Cancel(ctx context.Context, id string) error {
+	_, err := h.s.cancel(ctx, id)
+	return unlessSettled(err)
+}
+
+// runs reports whether a task's agent is at work on it.
+func (q *queue) runs(id string) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	j := q.byID[id]
+	return j != nil && j.running
+}
