@@ -87,7 +87,7 @@ func TestAWaitingParentLendsItsPlace(t *testing.T) {
 	if q.take() != nil {
 		t.Fatal("the child ran beside its parent")
 	}
-	end := q.lend("parent")
+	end := q.await("parent", "child")
 	child := q.take()
 	if child == nil {
 		t.Fatal("the child did not get the place")
