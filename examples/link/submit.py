@@ -20,6 +20,7 @@ import zstandard
 
 VERSION, TASKS, RESULTS, RECEIPTS, PIECE, HELLO, ZSTD = 0, 1, 2, 3, 4, 6, 8
 COMPLETED = 3
+REPEAT = 0xFF
 RESEND_SEC = 5
 
 
@@ -39,26 +40,29 @@ def varints(data):
 
 def column(data):
     step, *zigzags = varints(data[1:])
-    first, *deltas = [(z >> 1) ^ -(z & 1) for z in zigzags]
+    drift, first, *deltas = [(z >> 1) ^ -(z & 1) for z in zigzags]
     wholes = [first]
     for delta in deltas:
-        wholes.append(wholes[-1] + step * delta)
+        wholes.append(wholes[-1] + step * (drift + delta))
     return [n / 10 ** data[0] for n in wholes] if data[0] else wholes
 
 
-def unpack(value):
+def unpack(value, columns):
     if isinstance(value, bytes):
-        return column(value)
+        if value[0] == REPEAT:
+            return columns[next(varints(value[1:]))]
+        columns.append(column(value))
+        return columns[-1]
     if isinstance(value, dict):
-        return {key: unpack(v) for key, v in value.items()}
+        return {key: unpack(value[key], columns) for key in sorted(value)}
     if isinstance(value, list):
-        return [unpack(v) for v in value]
+        return [unpack(v, columns) for v in value]
     return value
 
 
 def output(payload):
     data = decompress(payload[2]) if payload.get(1) == 1 else payload[2]
-    return unpack(cbor2.loads(data))
+    return unpack(cbor2.loads(data), [])
 
 
 class Link:

@@ -113,6 +113,26 @@ func TestDamageCostsOnlyWhatItTouches(t *testing.T) {
 	}
 }
 
+// A broken inode cannot be made here, but a name that leads to no file fails in the same call.
+func TestASegmentThatCannotBeOpenedDoesNotStopTheStart(t *testing.T) {
+	for segment, spoil := range map[int]func(string) error{
+		1: func(name string) error { return os.Symlink(name, name) },
+		3: func(name string) error { return os.MkdirAll(filepath.Join(name, "x"), 0o700) },
+	} {
+		b := filled(t)
+		b.close()
+		file := b.files()[segment]
+		b.must(errors.Join(os.Remove(file), spoil(file)))
+		for i, missing := range []int{1, 0} {
+			b.reopen()
+			if h := b.Health(); h.MissingSegments != missing || len(b.contents()) != (segments-1)*perSegment+i {
+				t.Fatalf("segment %d, start %d: %+v with %d items", segment, i, h, len(b.contents()))
+			}
+			b.commit(Synced, Create(1, "", "", []byte("new"), nil))
+		}
+	}
+}
+
 func TestALostPatchLeavesTheOneBefore(t *testing.T) {
 	b := newBench(t)
 	ord := b.commit(Synced, Create(1, "", "", nil, nil))

@@ -5,10 +5,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 )
 
 // recover rebuilds the index from the segments.
@@ -19,6 +19,7 @@ func (j *Journal) recover() error {
 	}
 	rb := rebuild{index: &j.index, last: checkpoint{nextOrd: 1}, br: bufio.NewReaderSize(nil, 64<<10)}
 	j.w.marked = -1
+	var unusable int64 // the positions below this may be in a file that cannot be read
 	for _, file := range files {
 		if _, err := fmt.Sscanf(file.Name(), newestName, &j.w.marked); err == nil {
 			continue
@@ -27,8 +28,13 @@ func (j *Journal) recover() error {
 		if _, err := fmt.Sscanf(file.Name(), segmentName, &s.start); err != nil || filepath.Base(j.path(s)) != file.Name() {
 			continue
 		}
-		if err := j.recoverSegment(s, &rb); err != nil {
+		if err := j.recoverSegment(s, &rb); rotten(err) {
+			j.opts.Log.Warn("a journal segment cannot be opened, and counts as missing", "error", err)
+			unusable = s.start + 1<<30
+		} else if err != nil {
 			return fmt.Errorf("%s: %w", file.Name(), err)
+		} else if s.size > 0 {
+			unusable = 0
 		}
 	}
 	if n := len(j.segments); n > 0 {
@@ -46,6 +52,7 @@ func (j *Journal) recover() error {
 	for i := range j.index.entries {
 		j.account(&j.index.entries[i], 1)
 	}
+	j.w.pos = max(j.w.pos, unusable)
 	j.end = j.w.pos
 	if h := j.health; h != (Health{}) {
 		j.opts.Log.Error("the journal was damaged; the rest of it is in use", "lost_items", h.LostItems,
@@ -69,10 +76,14 @@ func (j *Journal) recoverSegment(s *segment, rb *rebuild) error {
 		return err
 	}
 	defer f.Close()
-	if s.size, err = f.Seek(0, io.SeekEnd); err != nil {
+	info, err := f.Stat()
+	if err != nil {
 		return err
 	}
-	if s.size == 0 {
+	if !info.Mode().IsRegular() {
+		return &os.PathError{Op: "open", Path: f.Name(), Err: syscall.EINVAL}
+	}
+	if s.size = info.Size(); s.size == 0 {
 		_ = os.Remove(j.path(s)) // harmless if it stays
 		return nil
 	}

@@ -45,11 +45,22 @@ func (j *Journal) segmentAt(pos int64) *segment {
 	return j.segments[sort.Search(len(j.segments), func(i int) bool { return j.segments[i].start > pos })-1]
 }
 
+// rotten reports whether a file system has failed for a reason that no setting or retry mends. Each
+// has its own codes for corruption, so the others are the ones listed.
+func rotten(err error) bool {
+	failure, ok := errors.AsType[*os.PathError](err)
+	if !ok {
+		return false
+	}
+	errno, ok := errors.AsType[syscall.Errno](failure)
+	return ok && !slices.Contains([]syscall.Errno{syscall.EACCES, syscall.EPERM, syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM}, errno)
+}
+
 // readAt reads one record and returns its size. When only the bulk is damaged, the error comes
 // with the rest of the record.
 func (j *Journal) readAt(s *segment, pos int64, withBulk bool) (r record, size int64, err error) {
 	defer func() {
-		if errors.Is(err, io.EOF) || errors.Is(err, os.ErrNotExist) || errors.Is(err, syscall.EIO) {
+		if errors.Is(err, io.EOF) || rotten(err) {
 			err = ErrDamaged
 		}
 	}()
@@ -162,7 +173,7 @@ func (z zeroOnFault) ReadAt(p []byte, off int64) (int, error) {
 	const block = 4096
 	for done := 0; ; {
 		n, err := z.ReaderAt.ReadAt(p[done:], off+int64(done))
-		if done += n; !errors.Is(err, syscall.EIO) {
+		if done += n; !rotten(err) {
 			return done, err
 		}
 		n = min(block-int((off+int64(done))%block), len(p)-done)

@@ -56,12 +56,13 @@ func (t Traffic) Billed() int64 {
 
 // NewLink starts a working link, with no delay or rate limit, to the cloud at host:port.
 func NewLink(cloud string) (*Link, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	// A radio link sends no TCP keep-alives of its own.
+	listener, err := (&net.ListenConfig{KeepAlive: -1}).Listen(context.Background(), "tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
 	return newLink(listener, func(ctx context.Context) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "tcp", cloud)
+		return (&net.Dialer{KeepAlive: -1}).DialContext(ctx, "tcp", cloud)
 	}), nil
 }
 

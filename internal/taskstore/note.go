@@ -62,7 +62,8 @@ func (n *Note[T]) Save() error {
 	if err != nil {
 		return err
 	}
-	if n.ord == 0 {
+	// A patch to an item that damage has taken would vanish.
+	if _, _, err := n.store.j.Meta(n.ord); errors.Is(err, journal.ErrGone) {
 		n.ord, err = n.store.j.Commit(journal.Synced, journal.Create(noteTag, "", "", []byte(n.kind), data))
 		return err
 	}

@@ -65,6 +65,19 @@ func TestNotesAreKeptByKindAndAreNoTasks(t *testing.T) {
 	}
 }
 
+func TestANoteThatWasLostIsSavedAnew(t *testing.T) {
+	s := open(t, t.TempDir(), spawn.MiB)
+	defer s.Close()
+	n := NewNote[int](s, "traffic")
+	rigtest.Check(t, n.Save())
+	s.j.Forget(n.ord)
+	n.Value = 7
+	rigtest.Check(t, n.Save())
+	if got, err := OnlyNote[int](s, "traffic"); err != nil || got.Value != 7 {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
 func TestGoldenState(t *testing.T) {
 	const segment = "journal/000000000000.log"
 	dir := t.TempDir()

@@ -58,7 +58,7 @@ func TestSystemABacklogWaitsForTheCloudAndNotOnlyTheBroker(t *testing.T) {
 	presence(f.cloud, func(p bridge.Presence) bool { return p.Online })
 }
 
-// accessRules are those of docs/link.md.
+// accessRules are those of docs/forwarding.md.
 const accessRules = `user backend
 topic read  harness/v1/+/up
 topic write harness/v1/+/down
@@ -125,7 +125,7 @@ func TestSystemPythonSubmitsATask(t *testing.T) {
 	}
 
 	// The outputs come back plain, in a compressed message, and as a compressed payload with columns.
-	const series = `"v": [61.2, 61.1, 60.8, 60.1, 59.2, -58.1, 56.9, 55.4], "t_ms": [-40, -20, 0, 20, 40, 60, 80, 100]`
+	const series = `"v": [61.2, 61.1, 60.8, 60.1, 59.2, -58.1, 56.9, 55.4], "t_ms": [-40, -20, 0, 20, 40, 60, 80, 100], "w_ms": [-40, -20, 0, 20, 40, 60, 80, 100]`
 	for _, input := range []string{`{}`, `{"note": "` + strings.Repeat("é", 200) + `"}`, `{` + series + `, "note": "` + strings.Repeat("brake ", 200) + `"}`} {
 		var got spawn.Task
 		var want spawn.Object

@@ -90,6 +90,17 @@ func TestGoldenMessages(t *testing.T) {
 	}
 }
 
+func TestGoldenPayload(t *testing.T) {
+	speeds := []any{61.2, 61.1, 60.8, 60.1, 59.2, 58.1, 56.9, 55.4}
+	want := spawn.Object{"gear": "D", "left": speeds, "right": speeds}
+	if got := hex.EncodeToString(must(task.Encode(want)).Data); got != samplePayload {
+		t.Errorf("the format has changed: %s", got)
+	}
+	if got, err := sampleTask().Input.Decode(); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v, %v", got, err)
+	}
+}
+
 // A compressor may change its output, so this file is only read.
 func TestGoldenCompressedMessage(t *testing.T) {
 	entry := encode(sampleTask())

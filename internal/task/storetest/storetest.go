@@ -48,6 +48,7 @@ func Run(t *testing.T, open Open) {
 	}{
 		{"a task comes back as it was stored", spawn.GiB, roundTrip},
 		{"payloads of any size outlast updates", spawn.GiB, payloads},
+		{"a checkpoint lasts until the next", spawn.GiB, checkpoints},
 		{"an id is stored once", spawn.GiB, identity},
 		{"an update is all or nothing", spawn.GiB, updates},
 		{"queries select and order", spawn.GiB, queries},
@@ -68,7 +69,7 @@ func Run(t *testing.T, open Open) {
 	}
 }
 
-// Sample returns a task with every field of its head set, and a state with every field set.
+// Sample returns a task and a later state of it, which between them use most fields.
 func Sample() (*task.Record, task.State) {
 	input := task.Payload{Encoding: task.PackedZstd, Data: []byte("input"), KeyID: "k1"}
 	head := task.Head{
@@ -181,6 +182,25 @@ func payloads(f *fixture) {
 	}
 }
 
+func checkpoints(f *fixture) {
+	r := f.update(f.create(), step(task.Started))
+	for i, size := range []int{10, 200 << 10, 300 << 10, 20, 0, 30} {
+		want := bytes.Repeat([]byte{byte(i)}, size)
+		f.update(r, func(r *task.Record) {
+			if r.Output, r.OutputSize = (task.Payload{}), size; size > 0 {
+				r.Output.Data = want
+			}
+		})
+		f.update(r, func(r *task.Record) { r.Retries++ })
+		if i%2 == 0 {
+			f.reopen()
+		}
+		if got, err := f.Store.Output(f.ctx, f.get(r.ID)); !bytes.Equal(got.Data, want) || (size == 0) != errors.Is(err, task.ErrNoPayload) {
+			f.Errorf("of %d bytes, %d came back: %v", size, len(got.Data), err)
+		}
+	}
+}
+
 func identity(f *fixture) {
 	first := f.create(inbound, func(r *task.Record) { r.Key = []byte("key") })
 	for range 2 {
@@ -233,7 +253,7 @@ func queries(f *fixture) {
 	started := f.update(f.create(expires), step(task.Started))
 	result, done := f.update(f.create(inbound), step(task.Failed)), f.update(f.create(), step(task.Failed))
 	stub := f.update(f.create(outbound(1), expires), func(r *task.Record) { r.Withdrawn = spawn.CodeEvicted })
-	cancelled := f.update(f.create(outbound(0)), func(r *task.Record) { r.Withdrawn = "CANCELLED" })
+	cancelled := f.update(f.create(outbound(0)), func(r *task.Record) { r.Withdrawn = spawn.CodeCancelled })
 	for range 2 {
 		f.wantList("Outgoing", f.Outgoing(f.ctx, peer, func(uint64, int) bool { return false }), high, cancelled, result, low, stub)
 		f.wantList("Outgoing with skips", f.Outgoing(f.ctx, peer, func(seq uint64, priority int) bool { return seq == low.Seq || priority > 5 }), result, stub)
@@ -293,6 +313,8 @@ func retention(f *fixture) {
 	const size, room = 2 << 10, 64 << 10
 	late := f.create(outbound(0), input(size))
 	kept := []*task.Record{f.create(input(size)), f.create(outbound(5), input(size)), f.update(f.create(inbound, input(size)), step(task.Failed))}
+	child := f.create(input(size), func(r *task.Record) { r.Lineage.Parent = kept[0].ID })
+	kept = append(kept, f.update(child, step(task.Failed)))
 	finish := func() *task.Record {
 		return f.update(f.create(input(size), func(r *task.Record) { r.Key = []byte(r.ID + " key") }), step(task.Failed))
 	}
