@@ -17,6 +17,7 @@ import (
 	"harnessgateway/internal/daemon"
 	"harnessgateway/internal/jetstore"
 	"harnessgateway/internal/statedir"
+	"harnessgateway/internal/tracing"
 	"harnessgateway/internal/version"
 	"harnessgateway/spawn/scheduler"
 )
@@ -28,6 +29,7 @@ type cloud struct {
 	nc      *nats.Conn
 	own     *embedded // nil with nats.url
 	sched   *scheduler.Scheduler
+	spans   *tracing.Exporter // nil without tracing
 	link    atomic.Pointer[bridge.Cloud]
 }
 
@@ -72,6 +74,18 @@ func (c *cloud) serve(ctx context.Context, store *jetstore.Store) (err error) {
 			link.Wake(vehicle)
 		}
 	}
+	if c.spans, err = tracing.New(c.cfg.Tracing, c.log); err != nil {
+		return err
+	}
+	defer c.spans.Close()
+	if c.spans != nil {
+		sc.Wiring.Finished = c.spans.Export
+	}
+	rollouts, err := c.openFleet(ctx, &sc.Wiring)
+	if err != nil {
+		return fmt.Errorf("JetStream: %w", err)
+	}
+	defer rollouts.Close()
 	if c.sched, err = scheduler.Open(sc); err != nil {
 		return err
 	}
@@ -102,6 +116,7 @@ func (c *cloud) serve(ctx context.Context, store *jetstore.Store) (err error) {
 	defer background.Wait()
 	defer stop()
 	background.Go(func() { link.Run(ctx) })
+	background.Go(func() { rollouts.Run(ctx) })
 	if c.own != nil {
 		close(c.own.ready)
 		background.Go(func() { c.own.dropRevoked(ctx) })
@@ -110,10 +125,10 @@ func (c *cloud) serve(ctx context.Context, store *jetstore.Store) (err error) {
 	c.log.Info("the cloud is running", "version", version.Version)
 	return api.Run(ctx, c.cfg.Config.Config, api.Daemon{
 		Scheduler: c.sched, Log: c.log, Trouble: c.trouble, Metrics: c.metrics,
-		Routes: map[string]http.HandlerFunc{
+		Routes: withRolloutRoutes(rollouts, map[string]http.HandlerFunc{
 			"GET /v1/status":   api.Serve(c.status),
 			"GET /v1/vehicles": api.Serve(func() Vehicles { return Vehicles{link.Vehicles()} }),
-		},
+		}),
 	})
 }
 
@@ -158,6 +173,11 @@ func (c *cloud) status() Status {
 func (c *cloud) metrics(m api.Metrics) {
 	s := c.status()
 	m.Link(s.Link)
+	if c.spans != nil {
+		spans := c.spans.Stats()
+		m.Counter("spans_exported", "Spans that the collector has taken.", spans.Exported)
+		m.Counter("spans_dropped", "Spans lost to a full queue or a failing collector.", spans.Dropped)
+	}
 	m.Gauge("vehicles", "Vehicles that have been heard from.", float64(s.Online), "state", "online")
 	m.Gauge("vehicles", "Vehicles that have been heard from.", float64(s.Vehicles-s.Online), "state", "offline")
 }

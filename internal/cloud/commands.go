@@ -32,7 +32,7 @@ func Command() *cobra.Command {
 		program.AgentCommands(),
 		[]*cobra.Command{
 			cli.SignCommand(), cli.KeygenCommand(),
-			cli.PKICommand(),
+			cli.PKICommand(), rolloutCommand(),
 			cli.Show(program, "status", "Show the tasks, the link and the fleet in figures", "/v1/status", Status.print),
 			cli.Show(program, "vehicles", "List the vehicles with their presence and health", "/v1/vehicles", Vehicles.print),
 		},
@@ -56,10 +56,10 @@ func (s Status) print(t *cli.Table) {
 }
 
 func (list Vehicles) print(t *cli.Table) {
-	t.Row("VEHICLE", "STATE", "LAST SEEN", "VERSION", "WAITING", "CLOCK", "PROBLEMS")
+	t.Row("VEHICLE", "STATE", "LAST SEEN", "VERSION", "BUNDLE", "WAITING", "CLOCK", "PROBLEMS")
 	for _, v := range list.Vehicles {
 		h := v.Health
-		t.Row(v.Vehicle, map[bool]string{true: "online", false: "offline"}[v.Online], cli.Time(v.LastSeen), h.Version,
+		t.Row(v.Vehicle, map[bool]string{true: "online", false: "offline"}[v.Online], cli.Time(v.LastSeen), h.Version, bundleOf(h),
 			strconv.Itoa(h.Waiting), string(h.TimeSource), cli.Phrases(append(h.Problems, cli.Count(h.Evicted, "evicted"), cli.Count(h.Lost, "lost"))...))
 	}
 }

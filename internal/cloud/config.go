@@ -11,6 +11,7 @@ import (
 	"harnessgateway/internal/conf"
 	"harnessgateway/internal/daemon"
 	"harnessgateway/internal/task"
+	"harnessgateway/internal/tracing"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/scheduler"
 )
@@ -25,6 +26,7 @@ type Config struct {
 	NATS struct {
 		URL string `yaml:"url"`
 	} `yaml:"nats"`
+	Tracing tracing.Config `yaml:"tracing"`
 }
 
 // Read parses the file and fills in the defaults. It returns nil if the file cannot be parsed.
@@ -49,6 +51,7 @@ func Read(file string, problems *conf.Problems) *Config {
 func (c *Config) Validate(problems *conf.Problems) {
 	c.Check(task.Cloud, problems)
 	c.MQTT.Check(problems)
+	c.Tracing.Check(problems)
 	if u, err := url.Parse(c.NATS.URL); c.NATS.URL != "" && (err != nil || u.Host == "") {
 		problems.Errorf(c.Pos.Entry("nats", "url"), "url must be an address such as nats://host:4222")
 	}
@@ -77,7 +80,7 @@ func (c *Config) checkListener(problems *conf.Problems) {
 }
 
 func (c *Config) scheduler() scheduler.Config {
-	sc := c.Scheduler(task.Cloud, c.MQTT.Key, c.MQTT.PasswordFile)
+	sc := c.Scheduler(task.Cloud, append(c.Tracing.Secrets(), c.MQTT.Key, c.MQTT.PasswordFile)...)
 	if sc.Wiring.Linked = true; c.MQTT.Listen != "" {
 		sc.Wiring.Listeners = append(sc.Wiring.Listeners, c.MQTT.Listen)
 	}

@@ -33,7 +33,7 @@ func Command() *cobra.Command {
 		program.TaskCommands(),
 		program.AgentCommands(),
 		[]*cobra.Command{
-			cli.SignCommand(), cli.KeygenCommand(),
+			cli.SignCommand(), cli.KeygenCommand(), checkBundleCommand(),
 			decodeCommand(), replayCommand(), outboxCommand(), signalsCommand(),
 			cli.Show(program, "status", "Show the buses, the receiver, triggers, the outbox and the link", "/v1/status", Status.print),
 		},

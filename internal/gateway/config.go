@@ -21,6 +21,7 @@ type Config struct {
 	Outbox struct {
 		MaxSize spawn.Size `yaml:"max_size"`
 	} `yaml:"outbox"`
+	Bundles BundlesConfig `yaml:"bundles"`
 }
 
 // Inputs lets the vehicle's sections be embedded beside daemon.Config.

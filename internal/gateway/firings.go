@@ -43,6 +43,8 @@ type event struct {
 	vehicle.Firing
 	closed  bool
 	refused bool // only its note is to be removed
+	// then, in place of a firing, is called once those before it are done with.
+	then func()
 }
 
 // openFiring is the stored form of a firing.
@@ -139,6 +141,18 @@ func (f *firings) push(e event) {
 	if full && e.closed {
 		f.count(e.Trigger, errBehind)
 	}
+	f.wake()
+}
+
+// then has do called after the firings so far, and before any later one.
+func (f *firings) then(do func()) {
+	f.mu.Lock()
+	f.queue = append(f.queue, event{then: do})
+	f.mu.Unlock()
+	f.wake()
+}
+
+func (f *firings) wake() {
 	select {
 	case f.ready <- struct{}{}:
 	default:
@@ -168,7 +182,15 @@ func (f *firings) run() {
 		events := f.queue
 		f.queue, f.bytes = nil, 0
 		f.mu.Unlock()
-		f.handle(events)
+		from := 0
+		for i, e := range events {
+			if e.then != nil {
+				f.handle(events[from:i])
+				e.then()
+				from = i + 1
+			}
+		}
+		f.handle(events[from:])
 	}
 }
 

@@ -30,6 +30,7 @@ type gateway struct {
 	sched   *scheduler.Scheduler
 	link    atomic.Pointer[bridge.Vehicle] // nil without a cloud
 	firings *firings
+	bundles *bundles
 	vehicle atomic.Pointer[vehicle.Vehicle] // nil until the interrupted firings are spawned
 }
 
@@ -58,7 +59,12 @@ func Run(ctx context.Context, cfg *Config, plan *vehicle.Plan, log *slog.Logger)
 	g := &gateway{cfg: cfg, log: log, clock: keeper.clock, started: time.Now()}
 	g.outbox = bridge.NewOutbox(store, cfg.Outbox.MaxSize, g.clock, log)
 
-	sc := cfg.scheduler(plan)
+	if g.bundles, err = openBundles(g, store, plan); err != nil {
+		return err
+	}
+	plan = g.bundles.plan
+	sc := g.bundles.cfg.scheduler(plan)
+	g.bundles.wire(&sc.Wiring)
 	sc.Log, sc.Wiring.Store, sc.Wiring.Clock = log, g.outbox, g.clock
 	sc.Wiring.Wake = func(string) {
 		if link := g.link.Load(); link != nil {
@@ -99,6 +105,7 @@ func Run(ctx context.Context, cfg *Config, plan *vehicle.Plan, log *slog.Logger)
 	defer g.firings.close()
 	g.vehicle.Store(vehicle.Start(plan, g.clock, g.firings, log))
 	defer func() { g.vehicle.Load().Close() }()
+	defer g.bundles.start()()
 
 	if cfg.Cloud != nil {
 		parts := bridge.Parts{Store: g.outbox, Scheduler: g.sched.Wired(), Clock: g.clock, Log: log}

@@ -12,6 +12,7 @@ import (
 	"harnessgateway/internal/api"
 	"harnessgateway/internal/cli"
 	"harnessgateway/internal/journal"
+	"harnessgateway/internal/rollout"
 	"harnessgateway/internal/vehicle"
 	"harnessgateway/internal/version"
 	"harnessgateway/nmea"
@@ -33,6 +34,7 @@ type Status struct {
 	Outbox  bridge.OutboxStatus   `json:"outbox"`
 	Link    *bridge.VehicleStatus `json:"link,omitempty"`
 	Storage journal.Health        `json:"storage"`
+	Bundle  rollout.Status        `json:"bundle,omitzero"`
 }
 
 func (g *gateway) status() Status {
@@ -41,6 +43,7 @@ func (g *gateway) status() Status {
 		Vehicle: g.cfg.Vehicle, Version: version.Version, UptimeSec: int64(time.Since(g.started).Seconds()),
 		Time: now.Time(), TimeSource: now.Source, Status: g.vehicle.Load().Status(), Firings: g.firings.status(),
 		Tasks: g.sched.Stats(), Condition: g.sched.Condition(), Outbox: g.outbox.Status(), Storage: g.outbox.Health(),
+		Bundle: g.bundles.Status(),
 	}
 	if link := g.link.Load(); link != nil {
 		s.Link = new(link.Status())
@@ -54,6 +57,7 @@ func (g *gateway) health() bridge.Health {
 	h := bridge.Health{
 		Version: s.Version, Waiting: s.Outbox.Waiting, WaitingBytes: s.Outbox.Bytes, Evicted: s.Outbox.Evicted,
 		Lost: s.Storage.LostItems, TimeSource: s.TimeSource,
+		Arch: rollout.Arch(), Labels: g.cfg.Node.Labels, Bundle: s.Bundle.Name, BundleSerial: s.Bundle.Serial,
 	}
 	problem := func(is bool, format string, args ...any) {
 		if is {
@@ -63,6 +67,7 @@ func (g *gateway) health() bridge.Health {
 	problem(s.Storage.Error != "", "storage: %s", s.Storage.Error)
 	problem(s.Storage.DamagedRecords+s.Storage.MissingSegments > 0, "storage: damage found")
 	problem(s.Link != nil && s.Link.OverLimit, "link: over budget")
+	problem(s.Bundle.Problem != "", "%s", s.Bundle.Problem)
 	problem(len(s.Faults) > 0, "agents: files refused")
 	for _, agentType := range slices.Sorted(maps.Keys(s.OutOfRotation)) {
 		problem(true, "agent %s: out of rotation", agentType)
@@ -119,6 +124,7 @@ func (g *gateway) metrics(m api.Metrics) {
 func (s Status) print(t *cli.Table) {
 	t.Row("vehicle", fmt.Sprintf("%s, version %s, up %v", s.Vehicle, s.Version, time.Duration(s.UptimeSec)*time.Second))
 	t.Row("time", fmt.Sprintf("%s (%s)", s.Time.Format(time.RFC3339), s.TimeSource))
+	printBundle(t, s.Bundle)
 	for _, b := range s.Buses {
 		t.Row("bus "+b.Name, cli.Phrases(b.State, fmt.Sprintf("%d frames", b.Frames), cli.Count(b.Dropped, "dropped"), b.Detail))
 		if b.OBD != nil {

@@ -173,10 +173,10 @@ func TestSwitchKeepsTheInputsAndTheTrip(t *testing.T) {
 		}
 		bus.batches <- records(time.Now(), brake(0, 60), brake(0, 70))
 		time.Sleep(time.Second)
-		if err := b.Switch(other); err == nil || len(b.closed) > 0 {
+		if err := b.Switch(other, nil); err == nil || len(b.closed) > 0 {
 			t.Error("switched to another bus")
 		}
-		if err := b.Switch(second); err != nil || len(bus.options.Filters) != 2 {
+		if err := b.Switch(second, nil); err != nil || len(bus.options.Filters) != 2 {
 			t.Errorf("%v, with filters %v", err, bus.options.Filters)
 		}
 		bus.batches <- records(time.Now(), brake(0, 75), gear(0, 1))
@@ -186,7 +186,7 @@ func TestSwitchKeepsTheInputsAndTheTrip(t *testing.T) {
 		}
 		b.Close()
 		b.expect(t, &b.closed, `0.9 {"by":"7","up":10} truncated; 2 {"by":"7","up":5} truncated`)
-		if !slices.Contains(second.NamedSignals(), "gear") || b.Switch(first) == nil {
+		if !slices.Contains(second.NamedSignals(), "gear") || b.Switch(first, nil) == nil {
 			t.Error("switched after Close")
 		}
 	})

@@ -11,13 +11,16 @@ import (
 // Switch goes on with another plan that has the same inputs, which are not interrupted. For the
 // triggers it is a restart: open captures and sessions close, and signals are unknown until they
 // next come. Only an external signal that never goes stale keeps its value.
-func (v *Vehicle) Switch(next *Plan) error {
+//
+// between, unless nil, is called after the old plan's last firing and before the next one's first.
+// Like the sink, it must not block.
+func (v *Vehicle) Switch(next *Plan, between func()) error {
 	if !sameInputs(v.plan.Load(), next) {
 		return errors.New("can, apart from dbc, and gnss only change with a restart")
 	}
 	switched := make(chan struct{})
 	select {
-	case v.switches <- func() { v.switchTo(next); close(switched) }:
+	case v.switches <- func() { v.switchTo(next, between); close(switched) }:
 		<-switched
 		return nil
 	case <-v.done:
@@ -39,13 +42,16 @@ func sameInputs(a, b *Plan) bool {
 	})
 }
 
-func (v *Vehicle) switchTo(plan *Plan) {
+func (v *Vehicle) switchTo(plan *Plan, between func()) {
 	v.mu.Lock()
 	old := v.pipeline
 	old.engine.End()
 	v.mu.Unlock()
 	cut := slices.Clone(v.fired)
 	v.deliver()
+	if between != nil {
+		between()
+	}
 
 	p := newPipeline(plan, old.engine.Now(), old.engine.Offset, &v.fired)
 	p.odometer = old.odometer

@@ -29,6 +29,9 @@ func (s *Scheduler) Register(manifest, signature []byte) (_ spawn.Agent, replace
 	if c.from.agents == "" {
 		return spawn.Agent{}, false, &spawn.Error{Code: spawn.CodeUnavailable, Message: "the configuration names no agents folder"}
 	}
+	if err := s.rolledOut(c); err != nil {
+		return spawn.Agent{}, false, err
+	}
 	var problems conf.Problems
 	m := registry.Parse(filepath.Join(c.from.agents, "manifest"), manifest, &problems)
 	if m == nil {
@@ -64,6 +67,14 @@ func (s *Scheduler) Register(manifest, signature []byte) (_ spawn.Agent, replace
 	return s.describe(c, m), replaced, nil
 }
 
+// rolledOut refuses to change a bundle, which would then no longer verify.
+func (s *Scheduler) rolledOut(c *catalog) error {
+	if rel, _ := filepath.Rel(filepath.Join(s.cfg.StateDir, "bundles"), c.from.agents); filepath.IsLocal(rel) {
+		return &spawn.Error{Code: spawn.CodePermissionDenied, Message: "this vehicle's agents come from a bundle, which only a roll-out can change"}
+	}
+	return nil
+}
+
 func storeManifest(file string, manifest, signature []byte) error {
 	if len(bytes.TrimSpace(signature)) > 0 {
 		if err := durable.WriteFile(file+signing.Suffix, signature, 0o644); err != nil {
@@ -82,6 +93,9 @@ func (s *Scheduler) Deregister(agentType string) error {
 	m, err := c.Lookup(agentType)
 	if err != nil || c.drivers[agentType] != nil {
 		return &spawn.Error{Code: spawn.CodeNotFound, Message: fmt.Sprintf("no manifest defines %.128q", agentType)}
+	}
+	if err := s.rolledOut(c); err != nil {
+		return err
 	}
 	if err := os.Remove(m.Pos.File); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return refusal(err)

@@ -107,7 +107,7 @@ func (w Wired) Switch(agents, workflows, routes string, signals []string) error 
 	defer s.reloading.Unlock()
 	var problems conf.Problems
 	old, c := s.catalog.Load(), s.load(sources{agents, workflows, routes, signals}, nil, &problems)
-	problems.Strict()
+	c.faults = faultsOf(slices.Clone(problems)) // as at a start, an agent's own fault costs only that agent
 	if err := cmp.Or(problems.Err(), s.ctx.Err()); err != nil {
 		return err
 	}
