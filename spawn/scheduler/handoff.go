@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"harnessgateway/internal/audit"
 	"harnessgateway/internal/conf"
 	"harnessgateway/internal/suggest"
 	"harnessgateway/internal/task"
@@ -145,6 +146,13 @@ func (h handoffs) Await(ctx context.Context, id string) (spawn.Object, error) {
 		err = &spawn.Error{Code: t.ErrorCode, Message: t.ErrorMessage}
 	}
 	return t.Output, err
+}
+
+func (h handoffs) Denied(agentType string, why *spawn.Error) {
+	e := audit.Entry{Kind: audit.Refusal, Code: why.Code, Reason: why.Message}
+	if err := h.s.audit.Append(auditEntry(h.parent, agentType, e)); err != nil {
+		h.s.log.Error("a refused hand-off is missing from the audit log", "task_id", h.parent.ID, "error", err)
+	}
 }
 
 // Cancel spares the hand-offs of a task that will run again after a restart.

@@ -66,7 +66,7 @@ func TestEndpointLimits(t *testing.T) {
 	out, _ := run(t.Context(), slow, 10*time.Millisecond, nil)
 	wantFailure(t, out, spawn.CodeTimeout, "within 10ms")
 	ctx, cancel := context.WithCancel(t.Context())
-	wait := begin(ctx, slow, patience, nil)
+	wait := begin(ctx, slow, nil)
 	cancel()
 	wantFailure(t, wait(), spawn.CodeCancelled, "")
 

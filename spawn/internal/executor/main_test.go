@@ -136,12 +136,12 @@ func do(t *testing.T, e Executor, what string) Outcome {
 }
 
 // begin returns once the agent has a task, with a wait for its outcome.
-func begin(ctx context.Context, e Executor, limit time.Duration, input spawn.Object) (wait func() Outcome) {
+func begin(ctx context.Context, e Executor, input spawn.Object) (wait func() Outcome) {
 	started, done := make(chan struct{}), make(chan Outcome, 1)
 	once := sync.OnceFunc(func() { close(started) })
 	go func() {
 		defer once()
-		done <- e.Run(ctx, Call{Input: input, Timeout: limit, Started: func(int) { once() }})
+		done <- e.Run(ctx, Call{Input: input, Timeout: patience, Started: func(int) { once() }})
 	}()
 	<-started
 	return func() Outcome { return <-done }

@@ -45,7 +45,7 @@ func TestOnceIsKilled(t *testing.T) {
 	wantFailure(t, out, spawn.CodeTimeout, "within 20ms")
 
 	ctx, cancel := context.WithCancel(t.Context())
-	wait := begin(ctx, e, patience, nil)
+	wait := begin(ctx, e, nil)
 	cancel()
 	wantFailure(t, wait(), spawn.CodeCancelled, "")
 }

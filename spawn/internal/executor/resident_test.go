@@ -80,8 +80,8 @@ func TestWedgedAgentIsReplacedAndItsOtherTasksMove(t *testing.T) {
 	e := newResident(t, naive(t, `*hang*) sleep 1000;;`), ResidentOptions{})
 	e.timing.grace = 20 * time.Millisecond
 	ctx, cancel := context.WithCancel(t.Context())
-	hung := begin(ctx, e, patience, spawn.Object{"do": "hang"})
-	behind := begin(t.Context(), e, patience, nil)
+	hung := begin(ctx, e, spawn.Object{"do": "hang"})
+	behind := begin(t.Context(), e, nil)
 	cancel()
 	wantFailure(t, hung(), spawn.CodeCancelled, "")
 	wantOutput(t, behind(), `{}`)
@@ -105,8 +105,8 @@ func TestRetiringProcessFinishesItsOtherTasks(t *testing.T) {
 	// It answers the probe but not the task 2, and answers the task 3 when it reads a reply.
 	e := newResident(t, naive(t, `*task*|*cancel*) continue;; *reply*) id=3;;`), ResidentOptions{})
 	ctx, cancel := context.WithCancel(t.Context())
-	hung := begin(ctx, e, patience, nil)
-	other := begin(t.Context(), e, patience, nil)
+	hung := begin(ctx, e, nil)
+	other := begin(t.Context(), e, nil)
 	s := e.current.Load()
 	cancel()
 	hung()
@@ -143,7 +143,7 @@ func TestRestartsBackOff(t *testing.T) {
 func TestCloseEndsTheCallsInFlight(t *testing.T) {
 	e := newResident(t, naive(t, `*task*) sleep 1000;;`), ResidentOptions{})
 	e.timing.grace = time.Millisecond
-	wait := begin(t.Context(), e, patience, nil)
+	wait := begin(t.Context(), e, nil)
 	e.Close()
 	wantFailure(t, wait(), spawn.CodeAgentCrashed, "stopped")
 	wantFailure(t, do(t, e, ""), spawn.CodeAgentCrashed, "stopped")

@@ -78,7 +78,7 @@ func testSideBySide(t *testing.T, e Executor) {
 	tasks.Wait()
 
 	ctx, cancel := context.WithCancel(t.Context())
-	wait := begin(ctx, e, patience, spawn.Object{"do": "wait"})
+	wait := begin(ctx, e, spawn.Object{"do": "wait"})
 	cancel()
 	wantFailure(t, wait(), spawn.CodeCancelled, "")
 	out, _ := run(t.Context(), e, 10*time.Millisecond, spawn.Object{"do": "wait"})

@@ -55,7 +55,7 @@ func (h *Hub) Run(ctx context.Context, taskID string, self Agent, children Child
 		repeats: map[[sha256.Size]byte]int{}, pending: map[string]*handoff{},
 	}
 	if err := a.open(&call); err != nil {
-		h.rejected.WithLabelValues(err.Rule).Inc()
+		a.reject(err)
 		return executor.Outcome{Code: err.Code, Reason: err.Message}
 	}
 	if len(self.SendsTo) > 0 {
@@ -122,9 +122,18 @@ func (a *attempt) Send(ctx context.Context, m spawn.Message) (messageID string, 
 			}
 		}
 	}
+	if sends <= a.hub.cfg.MaxFanOut+1 { // the rest only meet an attempt that is ending
+		a.reject(err)
+	}
+	return "", a.show(err)
+}
+
+func (a *attempt) reject(err *spawn.Error) {
 	a.hub.rejected.WithLabelValues(err.Rule).Inc()
 	a.hub.log.Warn("a hand-off is refused", "task_id", a.taskID, "agent_type", a.self.Type, "error_code", err.Code, "reason", err.Rule)
-	return "", a.show(err)
+	if err.Code == spawn.CodePermissionDenied || err.Code == spawn.CodeHandoffLimit {
+		a.children.Denied(a.self.Type, err)
+	}
 }
 
 func (a *attempt) chainTo(receiver string) []string {

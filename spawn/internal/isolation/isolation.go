@@ -53,6 +53,8 @@ type Children interface {
 	// though its parent fills the node.
 	Await(ctx context.Context, taskID string) (spawn.Object, error)
 	Cancel(taskID string)
+	// Denied is told of each message that a permission, a label or a limit has stopped.
+	Denied(agentType string, why *spawn.Error)
 }
 
 // Hub serves all the agents of a node, and is a Prometheus collector of their hand-offs.

@@ -91,6 +91,8 @@ func (n *node) Await(ctx context.Context, id string) (spawn.Object, error) {
 
 func (n *node) Cancel(id string) { n.cancelled = append(n.cancelled, id) }
 
+func (n *node) Denied(string, *spawn.Error) {}
+
 func (n *node) last() Child { return n.children[len(n.children)-1] }
 
 // run runs an agent on a child, or on a task of its own for the zero Child.
