@@ -57,12 +57,18 @@ func TestSystemSandbox(t *testing.T) {
 
 	// What the host's own run of the package's tests cannot show: a 32-bit daemon, and cgroups of version 2.
 	const tests = "Test(AgentsDie|CPU|DaemonIsOutOfReach|FullNetwork|HiddenFile)"
-	command := fmt.Sprintf("env HARNESS_SANDBOX_REQUIRED=1 %s -test.v -test.short -test.timeout 4m -test.run '%s'", armv7, tests)
-	r := m.Start(delegated("test.service", command)).Wait()
+	passes(t, m, delegated("test.service", fmt.Sprintf("env HARNESS_SANDBOX_REQUIRED=1 %s -test.run '%s'", armv7, tests)))
+	// With part of /proc covered, as by systemd's ProtectKernelTunables, agents get the host's.
+	m.Run("mount --bind /proc/sys /proc/sys")
+	passes(t, m, delegated("covered.service", arm64+" -test.run TestHiddenFile"))
+}
+
+func passes(t *testing.T, m *vm.Machine, tests string) {
+	t.Helper()
+	r := m.Start(tests + " -test.v -test.short -test.timeout 4m").Wait()
 	if r.Code != 0 || strings.Contains(r.Stdout, "--- SKIP") || !strings.Contains(r.Stdout, "--- PASS") {
-		t.Errorf("the package's tests ended with %d", r.Code)
+		t.Errorf("the package's tests ended with %d:%s", r.Code, strings.ReplaceAll("\n"+r.Stdout+r.Stderr, "\n", "\n| "))
 	}
-	t.Log(strings.ReplaceAll("\n"+r.Stdout+r.Stderr, "\n", "\n| "))
 }
 
 // server is on the host, which is outside for the machine.

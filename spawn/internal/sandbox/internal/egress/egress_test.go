@@ -16,7 +16,7 @@ import (
 func TestParseHost(t *testing.T) {
 	for text, want := range map[string]Host{
 		"maps.example.com":                      {"maps.example.com", 0},
-		" Maps.Example.COM.:8443 ":              {"maps.example.com", 8443},
+		"Maps.Example.COM.:8443":                {"maps.example.com", 8443},
 		"HTTPS://user:pw@maps.example.com/v1?a": {"maps.example.com", 443},
 		"http://127.0.0.1:9000/":                {"127.0.0.1", 9000},
 		"postgres://db":                         {"db", 0},
@@ -25,7 +25,7 @@ func TestParseHost(t *testing.T) {
 		"::1":                                   {"::1", 0},
 		"[::ffff:10.0.0.1]:80":                  {"10.0.0.1", 80},
 	} {
-		if got, err := ParseHost(text); got != want || err != nil {
+		if got, err := ParseHost(text + " \r\n"); got != want || err != nil {
 			t.Errorf("%q is %v, %v; want %v", text, got, err, want)
 		}
 	}

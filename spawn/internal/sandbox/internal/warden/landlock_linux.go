@@ -52,7 +52,7 @@ func allow(ruleset int, path string, access uint64) error {
 	// A link is not followed: what it leads to has a rule of its own, or must have none.
 	fd, err := unix.Open(path, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return nil //nolint:nilerr // gone or out of reach, and so denied
+		return nil // gone or out of reach, and so denied
 	}
 	defer unix.Close(fd)
 	var stat unix.Stat_t

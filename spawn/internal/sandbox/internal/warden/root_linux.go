@@ -58,9 +58,14 @@ func (p *Plan) buildRoot(started *Started) error {
 			return fmt.Errorf("make the root read-only: %w", err)
 		}
 	}
+	// Landlock looks at every folder above a file, past the root too, so a rule for the host's
+	// /proc would allow all that lies on the stage.
+	if err := errors.Join(unix.Chdir(stage), unix.Mount(stage, "/", "", unix.MS_MOVE, "")); err != nil {
+		return fmt.Errorf("move the root: %w", err)
+	}
 	// Unlike pivot_root, chroot makes the kernel refuse the agent a user namespace, and with it
 	// the capability that it would need to get out.
-	if err := unix.Chroot(root); err != nil {
+	if err := unix.Chroot(path.Base(root)); err != nil {
 		return fmt.Errorf("chroot: %w", err)
 	}
 	reopenNull()
@@ -102,7 +107,7 @@ func (m Mount) make() error {
 	info, err := os.Stat(m.Path)
 	switch {
 	case err != nil && m.Kind == Mask:
-		return nil //nolint:nilerr // what the warden cannot reach, the agent cannot either
+		return nil // what the warden cannot reach, the agent cannot either
 	case err != nil:
 		return err
 	case m.Kind == Mask && info.IsDir():
