@@ -229,7 +229,8 @@ func TestBoundWhileInUse(t *testing.T) {
 		total += s.size
 	}
 	report := sound(t, dir)
-	if total > MinSize || total < MinSize*7/8 || report.Last.Seq != 800 || report.First+uint64(report.Entries) != 801 {
+	if total > MinSize || total < MinSize*7/8 || report.Last.Seq != 800 || report.First+uint64(report.Entries) != 801 ||
+		l.Stats() != (Stats{Written: 800, Dropped: report.First - 1}) {
 		t.Errorf("%d bytes, %+v", total, report)
 	}
 	read := 0
@@ -255,7 +256,7 @@ func TestGoesOnAfterAFailure(t *testing.T) {
 		t.Fatal("a write to a closed file succeeded")
 	}
 	check(t, l.Append(moves(1)...))
-	if report := sound(t, dir); report.Entries != 7 {
+	if report := sound(t, dir); report.Entries != 7 || l.Stats().Failures != 1 {
 		t.Errorf("%+v", report)
 	}
 }

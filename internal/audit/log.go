@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"harnessgateway/internal/clock"
 	"harnessgateway/internal/durable"
@@ -31,10 +32,13 @@ type Log struct {
 	clock   *clock.Clock
 	log     *slog.Logger
 
+	written, dropped, failures atomic.Uint64
+
 	queueing sync.Mutex
 	waiting  *batch
 
 	writing  sync.Mutex
+	failing  bool
 	loaded   bool // false again after a failure, when only the disk knows what it holds
 	segments []segment
 	file     *os.File // the last segment, if it can go on
@@ -73,14 +77,35 @@ func (l *Log) Append(entries ...Entry) error {
 		l.queueing.Lock()
 		l.waiting = nil
 		l.queueing.Unlock()
-		if err := l.write(b.entries); err != nil {
-			b.err = fmt.Errorf("writing the audit log: %w", err)
-			_ = l.unload() // the write's own error is the one reported
-		}
-		b.done = true
+		b.done, b.err = true, l.report(l.write(b.entries))
 	}
 	return b.err
 }
+
+// report logs only a change, since the callers try again and again.
+func (l *Log) report(err error) error {
+	was := l.failing
+	if l.failing = err != nil; err == nil {
+		if was {
+			l.log.Info("the audit log can be written again")
+		}
+		return nil
+	}
+	if l.failures.Add(1); !was {
+		l.log.Error("the audit log cannot be written; workflows and agents with side effects wait until it can", "error", err)
+	}
+	_ = l.unload() // the write's own error is the one reported
+	return fmt.Errorf("writing the audit log: %w", err)
+}
+
+// Stats count since the start.
+type Stats struct {
+	Written, Dropped uint64 // entries; the oldest are dropped to keep the bound
+	Failures         uint64 // of writes
+}
+
+// Stats returns the present figures.
+func (l *Log) Stats() Stats { return Stats{l.written.Load(), l.dropped.Load(), l.failures.Load()} }
 
 // Close releases the open file.
 func (l *Log) Close() error {
@@ -132,6 +157,7 @@ func (l *Log) write(entries []Entry) error {
 	if err := l.file.Sync(); err != nil {
 		return err
 	}
+	l.written.Add(uint64(len(entries)))
 	if headless {
 		if err := l.createHead(); err != nil {
 			return err
@@ -176,6 +202,7 @@ func (l *Log) advance() error {
 	if err := os.Rename(l.path(l.head.name()), l.path(next.name())); err != nil {
 		return err
 	}
+	l.dropped.Add(next.first - l.head.first)
 	if l.head = next; spent == 0 {
 		return nil
 	}

@@ -29,7 +29,7 @@ func (p Program) workflowsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "workflows [TASK_ID]", Short: "List the workflows' runs, newest first, or show one step by step", Args: cobra.MaximumNArgs(1)}
 	flags := cmd.Flags()
 	name := flags.String("workflow", "", "only the workflow of this `name`")
-	status := flags.String("status", "", "only runs whose task is requested, started, completed or failed")
+	status := flags.String("status", "", "only queued, running, compensating, completed, failed, compensated or compensation_failed")
 	vehicle := flags.String("vehicle", "", "only the vehicle of this `name`")
 	limit := flags.Int("limit", spawn.DefaultLimit, "how many, up to 1000")
 	next := flags.String("next", "", "go on from the `cursor` of an earlier listing")

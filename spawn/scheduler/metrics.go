@@ -16,7 +16,7 @@ type metrics struct {
 	validator, router, startLatency prometheus.Histogram
 	duration                        *prometheus.HistogramVec
 	tasks, failures, retries        *prometheus.CounterVec
-	refused                         *prometheus.CounterVec
+	refused, runs                   *prometheus.CounterVec
 }
 
 func newMetrics() *metrics {
@@ -36,6 +36,7 @@ func newMetrics() *metrics {
 	m.failures = counter("spawn_failures", "Tasks that failed.", "agent_type", "error_code")
 	m.retries = counter("spawn_retries", "Failed attempts that were followed by another.", "agent_type")
 	m.refused = counter("spawn_refusals", "Requests and firings that did not become a task.", "error_code")
+	m.runs = counter("workflow_runs", "Runs of workflows that ended.", "workflow", "status", "degraded")
 	return m
 }
 

@@ -24,8 +24,22 @@ func (s *Scheduler) Run(ctx context.Context, id string) (spawn.Run, error) {
 	return s.viewRun(ctx, r, true)
 }
 
-// Runs lists runs as Tasks lists tasks. Its errors are *spawn.Error.
+// taskStatuses has the status of a run's task, for each of its own.
+var taskStatuses = map[spawn.RunStatus]spawn.Status{
+	"": "", spawn.RunQueued: spawn.Requested, spawn.RunRunning: spawn.Started, spawn.RunCompensating: spawn.Started, spawn.RunCompleted: spawn.Completed,
+	spawn.RunFailed: spawn.Failed, spawn.RunCompensated: spawn.Failed, spawn.RunCompensationFailed: spawn.Failed,
+}
+
+// Runs lists runs as Tasks lists tasks. The filter's Status is a spawn.RunStatus, and failed
+// takes in the runs that were rolled back. Its errors are *spawn.Error.
 func (s *Scheduler) Runs(ctx context.Context, f spawn.Filter) (spawn.RunPage, error) {
+	status, known := spawn.RunStatus(f.Status), false
+	if f.Status, known = taskStatuses[status]; !known {
+		return spawn.RunPage{}, &spawn.Error{
+			Code: spawn.CodeInvalidRequest, Field: "status", Rule: "range",
+			Message: "must be queued, running, compensating, completed, failed, compensated or compensation_failed",
+		}
+	}
 	before, err := checkFilter(f)
 	if err != nil {
 		return spawn.RunPage{}, err
@@ -45,7 +59,9 @@ func (s *Scheduler) Runs(ctx context.Context, f spawn.Filter) (spawn.RunPage, er
 			if err != nil {
 				return spawn.RunPage{}, err
 			}
-			page.Runs = append(page.Runs, run)
+			if status == "" || status == spawn.RunFailed || status == run.Status {
+				page.Runs = append(page.Runs, run)
+			}
 		}
 	}
 	return page, nil

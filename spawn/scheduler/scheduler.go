@@ -157,7 +157,8 @@ func newScheduler(cfg Config, problems *conf.Problems) (*Scheduler, *catalog) {
 		queue:     newQueue(cfg.Node, cfg.Limits),
 		expiry:    expiry{sooner: make(chan struct{}, 1)},
 	}
-	s.metrics, s.audit = newMetrics(), audit.New(audit.Dir(cfg.StateDir), int64(cfg.Limits.Audit), s.clock, s.log)
+	s.metrics = newMetrics()
+	s.openAudit()
 	s.hub = isolation.New(cfg.Isolation, receivers{s}, s.log, problems)
 	s.metrics.registry.MustRegister(s.hub)
 	if s.protector == nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"harnessgateway/internal/audit"
@@ -40,6 +41,7 @@ func runWorkflow(ctx context.Context, d *drive) (spawn.Object, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.metrics.runs.WithLabelValues(r.AgentType, string(outcome.Status), strconv.FormatBool(outcome.Degraded)).Inc()
 	d.summary = s.sealSummary(r, outcome.Summary)
 	if outcome.Err != nil {
 		return nil, outcome.Err
@@ -109,8 +111,12 @@ func (h runHost) LastGood(ctx context.Context, step string) (spawn.Object, error
 		if reads++; err != nil || reads > pageReads {
 			return nil, err
 		}
-		if r.AgentType != h.task.AgentType || r.Status() != spawn.Completed || r.Origin(s.clock).Vehicle != vehicle ||
-			encrypted(r) && !encrypted(h.task) || !workflow.Good(s.summary(r), step) {
+		if r.AgentType != h.task.AgentType || r.Status() != spawn.Completed || r.Origin(s.clock).Vehicle != vehicle || encrypted(r) && !encrypted(h.task) {
+			continue
+		}
+		if good, searched := workflow.Good(s.summary(r), step); !good && searched {
+			break
+		} else if !good {
 			continue
 		}
 		t, err := s.view(ctx, r, false)
@@ -167,7 +173,7 @@ func (h runHost) Await(ctx context.Context, id string, impatient bool) (workflow
 	if err != nil {
 		return workflow.Result{}, err
 	}
-	result := workflow.Result{TaskID: id, Node: t.NodeID, Started: mayHaveRun(r), Output: t.Output, Code: t.ErrorCode, Reason: t.ErrorMessage}
+	result := workflow.Result{TaskID: id, Node: t.NodeID, Started: s.mayHaveRun(r), Output: t.Output, Code: t.ErrorCode, Reason: t.ErrorMessage}
 	switch {
 	case t.Status == spawn.Completed && t.Output == nil:
 		result.Code, result.Reason = spawn.CodeDamaged, "its output can no longer be read"
@@ -178,8 +184,8 @@ func (h runHost) Await(ctx context.Context, id string, impatient bool) (workflow
 }
 
 // mayHaveRun does not rest on a started event alone, which a power cut can take.
-func mayHaveRun(r *task.Record) bool {
-	return slices.ContainsFunc(r.Steps, func(step task.Step) bool {
+func (s *Scheduler) mayHaveRun(r *task.Record) bool {
+	return r.To == "" && r.Queued.Boot != s.clock.Now().Boot || slices.ContainsFunc(r.Steps, func(step task.Step) bool {
 		return step.Kind == task.Started || step.Kind == task.Completed || step.Code == spawn.CodeTimeout
 	})
 }

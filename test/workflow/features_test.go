@@ -3,6 +3,7 @@ package workflow
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"io/fs"
 	"net/http"
 	"net/http/httptest"
@@ -189,6 +190,18 @@ func TestRefusalsAndTheAudit(t *testing.T) {
 		}
 	}
 	wantIn(t, truck.Run("audit", "list"), "moves finish, draft -> done", "moves reopen, done -> draft, ILLEGAL_TRANSITION", "types second, CONTRACT_VIOLATION", `echo completed, {"n":"one"}`)
+
+	for status, n := range map[string]int{"compensated": 1, "FAILED": 3, "completed": 0} {
+		if list := truck.Run("workflows", "--status", status); strings.Count(list, "\n") != 1+n {
+			t.Errorf("want %d runs that are %s:\n%s", n, status, list)
+		}
+	}
+	metrics, err := truck.Client.Open(t.Context(), "/metrics")
+	rigtest.Check(t, err)
+	defer metrics.Close()
+	text, err := io.ReadAll(metrics)
+	rigtest.Check(t, err)
+	wantIn(t, string(text), `harness_workflow_runs_total{degraded="false",status="compensated",workflow="moves"} 1`, "harness_audit_entries_total 14")
 
 	_, last, _ := strings.Cut(truck.Run("audit", "verify"), "last: ")
 	truck.Stop()

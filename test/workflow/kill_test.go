@@ -146,15 +146,15 @@ func (f fleet) judge(id, name, fail string) {
 	}
 }
 
-// While a run waits for the link, the gateway forgets its first step, loses the workflow's file
-// and is killed.
+// While a run waits for the link, the gateway's history rolls over, the workflow's file is
+// removed, and the gateway is killed.
 func TestRunOutlastsItsHistoryAndItsFile(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, "{tasks: {history: 4Ki}, node: {cpu: 0.25}}")
 	f.link.Cut()
 	f.let("r", "reserve", "open", "notify", "close", "release")
 	id := f.start("r", "notify")
-	run := rigtest.Until(f.truck, "/v1/workflows/"+id, func(r spawn.Run) bool {
+	rigtest.Until(f.truck, "/v1/workflows/"+id, func(r spawn.Run) bool {
 		return len(r.Steps) > 0 && r.Steps[1].Status == spawn.StepRunning && r.Steps[1].Tasks[0].TaskID != ""
 	})
 	wantIn(t, f.truck.Run("workflows"), id+" repair running 1/3", "ticket is running")
@@ -166,9 +166,6 @@ func TestRunOutlastsItsHistoryAndItsFile(t *testing.T) {
 	rigtest.Check(t, os.Remove(filepath.Join(f.truck.Dir, "workflows/repair.yaml")))
 	f.truck.Write(rigtest.Agent("release", rigtest.Cat)) // which needs all of the node's CPU
 	f.truck.Restart()
-	if _, err := f.truck.Client.Task(t.Context(), run.Steps[0].Tasks[0].TaskID); err == nil {
-		t.Log("the first step's task is still kept")
-	}
 	f.link.Restore()
 	if task := f.truck.Await(id); f.sequence("r") != "reserve open notify close" {
 		t.Errorf("the calls were %s: %s", f.sequence("r"), jsonOf(task))

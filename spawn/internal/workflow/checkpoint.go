@@ -40,6 +40,8 @@ type progress struct {
 	// Good says that Output came from an agent, in this run or an earlier one.
 	Good   bool   `cbor:"10,keyasint,omitempty"`
 	Digest []byte `cbor:"11,keyasint,omitempty"` // of a hop's input
+	// Searched says that the earlier runs were searched for a last good output.
+	Searched bool `cbor:"12,keyasint,omitempty"`
 }
 
 // try is one task. It has no EndMS while the run waits for it.

@@ -64,9 +64,11 @@ type Job struct {
 
 // Outcome is how a run ended. The host stores it all at once, in the place of the checkpoint.
 type Outcome struct {
-	Output  spawn.Object
-	Err     *spawn.Error
-	Summary []byte // a checkpoint without the definition and the outputs
+	Status   spawn.RunStatus
+	Degraded bool
+	Output   spawn.Object
+	Err      *spawn.Error
+	Summary  []byte // a checkpoint without the definition and the outputs
 }
 
 // The pause before a call to the host is made again.

@@ -55,7 +55,7 @@ type ending struct {
 func (s *Set) Run(ctx context.Context, job Job, host Host) (Outcome, error) {
 	r := &run{host: host, id: job.TaskID, decoded: spawn.Object{}, ended: make(chan ending)}
 	if err := r.open(s, job); err != nil {
-		return Outcome{Err: &spawn.Error{Code: codeOf(err, spawn.CodeDamaged), Message: err.Error()}}, nil
+		return Outcome{Status: spawn.RunFailed, Err: &spawn.Error{Code: codeOf(err, spawn.CodeDamaged), Message: err.Error()}}, nil
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer r.children.Wait()
@@ -296,8 +296,8 @@ func (r *run) collect(e ending) {
 }
 
 func (r *run) finish(output spawn.Object) (Outcome, error) {
-	o := Outcome{Output: output, Err: r.verdict()}
-	e := audit.Entry{Kind: audit.Run, Status: string(r.finalStatus())}
+	o := Outcome{Status: r.finalStatus(), Degraded: len(r.inStatus(spawn.StepDegraded)) > 0, Output: output, Err: r.verdict()}
+	e := audit.Entry{Kind: audit.Run, Status: string(o.Status)}
 	if o.Err != nil {
 		e.Code, e.Reason = o.Err.Code, o.Err.Message
 	}

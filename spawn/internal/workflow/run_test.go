@@ -160,19 +160,19 @@ func TestOptional(t *testing.T) {
   - {name: advise, agent: c, input_mapping: {rain: $.weather.rain}}`, nil)
 	f.behave["a"] = gives(`{"rain":true}`)
 	f.wantOutput(`{"weather":{"rain":true},"traffic":{},"advise":{"rain":true}}`)
-	if !Good(f.summary, "weather") || f.view(spawn.Completed).Degraded {
+	if good, _ := Good(f.summary, "weather"); !good || f.view(spawn.Completed).Degraded {
 		t.Error("a sound run is not good")
 	}
 
 	f.sick, f.behave["b"] = []string{"a"}, fails(spawn.CodeBusinessError)
 	f.reset(`{}`).wantOutput(`{"weather":{"rain":"$.unknown"},"advise":{"rain":"$.unknown"},"degraded":true}`)
-	if Good(f.summary, "weather") || !f.view(spawn.Completed).Degraded || slices.Contains(f.calls(), "a") {
+	if good, searched := Good(f.summary, "weather"); good || !searched || !f.view(spawn.Completed).Degraded || slices.Contains(f.calls(), "a") {
 		t.Errorf("a default passes for a good output, after %v", f.calls())
 	}
 
 	f.good = map[string]spawn.Object{"weather": {"rain": false}}
 	f.reset(`{}`).wantOutput(`{"weather":{"rain":false},"advise":{"rain":false},"degraded":true}`)
-	if !Good(f.summary, "weather") {
+	if good, _ := Good(f.summary, "weather"); !good {
 		t.Error("the last good output is not handed on")
 	}
 }

@@ -240,7 +240,7 @@ func (r *run) degrade(s *step, why string) {
 			return err
 		})
 	}
-	p.Status = spawn.StepDegraded
+	p.Status, p.Searched = spawn.StepDegraded, s.LastGood
 	switch {
 	case output != nil && r.keep(p, output) == nil:
 		p.Reason, p.Good = brief("its last good output is used: "+why), true

@@ -84,9 +84,16 @@ func (v View) task(p *progress, t try) spawn.RunTask {
 }
 
 // Good reports whether, by a run's summary, a step's output came from an agent and not a default.
-func Good(summary []byte, step string) bool {
-	c, err := parseCheckpoint(summary)
-	return err == nil && slices.ContainsFunc(c.Steps, func(p *progress) bool { return p.Name == step && p.Good })
+// If it did not, searched says that the runs before it had none either.
+func Good(summary []byte, step string) (good, searched bool) {
+	if c, err := parseCheckpoint(summary); err == nil {
+		for _, p := range c.Steps {
+			if p.Name == step {
+				return p.Good, p.Searched
+			}
+		}
+	}
+	return false, false
 }
 
 // Fields lists the top-level fields that a schema declares.
