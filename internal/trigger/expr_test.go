@@ -14,6 +14,11 @@ import (
 	"harnessgateway/internal/signals"
 )
 
+type discard struct{}
+
+func (discard) Opened(Firing) {}
+func (discard) Closed(Firing) {}
+
 // bench has the signals x = 4, gear = "R", vin, codes, and u, which has gone stale.
 func bench() (*Program, func(*Expr) (value any, fault string)) {
 	p := &Program{}
@@ -33,7 +38,7 @@ func bench() (*Program, func(*Expr) (value any, fault string)) {
 		return 0, fmt.Errorf("unknown signal %q", name)
 	}
 	return p, func(x *Expr) (any, string) {
-		e := NewEngine(p, 0, 0, 0, nil)
+		e := NewEngine(p, 0, 0, 0, discard{})
 		e.Advance(2 * time.Second)
 		for name, v := range map[string]float64{"x": 4, "gear": -1, "in.1st": 1, "a.not": 2, "can-1.A.B": 3} {
 			e.Table.Set(ids[name], e.now, v)
@@ -41,6 +46,9 @@ func bench() (*Program, func(*Expr) (value any, fault string)) {
 		e.Table.SetData(ids["vin"], e.now, "WXY123")
 		e.Table.SetData(ids["codes"], e.now, []any{"P0301"})
 		e.Settle()
+		if e.Advance(e.now + time.Millisecond); len(e.triggers) > 0 {
+			e.env.session, e.env.now = e.triggers[0].session, e.now
+		}
 		value := x.value(&e.env)
 		return value, e.env.fault
 	}
@@ -175,19 +183,24 @@ func TestKnownValuesAgreeWithExprsOwnMachine(t *testing.T) {
 	})
 }
 
-// FuzzExpression checks that whatever compiles can be evaluated, and gives valid JSON.
+// FuzzExpression checks that whatever compiles can be evaluated, and gives valid JSON. It compiles
+// a session's input, which may use every function.
 func FuzzExpression(f *testing.F) {
 	for _, seeds := range []map[string]string{values, mistakes} {
 		for source := range seeds {
 			f.Add(source)
 		}
 	}
+	f.Add("[first(vin), label(last(gear)), avg(x) / duration(), count(x > 1), max(u) ?? 0, increase(-x), distance(x, 1, 2, x)]")
 	f.Fuzz(func(t *testing.T, source string) {
 		p, eval := bench()
-		x, err := p.Compile(source)
+		session := new(Session)
+		x, err := p.Summary(session, source)
 		if err != nil {
 			return
 		}
+		always, _ := p.Condition("true")
+		p.Add(Trigger{When: always, Session: session})
 		value, _ := eval(x)
 		if _, err := json.Marshal(value); err != nil {
 			t.Fatal(err)
