@@ -74,6 +74,7 @@ type Installer struct {
 
 	mu     sync.Mutex
 	status Status
+	orders map[int64]context.CancelCauseFunc // those being served or waiting to be, by Sent
 }
 
 // Status is what a vehicle runs, and what it is working on.
@@ -98,7 +99,7 @@ func Open(store *taskstore.Store, opts Options) (*Installer, error) {
 	if note.Value.Version = cmp.Or(note.Value.Version, 1); note.Value.Version != 1 {
 		return nil, fmt.Errorf("the record of bundles has version %d, and this program reads version 1", note.Value.Version)
 	}
-	in := &Installer{opts: opts, shelf: shelf(opts.Dir), turn: make(chan struct{}, 1), note: note}
+	in := &Installer{opts: opts, shelf: shelf(opts.Dir), turn: make(chan struct{}, 1), note: note, orders: map[int64]context.CancelCauseFunc{}}
 	for _, index := range []Blob{note.Value.Kept, note.Value.Previous} {
 		if index == (Blob{}) {
 			break
@@ -155,11 +156,15 @@ func (in *Installer) Install(ctx context.Context, _ string, input spawn.Object) 
 	if err != nil {
 		return nil, err
 	}
+	ctx, leave := in.enter(ctx, order)
+	defer leave()
 	select {
 	case in.turn <- struct{}{}:
 		defer func() { <-in.turn }()
 	case <-ctx.Done():
-		return nil, ctx.Err()
+	}
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
 	}
 	err = in.install(ctx, order)
 	in.update(func(s *Status) { s.Fetching, s.BytesLeft, s.LastRefusal = 0, 0, "" })
@@ -167,11 +172,37 @@ func (in *Installer) Install(ctx context.Context, _ string, input spawn.Object) 
 		return spawn.Object{}, nil
 	}
 	if e, ok := errors.AsType[*spawn.Error](err); ok && e.Code == spawn.CodeCancelled || ctx.Err() != nil {
-		return nil, err
+		return nil, cmp.Or(context.Cause(ctx), err)
 	}
 	in.opts.Log.Error("refused a bundle", "serial", order.Serial, "error", err)
 	in.update(func(s *Status) { s.LastRefusal = fmt.Sprintf("bundle %d: %s", order.Serial, in.brief(err)) })
 	return nil, &spawn.Error{Code: spawn.CodeBusinessError, Message: in.brief(err)}
+}
+
+var errOvertaken = &spawn.Error{Code: spawn.CodeCancelled, Message: "a later order took its place"}
+
+// enter ends all but the latest order, so that a fix need not wait for a long trial, or for a
+// download that the budget holds back.
+func (in *Installer) enter(ctx context.Context, order Order) (_ context.Context, leave func()) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	ctx, cancel := context.WithCancelCause(ctx)
+	if in.orders[order.Sent] != nil { // a repeat, which waits its turn
+		return ctx, func() { cancel(nil) }
+	}
+	in.orders[order.Sent] = cancel
+	latest := slices.Max(slices.Collect(maps.Keys(in.orders)))
+	for sent, cancel := range in.orders {
+		if sent < latest {
+			cancel(errOvertaken)
+		}
+	}
+	return ctx, func() {
+		in.mu.Lock()
+		defer in.mu.Unlock()
+		delete(in.orders, order.Sent)
+		cancel(nil)
+	}
 }
 
 func (in *Installer) install(ctx context.Context, order Order) error {
@@ -285,7 +316,7 @@ func (in *Installer) try(ctx context.Context, order Order, b *Bundle, trial time
 		})
 	}
 	if err != nil {
-		if ctx.Err() != nil { // a clean stop is not held against the bundle
+		if ctx.Err() != nil && !errors.Is(context.Cause(ctx), errOvertaken) { // a clean stop is not held against the bundle
 			return errors.Join(err, in.save(func(r *record) { r.Trials-- }))
 		}
 		if back := in.switchTo(before, false); back != nil {

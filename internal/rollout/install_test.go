@@ -267,6 +267,20 @@ func TestTrial(t *testing.T) {
 	})
 }
 
+func TestLaterOrderEndsATrial(t *testing.T) {
+	inTruck(t, func(t *testing.T, k *truck) {
+		first, ended := k.order(version(1), 1, 1), make(chan error)
+		go func() { ended <- k.install(t.Context(), first) }()
+		if synctest.Wait(); !k.Status().OnTrial {
+			t.Fatalf("%+v", k.Status())
+		}
+		k.expect(k.order(version(2, "bad", "x"), 2, 1), "fails the check", 0)
+		if err := <-ended; !errors.Is(err, errOvertaken) {
+			t.Error(err)
+		}
+	})
+}
+
 func TestDamagedBundleGivesWay(t *testing.T) {
 	inTruck(t, func(t *testing.T, k *truck) {
 		first := k.order(version(1), 1, 1)
