@@ -29,7 +29,7 @@ type Request struct {
 // agent's manifest.
 type Constraints struct {
 	CPU           float64           `json:"cpu,omitempty"`
-	Memory        Size              `json:"memory,omitempty"`
+	Memory        Size              `json:"memory,omitzero"`
 	GPU           string            `json:"gpu,omitempty"`
 	NodeSelector  map[string]string `json:"node_selector,omitempty"`
 	TimeoutSec    float64           `json:"timeout_sec,omitempty"` // from an attempt's start
