@@ -1,0 +1,54 @@
+//go:build system
+
+package api_test
+
+import (
+	"fmt"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"harnessgateway/internal/rig/rigtest"
+	"harnessgateway/spawn"
+)
+
+func TestSystemMetricsPassPromtool(t *testing.T) {
+	if _, err := exec.LookPath("promtool"); err != nil {
+		t.Fatal("promtool is missing: apt-get install prometheus")
+	}
+	cloud := rigtest.NewCloud(t, "", agents, rigtest.Agent("heavy_v1", rigtest.Cat)).Start()
+	truck := rigtest.NewGateway(t, "truck-1", cloud.MQTT, `
+can: [{log: drive.log, dbc: [car.dbc]}]
+triggers: [{name: moving, when: SPEED.KPH > 0, spawn: heavy_v1}]`,
+		agents, rigtest.Agent("heavy_v1"), rigtest.Files{
+			"car.dbc":   "BO_ 256 SPEED: 1 ECU\n SG_ KPH : 0|8@1+ (1,0) [0|255] \"km/h\" Vector__XXX\n",
+			"drive.log": "(1700000000.000000) can0 100#20\n",
+		}).Start()
+
+	shared := []string{
+		`harness_spawn_tasks_total{agent_type="heavy_v1",status="completed"} 1`,
+		`harness_spawn_failures_total{agent_type="fail_v1",error_code="BUSINESS_ERROR"} 1`,
+		"harness_validator_duration_seconds_count 2", "harness_router_duration_seconds_count 2", "harness_link_up 1",
+	}
+	for d, own := range map[*rigtest.Daemon][]string{
+		cloud: {`harness_vehicles{state="online"} 1`, "harness_spawn_started_latency_seconds_count 2"},
+		truck: {`harness_bus_frames_total{bus="`, `harness_trigger_firings_total{trigger="moving"} 1`, "harness_outbox_waiting_tasks 0", "harness_spawn_started_latency_seconds_count 1"},
+	} {
+		d.Await(d.Spawn(spawn.Request{AgentType: "fail_v1"}))
+		var metrics string
+		rigtest.Eventually(t, func() error {
+			metrics = send(t, d, "GET /metrics", "").want(t, 200).body
+			for _, line := range append(own, shared...) {
+				if !strings.Contains(metrics, "\n"+line) {
+					return fmt.Errorf("no %s in\n%s", line, metrics)
+				}
+			}
+			return nil
+		})
+		check := exec.CommandContext(t.Context(), "promtool", "check", "metrics")
+		check.Stdin = strings.NewReader(metrics)
+		if out, err := check.CombinedOutput(); err != nil {
+			t.Errorf("promtool: %v\n%s", err, out)
+		}
+	}
+}
