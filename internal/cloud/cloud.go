@@ -16,6 +16,7 @@ import (
 	"harnessgateway/internal/clock"
 	"harnessgateway/internal/daemon"
 	"harnessgateway/internal/jetstore"
+	"harnessgateway/internal/natsconf"
 	"harnessgateway/internal/statedir"
 	"harnessgateway/internal/tracing"
 	"harnessgateway/internal/version"
@@ -33,6 +34,8 @@ type cloud struct {
 	link    atomic.Pointer[bridge.Cloud]
 }
 
+const clientName = "harness-cloud"
+
 // maxWaiting bounds the tasks that wait for one vehicle, which is a vehicle's own default queue.
 const maxWaiting = 1000
 
@@ -45,16 +48,17 @@ func Run(ctx context.Context, cfg *Config, log *slog.Logger) error {
 	defer lock.Close()
 
 	c := &cloud{cfg: cfg, log: log, started: time.Now()}
-	options := []nats.Option{nats.Name("harness-cloud"), nats.MaxReconnects(-1)}
 	if cfg.NATS.URL == "" {
 		if c.own, err = startEmbedded(cfg, log); err != nil {
 			return err
 		}
 		defer c.own.stop()
-		options = append(options, nats.InProcessServer(c.own))
+		c.nc, err = natsconf.Config{}.Connect(clientName, log, nats.InProcessServer(c.own))
+	} else {
+		c.nc, err = cfg.NATS.Connect(clientName, log)
 	}
-	if c.nc, err = nats.Connect(cfg.NATS.URL, options...); err != nil {
-		return fmt.Errorf("NATS: %w", err)
+	if err != nil {
+		return err
 	}
 	defer c.nc.Close()
 

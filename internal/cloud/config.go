@@ -4,7 +4,7 @@ package cloud
 
 import (
 	"cmp"
-	"net/url"
+	"slices"
 
 	"harnessgateway/bridge"
 	"harnessgateway/internal/api"
@@ -23,9 +23,7 @@ type Config struct {
 		Listen string `yaml:"listen"`
 		bridge.Config
 	} `yaml:"mqtt"`
-	NATS struct {
-		URL string `yaml:"url"`
-	} `yaml:"nats"`
+	NATS    NATS           `yaml:"nats"`
 	Tracing tracing.Config `yaml:"tracing"`
 }
 
@@ -52,9 +50,7 @@ func (c *Config) Validate(problems *conf.Problems) {
 	c.Check(task.Cloud, problems)
 	c.MQTT.Check(problems)
 	c.Tracing.Check(problems)
-	if u, err := url.Parse(c.NATS.URL); c.NATS.URL != "" && (err != nil || u.Host == "") {
-		problems.Errorf(c.Pos.Entry("nats", "url"), "url must be an address such as nats://host:4222")
-	}
+	c.NATS.check(problems)
 	if c.MQTT.Listen != "" {
 		c.checkListener(problems)
 	}
@@ -80,9 +76,14 @@ func (c *Config) checkListener(problems *conf.Problems) {
 }
 
 func (c *Config) scheduler() scheduler.Config {
-	sc := c.Scheduler(task.Cloud, append(c.Tracing.Secrets(), c.MQTT.Key, c.MQTT.PasswordFile)...)
-	if sc.Wiring.Linked = true; c.MQTT.Listen != "" {
-		sc.Wiring.Listeners = append(sc.Wiring.Listeners, c.MQTT.Listen)
+	sc := c.Scheduler(task.Cloud, slices.Concat(c.NATS.Secrets(), c.Tracing.Secrets(), []conf.Path{c.MQTT.Key, c.MQTT.PasswordFile})...)
+	sc.Wiring.Linked = true
+	// A server on loopback may well trust whoever reaches it.
+	nearby := slices.DeleteFunc(c.NATS.Hosts(), func(host string) bool { is, _ := api.Loopback(host); return !is })
+	for _, address := range append(nearby, c.MQTT.Listen, c.NATS.Listen) {
+		if address != "" {
+			sc.Wiring.Listeners = append(sc.Wiring.Listeners, address)
+		}
 	}
 	return sc
 }

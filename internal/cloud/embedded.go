@@ -18,11 +18,11 @@ import (
 	"harnessgateway/internal/pki"
 )
 
-// embedded is NATS in this process: JetStream, and an MQTT listener if one is configured. It has
-// no NATS port.
+// embedded is NATS in this process: JetStream, and the listeners that are configured.
 type embedded struct {
 	*server.Server
 	log   *slog.Logger
+	nats  NATS
 	certs *pki.Server
 	mtls  bool
 	// ready holds vehicles back until the cloud listens, or their first messages would be lost.
@@ -38,17 +38,19 @@ const handshakePatience = 30 * time.Second
 
 func startEmbedded(cfg *Config, log *slog.Logger) (e *embedded, err error) {
 	m := cfg.MQTT
-	e = &embedded{log: log, mtls: m.CA != "", ready: make(chan struct{}), fatal: make(chan error, 1), admitted: map[uint64]*x509.Certificate{}}
+	e = &embedded{log: log, nats: cfg.NATS, mtls: m.CA != "", ready: make(chan struct{}), fatal: make(chan error, 1), admitted: map[uint64]*x509.Certificate{}}
 	opts := &server.Options{
 		ServerName: "harness-cloud", DontListen: true, NoSigs: true, CustomClientAuthentication: e,
 		JetStream: true, StoreDir: string(cfg.StateDir),
 		SyncAlways: true, // a receipt must be true after a power cut
 	}
 	if m.Listen != "" {
-		host, port, _ := net.SplitHostPort(m.Listen) // checked already
-		opts.MQTT = server.MQTTOpts{Host: host, AuthTimeout: handshakePatience.Seconds(), TLSTimeout: handshakePatience.Seconds()}
-		if opts.MQTT.Port, _ = strconv.Atoi(port); opts.MQTT.Port == 0 {
-			opts.MQTT.Port = server.RANDOM_PORT
+		opts.MQTT = server.MQTTOpts{AuthTimeout: handshakePatience.Seconds(), TLSTimeout: handshakePatience.Seconds()}
+		opts.MQTT.Host, opts.MQTT.Port = hostPort(m.Listen)
+	}
+	if cfg.NATS.Listen != "" {
+		if err := cfg.NATS.listen(opts, log); err != nil {
+			return nil, err
 		}
 	}
 	if m.Listen != "" && m.Cert != "" {
@@ -67,6 +69,9 @@ func startEmbedded(cfg *Config, log *slog.Logger) (e *embedded, err error) {
 			if m.Listen != "" {
 				log.Info("the MQTT broker is listening", "address", net.JoinHostPort(opts.MQTT.Host, strconv.Itoa(opts.MQTT.Port)), "mtls", e.mtls)
 			}
+			if cfg.NATS.Listen != "" {
+				log.Info("NATS is listening", "address", e.Addr().String())
+			}
 			return e, nil
 		}
 	}
@@ -84,6 +89,16 @@ func (e *embedded) stop() {
 func (e *embedded) Check(c server.ClientAuthentication) bool {
 	if addr := c.RemoteAddress(); addr != nil && addr.Network() == "pipe" {
 		return true // this process
+	}
+	if e.nats.Listen != "" {
+		// Only the server's own record says which listener a client came through.
+		info, err := e.Connz(&server.ConnzOptions{CID: c.GetID()})
+		if err != nil || len(info.Conns) != 1 {
+			return false
+		}
+		if info.Conns[0].Type != "mqtt" {
+			return e.nats.admits(c)
+		}
 	}
 	select {
 	case <-e.ready:

@@ -1,0 +1,72 @@
+package cluster_test
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+
+	"harnessgateway/bridge"
+	"harnessgateway/internal/conf"
+	"harnessgateway/internal/natsconf"
+	"harnessgateway/internal/pki"
+	"harnessgateway/internal/rig/rigtest"
+)
+
+func TestTheEmbeddedNATSAdmitsOnlyWhoHasItsCredentials(t *testing.T) {
+	t.Parallel()
+	addr := rigtest.FreeAddr(t)
+	cloud := rigtest.NewCloud(t, "", rigtest.Files{"token": "s3cret\r\n"})
+	for _, args := range [][]string{{"init"}, {"server", "127.0.0.1", "--out", "server"}, {"client", "monitor", "--out", "monitor"}, {"enrol", "truck-1", "--out", "truck"}} {
+		cloud.Run(append([]string{"pki"}, args...)...)
+	}
+	cloud.Configure("nats: {listen: %q, token_file: token, ca: server/ca.pem, cert: server/cert.pem, key: server/key.pem}", addr).Start()
+	files := func(dir string) pki.Files {
+		path := func(name string) conf.Path { return conf.Path(filepath.Join(cloud.Dir, dir, name)) }
+		return pki.Files{CA: path("ca.pem"), Cert: path("cert.pem"), Key: path("key.pem")}
+	}
+	onlyCA := pki.Files{CA: files("server").CA}
+	for name, c := range map[string]struct {
+		natsconf.Config
+		admitted bool
+	}{
+		"the token":                 {natsconf.Config{Token: "s3cret", Files: onlyCA}, true},
+		"an operator's certificate": {natsconf.Config{Files: files("monitor")}, true},
+		"nothing":                   {natsconf.Config{Files: onlyCA}, false},
+		"another token":             {natsconf.Config{Token: "secret", Files: onlyCA}, false},
+		"a vehicle's certificate":   {natsconf.Config{Files: files("truck")}, false},
+	} {
+		c.URL = "tls://" + addr
+		nc, err := c.Connect("test", slog.New(slog.DiscardHandler))
+		if nc.Close(); c.admitted && err != nil || !c.admitted && !errors.Is(err, nats.ErrAuthorization) {
+			t.Errorf("with %s: %v", name, err)
+		}
+	}
+
+	// The broker beside it has rules of its own.
+	truck := rigtest.NewGateway(t, "truck-1", cloud.MQTT, "").Start()
+	rigtest.Until(truck, "/v1/status", func(s struct{ Link bridge.Status }) bool { return s.Link.State == bridge.Connected })
+}
+
+func TestCheckRefusesWhatCannotWork(t *testing.T) {
+	t.Parallel()
+	for config, want := range map[string]string{
+		"nats: {listen: '0.0.0.0:4222'}":                            "needs authentication",
+		"nats: {listen: '127.0.0.1:4222', url: 'nats://127.0.0.1'}": "not both",
+		"nats: {replicas: 3}":                                       "need the url of a cluster",
+		"nats: {token: x}":                                          "need a url",
+		"nats: {url: '127.0.0.1:4222'}":                             "such as nats://",
+		"nats: {url: 'nats://127.0.0.1', credentials: cloud.yaml}":  ".creds file",
+		"nats: {url: 'nats://127.0.0.1', username: cloud}":          "a username and a password",
+		"nats: {url: 'nats://127.0.0.1,nats://[::1]', replicas: 7}": "between 1 and 5",
+	} {
+		_, err := rigtest.NewCloud(t, config).Command("check", "-c", "cloud.yaml")
+		if text := fmt.Sprint(err); !strings.Contains(text, want) || !strings.Contains(text, "cloud.yaml:") {
+			t.Errorf("%s: got %v, want %q with its line", config, err, want)
+		}
+	}
+}
