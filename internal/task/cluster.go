@@ -1,0 +1,42 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"iter"
+
+	"harnessgateway/spawn"
+)
+
+// ErrCancelled is the cause with which an attempt's context ends when its task was cancelled. With
+// any other cause the task lives on, and a restart or another replica goes on with it.
+var ErrCancelled = errors.New("the task was cancelled")
+
+// ErrKeyTaken is returned by Store.Create when another replica has just used the idempotency key.
+var ErrKeyTaken = errors.New("the idempotency key belongs to another task")
+
+// Cluster is what a store that several schedulers share adds to Store. Its Create gives a local
+// task to the replica that accepts it, and its Local and Expiring yield only this replica's tasks.
+type Cluster interface {
+	// Replica names this scheduler among the others.
+	Replica() string
+	// Strays yields, as its own, the local tasks that this replica is to drive and does not hold:
+	// its share of a dead one's, and any whose write succeeded after it had been given up.
+	Strays(ctx context.Context, holds func(id string) bool) iter.Seq2[*Record, error]
+	// Reshuffled returns a channel that is closed when a replica next comes or goes.
+	Reshuffled() <-chan struct{}
+	// Select is Store.Newest, but reads hardly any task that the filter rules out.
+	Select(ctx context.Context, f spawn.Filter, before uint64) iter.Seq2[*Record, error]
+
+	// Shared returns the entries, which the caller must not change, and a channel that is closed
+	// when they next differ.
+	Shared() (map[string]Entry, <-chan struct{})
+	// Share stores an entry, or with no Text removes it. Shared has the change when it returns.
+	Share(ctx context.Context, name string, e Entry) error
+}
+
+// Entry is a manifest, or the routes, that every replica has.
+type Entry struct {
+	Text      []byte `cbor:"1,keyasint,omitempty"`
+	Signature []byte `cbor:"2,keyasint,omitempty"`
+}
