@@ -76,7 +76,16 @@ type Event struct {
 	ErrorMessage string  `json:"error_message,omitempty"`
 	StackTrace   *string `json:"stack_trace,omitempty"` // the tail of the agent's stderr
 	RetryCount   *int    `json:"retry_count,omitempty"`
+
+	// Omitted says why an event on NATS lacks its input_data, its output or its failure's texts.
+	Omitted string `json:"omitted,omitempty"`
 }
+
+// The values of Event.Omitted.
+const (
+	OmittedEncrypted = "encrypted"
+	OmittedSize      = "size"
+)
 
 // Notice is an event and its place in a stream.
 type Notice struct {

@@ -79,6 +79,10 @@ type State struct {
 	OutputSize int `cbor:"10,keyasint,omitempty"`
 	// Summary is what an in-process type keeps of a finished task, beside its output.
 	Summary []byte `cbor:"11,keyasint,omitempty"`
+	// Owner is the replica that drives a local task in the cloud. Term counts the take-overs, and an
+	// attempt writes only in the term in which it began.
+	Owner string `cbor:"20,keyasint,omitempty"`
+	Term  int    `cbor:"21,keyasint,omitempty"`
 }
 
 // Fixed holds what must not change once an agent or another node may have seen the task.

@@ -53,6 +53,7 @@ type Change struct {
 	Position uint64
 	Record   *Record
 	Created  bool
+	Foreign  bool // another replica wrote it
 }
 
 // Usage counts a store's tasks by phase.

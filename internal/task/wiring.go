@@ -13,6 +13,10 @@ type Wiring struct {
 	At    conf.Pos // of the program's configuration
 	Store Store
 	Clock *clock.Clock
+	// Cluster is Store, if other schedulers may share that. With SharesAgents, a manifest that is
+	// registered here goes to all of them and not into a file.
+	Cluster      Cluster
+	SharesAgents bool
 	// Linked says that there is a link: to the cloud on a vehicle, to the vehicles in the cloud.
 	Linked bool
 	// Wake is called when the store has something new for a peer. It must not block.
