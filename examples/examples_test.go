@@ -55,7 +55,8 @@ type request struct {
 
 // result has the fields of every agent's output.
 type result struct {
-	Severity       string   `json:"severity"`
+	Severity       float64  `json:"severity"`
+	Class          string   `json:"class"`
 	PeakDecelG     float64  `json:"peak_decel_g"`
 	Complete       bool     `json:"complete"`
 	Braking        float64  `json:"braking_distance_m"`
@@ -121,6 +122,12 @@ func agentCommand(agentType string, input []byte) *exec.Cmd {
 
 func runAgent(t *testing.T, r request) result {
 	t.Helper()
+	if r.AgentType == "incident_v1" { // the workflow's two steps take its capture as it is
+		if triage := runAgent(t, request{Trigger: r.Trigger, AgentType: "brake_triage_v1", Input: r.Input}); triage.Severity <= 0.7 {
+			t.Fatalf("an emergency stop of severity %v would not be analysed", triage.Severity)
+		}
+		r.AgentType = "incident_analysis_v1"
+	}
 	out, err := agentCommand(r.AgentType, r.Input).CombinedOutput()
 	if err != nil {
 		t.Fatalf("%s: %v: %s", r.AgentType, err, out)
@@ -199,7 +206,7 @@ func TestBrakingAgentsAgreeWithTheTruth(t *testing.T) {
 				if r.AgentType == "brake_triage_v1" {
 					const captured = 1.5 // its trigger's after
 					near(t, "g", got.PeakDecelG, trueBraking(states, r.Time, captured).Decel/9.81, 0.04)
-					severities = append(severities, got.Severity)
+					severities = append(severities, got.Class)
 					continue
 				}
 				near(t, "deceleration", got.Decel, want.Decel, 0.25)

@@ -27,20 +27,23 @@ triggers:
     for: 600ms
     cooldown: 3s
     capture:
-      signals: &braking [Vehicle.Speed, BRAKE.PRESSURE, WHEELS.FL, WHEELS.FR, WHEELS.RL, WHEELS.RR]
+      signals: [Vehicle.Speed, BRAKE.PRESSURE, WHEELS.FL, WHEELS.FR, WHEELS.RL, WHEELS.RR]
       before: 2s
       after: 2s
     input: {lat: gnss.lat, lon: gnss.lon}
     spawn: incident_analysis_v1
     constraints: {priority: 2}
 
-  # Heavy and urgent: overtakes whatever waits in the outbox.
+  # A workflow, and urgent: its step in the cloud overtakes whatever waits in the outbox.
   - name: emergency_stop
     when: BRAKE.ABS_ACTIVE == 1 && Vehicle.Speed > 20
     cooldown: 10s
-    capture: {signals: *braking, before: 2s, after: 4s}
-    input: {lat: gnss.lat, lon: gnss.lon}
-    spawn: incident_analysis_v1
+    capture:
+      signals: [Vehicle.Speed, BRAKE.PRESSURE, BRAKE.ABS_ACTIVE, WHEELS.FL, WHEELS.FR, WHEELS.RL, WHEELS.RR]
+      before: 2s
+      after: 4s
+    input: {speed_kph: Vehicle.Speed, lat: gnss.lat, lon: gnss.lon}
+    spawn: incident_v1
     constraints: {priority: 9}
 
   - name: overheating
@@ -52,6 +55,7 @@ triggers:
     spawn: coolant_trend_v1
 
 agents: ./agents
+workflows: ./workflows
 node: {cpu: 2, memory: 256Mi}
 cloud: {broker: "mqtt://127.0.0.1:1883"}   # mqtts:// with ca, cert and key in production
 outbox: {max_size: 256Mi}

@@ -78,7 +78,9 @@ func (s *story) tunnel(ctx context.Context) error {
 	s.say("link", "cut")
 	return s.watch(ctx, "the rest of the drive's tasks", func() bool {
 		v := judge(s.seen)
-		return v.made >= v.expected && !slices.ContainsFunc(s.waiting(), func(t spawn.Task) bool { return !heavy(t) })
+		return v.made >= v.expected && !slices.ContainsFunc(s.waiting(), func(t spawn.Task) bool {
+			return !heavy(t) && !slices.ContainsFunc(stepsOf(t, s.seen.vehicle), heavy)
+		})
 	})
 }
 
@@ -88,7 +90,7 @@ func (s *story) crash(ctx context.Context) error {
 	}
 	s.seen.beforeCrash = s.seen.vehicle
 	s.gateway.Kill()
-	s.say("gateway", "kill -9 %d, with %d tasks in its outbox", s.gateway.PID(), len(s.waiting()))
+	s.say("gateway", "kill -9 %d, with %d tasks waiting", s.gateway.PID(), len(s.waiting()))
 	if err := s.gateway.Start(ctx); err != nil {
 		return err
 	}
@@ -153,12 +155,19 @@ func (s *story) look(ctx context.Context) error {
 		return err
 	}
 	s.seen.vehicle = list
-	for _, t := range list {
+	// A run that has ended is told of after its steps.
+	ended := func(t spawn.Task) bool { return isRun(t) && t.Status.Final() }
+	last := slices.DeleteFunc(slices.Clone(list), func(t spawn.Task) bool { return !ended(t) })
+	for _, t := range append(slices.DeleteFunc(slices.Clone(list), ended), last...) {
 		told, known := s.told[t.TaskID]
 		switch {
 		case told.Final():
 		case t.Status == spawn.Failed:
 			s.say("gateway", "%s failed: %s %s", s.name(t), t.ErrorCode, t.ErrorMessage)
+		case isRun(t) && t.Status == spawn.Completed:
+			s.say("run", "%s: the workflow has ended, with both steps' outputs", s.name(t))
+		case isRun(t) && !known:
+			s.say("run", "%s begins the workflow %s", s.name(t), t.AgentType)
 		case t.Status == spawn.Completed && heavy(t):
 			s.say("result", "%s: %s", s.name(t), describeAnalysis(t.Output))
 		case t.Status == spawn.Completed:
@@ -173,8 +182,14 @@ func (s *story) look(ctx context.Context) error {
 
 // name numbers a task in the order that the vehicle made them, since ids are hard to tell apart.
 func (s *story) name(t spawn.Task) string {
-	i := slices.IndexFunc(s.seen.vehicle, func(other spawn.Task) bool { return other.TaskID == t.TaskID })
-	return fmt.Sprintf("#%d %s", i+1, t.Origin.Trigger)
+	number := func(list []spawn.Task, id string) int {
+		return 1 + slices.IndexFunc(list, func(other spawn.Task) bool { return other.TaskID == id })
+	}
+	fired := stepsOf(spawn.Task{}, s.seen.vehicle)
+	if t.Parent == "" {
+		return fmt.Sprintf("#%d %s", number(fired, t.TaskID), t.Origin.Trigger)
+	}
+	return fmt.Sprintf("#%d step %d", number(fired, t.Parent), number(stepsOf(spawn.Task{TaskID: t.Parent}, s.seen.vehicle), t.TaskID))
 }
 
 func priority(t spawn.Task) int {
@@ -185,7 +200,7 @@ func priority(t spawn.Task) int {
 }
 
 func describeTriage(o spawn.Object) string {
-	text := fmt.Sprintf("%v, %v g at %v km/h", o["severity"], o["peak_decel_g"], o["speed_kph"])
+	text := fmt.Sprintf("%v, %v g at %v km/h", o["class"], o["peak_decel_g"], o["speed_kph"])
 	if o["abs"] == true {
 		text += ", with ABS"
 	}

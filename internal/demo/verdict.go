@@ -11,10 +11,18 @@ import (
 	"harnessgateway/spawn"
 )
 
-// heavyType is the agent that the example vehicle cannot run.
-const heavyType = "incident_analysis_v1"
+const (
+	heavyType    = "incident_analysis_v1" // the agent that the example vehicle cannot run
+	workflowType = "incident_v1"
+)
 
 func heavy(t spawn.Task) bool { return t.AgentType == heavyType }
+func isRun(t spawn.Task) bool { return t.AgentType == workflowType }
+
+// stepsOf returns the tasks that a run has spawned, in order.
+func stepsOf(run spawn.Task, all []spawn.Task) []spawn.Task {
+	return slices.DeleteFunc(slices.Clone(all), func(t spawn.Task) bool { return t.Parent != run.TaskID })
+}
 
 // evidence is what the verdict rests on.
 type evidence struct {
@@ -29,6 +37,7 @@ type verdict struct {
 	light, lightDone  int
 	heavy, heavyAgree int
 	accepted, kept    int
+	runs, runsWhole   int
 	problems          []error
 }
 
@@ -59,9 +68,20 @@ func judge(e evidence) (v verdict) {
 		v.expected, made[trigger] = v.expected+n, 0
 	}
 	for _, t := range e.vehicle {
-		v.made++
-		made[t.Origin.Trigger]++
+		if t.Parent == "" {
+			v.made++
+			made[t.Origin.Trigger]++
+		}
 		done := finished(onVehicle, t)
+		if isRun(t) {
+			v.runs++
+			if flaw := flawOf(t, e); flaw != "" {
+				problem("run %s %s", t.TaskID, flaw)
+			} else if done {
+				v.runsWhole++
+			}
+			continue
+		}
 		if !heavy(t) {
 			if v.light++; done {
 				v.lightDone++
@@ -100,10 +120,25 @@ func judge(e evidence) (v verdict) {
 			v.kept++
 		}
 	}
-	if v.light == 0 || v.heavy == 0 {
-		problem("the drive must give both light and heavy tasks, and gave %d and %d", v.light, v.heavy)
+	if v.light == 0 || v.heavy == 0 || v.runs == 0 {
+		problem("the drive must give both light and heavy tasks and a run, and gave %d, %d and %d", v.light, v.heavy, v.runs)
 	}
 	return v
+}
+
+// flawOf says how a run falls short of one step on the board before the crash, and one in the cloud after it.
+func flawOf(run spawn.Task, e evidence) string {
+	switch steps, before := stepsOf(run, e.vehicle), stepsOf(run, e.beforeCrash); {
+	case len(steps) != 2 || heavy(steps[0]) || !heavy(steps[1]):
+		return fmt.Sprintf("has %d steps, and not a light one and then a heavy one", len(steps))
+	case len(before) != 2 || !before[0].Status.Final() || before[1].Status.Final():
+		return "was not between its steps at the crash"
+	case len(before[0].Events) != len(steps[0].Events):
+		return "repeated its first step"
+	case !reflect.DeepEqual(run.Output["analyse"], steps[1].Output):
+		return "does not have its last step's output"
+	}
+	return ""
 }
 
 func (v verdict) err() error { return errors.Join(v.problems...) }
@@ -114,4 +149,5 @@ func (v verdict) print(w io.Writer) {
 	row(v.kept, v.accepted, "tasks accepted before the crash were there after it")
 	row(v.lightDone, v.light, "light tasks finished on the board")
 	row(v.heavyAgree, v.heavy, "heavy tasks have the same result on the vehicle and in the cloud")
+	row(v.runsWhole, v.runs, "workflow runs went from the board to the cloud across the outage and the crash")
 }

@@ -12,12 +12,14 @@ func goodRun() evidence {
 		return spawn.Task{TaskID: id, AgentType: agentType, Status: spawn.Completed, Origin: spawn.Origin{Trigger: trigger}, Output: spawn.Object{"x": value}}
 	}
 	light, first, second := task("a", "brake", "brake_triage_v1", 1), task("b", "stop", heavyType, 2), task("c", "stop", heavyType, 3)
+	run, triage := task("r", "stop", workflowType, 0), task("t", "stop", "brake_triage_v1", 4)
+	run.Output["analyse"], triage.Parent, second.Parent = second.Output, "r", "r"
 	waiting := second
 	waiting.Status, waiting.Output = spawn.Requested, nil
 	return evidence{
 		expected:    map[string]int{"brake": 1, "stop": 2},
-		beforeCrash: []spawn.Task{light, first, waiting},
-		vehicle:     []spawn.Task{light, first, second},
+		beforeCrash: []spawn.Task{light, first, triage, waiting},
+		vehicle:     []spawn.Task{light, first, triage, second, run},
 		cloud:       []spawn.Task{first, second},
 	}
 }
@@ -27,7 +29,7 @@ func TestGoodRunPasses(t *testing.T) {
 	if err := v.err(); err != nil {
 		t.Fatal(err)
 	}
-	if got, want := [...]int{v.made, v.expected, v.kept, v.accepted, v.lightDone, v.light, v.heavyAgree, v.heavy}, [...]int{3, 3, 3, 3, 1, 1, 2, 2}; got != want {
+	if got, want := [...]int{v.made, v.expected, v.kept, v.accepted, v.lightDone, v.light, v.heavyAgree, v.heavy, v.runsWhole, v.runs}, [...]int{3, 3, 4, 4, 2, 2, 2, 2, 1, 1}; got != want {
 		t.Errorf("counted %v, want %v", got, want)
 	}
 }
@@ -42,11 +44,15 @@ func TestEachFlawFailsTheDemo(t *testing.T) {
 		"stop made 2 tasks, but 3":                    func(e *evidence) { e.expected["stop"]++ },
 		"overheating made 0 tasks, but 1":             func(e *evidence) { e.expected["overheating"] = 1 },
 		"brake made 1 tasks, but 0":                   func(e *evidence) { delete(e.expected, "brake") },
-		"c has no result on the vehicle: it is start": func(e *evidence) { e.vehicle[2].Status = spawn.Started },
+		"c has no result on the vehicle: it is start": func(e *evidence) { e.vehicle[3].Status = spawn.Started },
 		"c has no result in the cloud: it is failed":  func(e *evidence) { e.cloud[1].Status = spawn.Failed },
 		"a has no result on the vehicle":              func(e *evidence) { e.vehicle[0].Output = nil },
 		"the results of c differ":                     func(e *evidence) { e.cloud[1].Output = spawn.Object{"x": 3.1} },
 		"b is listed twice in the cloud":              func(e *evidence) { e.cloud = append(e.cloud, e.cloud[0]) },
+		"run r has 1 steps":                           func(e *evidence) { e.vehicle[2].Parent = "z" },
+		"run r was not between its steps":             func(e *evidence) { e.beforeCrash[3].Status = spawn.Completed },
+		"run r repeated its first step":               func(e *evidence) { e.vehicle[2].Events = make([]spawn.Event, 1) },
+		"run r does not have its last step's output":  func(e *evidence) { delete(e.vehicle[4].Output, "analyse") },
 		"must give both light and heavy":              func(e *evidence) { *e = evidence{} },
 	} {
 		e := goodRun()

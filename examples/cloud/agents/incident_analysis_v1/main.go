@@ -21,6 +21,7 @@ const (
 
 type input struct {
 	Capture agent.Capture `json:"capture"`
+	Note    string        `json:"note"`
 }
 
 type output struct {
@@ -36,6 +37,7 @@ type output struct {
 	PeakDecel         float64  `json:"peak_decel_mps2"`
 	PeakJerk          float64  `json:"peak_jerk_mps3"`
 	PeakWheelSlip     float64  `json:"peak_wheel_slip"` // 0 is rolling and 1 locked
+	Note              string   `json:"note,omitempty"`
 }
 
 func main() { agent.Main(analyse) }
@@ -69,6 +71,7 @@ func analyse(in input) (output, error) {
 		PeakDecel:        agent.Round(max(0, -slices.Min(accel.Between(from, to).V)), 1),
 		PeakJerk:         agent.Round(max(slices.Max(jerk.V), -slices.Min(jerk.V)), 0),
 		PeakWheelSlip:    agent.Round(slip, 2),
+		Note:             in.Note,
 	}
 	if complete && speed.At(to) < standstill {
 		out.StoppingDistanceM = &out.BrakingDistanceM

@@ -8,8 +8,9 @@ input_schema:
     capture: {type: object, required: [Vehicle.Speed, BRAKE.ABS_ACTIVE]}
 output_schema:
   type: object
-  required: [severity, peak_decel_g]
+  required: [severity, class, peak_decel_g]
   properties:
-    severity: {enum: [normal, harsh, emergency]}
+    severity: {type: number, minimum: 0, maximum: 1}
+    class: {enum: [normal, harsh, emergency]}
 constraints: {cpu: 0.5, memory: 64Mi, timeout_sec: 5, max_retries: 2}
 run: {command: [./brake_triage_v1], mode: once}

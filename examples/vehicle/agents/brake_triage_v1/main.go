@@ -9,9 +9,12 @@ import (
 )
 
 const (
-	gravity    = 9.81
-	harshG     = 0.4
-	emergencyG = 0.7
+	gravity = 9.81
+
+	// Severities.
+	harsh     = 0.4
+	emergency = 0.7
+	withABS   = 0.8
 )
 
 type input struct {
@@ -20,7 +23,8 @@ type input struct {
 }
 
 type output struct {
-	Severity   string  `json:"severity"`
+	Severity   float64 `json:"severity"` // from 0 to 1: the peak in g, and with ABS at least withABS
+	Class      string  `json:"class"`
 	SpeedKPH   float64 `json:"speed_kph"`
 	PeakDecelG float64 `json:"peak_decel_g"`
 	ABS        bool    `json:"abs"`
@@ -38,16 +42,19 @@ func triage(in input) (output, error) {
 		return output{}, errors.New("the capture is too short to measure a deceleration")
 	}
 	out := output{
-		Severity:   "normal",
+		Class:      "normal",
 		SpeedKPH:   agent.Round(in.SpeedKPH, 1),
 		PeakDecelG: agent.Round(max(0, -slices.Min(accel.V))/gravity, 2),
 		ABS:        slices.Contains(in.Capture["BRAKE.ABS_ACTIVE"].Values, 1),
 	}
+	if out.Severity = min(out.PeakDecelG, 1); out.ABS { // on ice, the tyres give out at a gentle rate
+		out.Severity = max(out.Severity, withABS)
+	}
 	switch {
-	case out.ABS || out.PeakDecelG >= emergencyG: // on ice, the tyres give out at a gentle rate
-		out.Severity = "emergency"
-	case out.PeakDecelG >= harshG:
-		out.Severity = "harsh"
+	case out.Severity > emergency:
+		out.Class = "emergency"
+	case out.Severity > harsh:
+		out.Class = "harsh"
 	}
 	return out, nil
 }

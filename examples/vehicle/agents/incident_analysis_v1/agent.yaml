@@ -8,5 +8,6 @@ input_schema:
     capture:
       type: object
       required: [Vehicle.Speed, BRAKE.PRESSURE, WHEELS.FL, WHEELS.FR, WHEELS.RL, WHEELS.RR]
+    note: {type: string}
 output_schema: {type: object, required: [peak_decel_mps2, peak_jerk_mps3, stopping_distance_m, peak_wheel_slip]}
 constraints: {cpu: 1, memory: 512Mi, timeout_sec: 30, max_retries: 2}
