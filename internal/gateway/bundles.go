@@ -37,8 +37,9 @@ type bundles struct {
 	g *gateway
 
 	// What is in force. Once the gateway runs, these belong to the order that is being served.
-	cfg  *Config
-	plan *vehicle.Plan
+	cfg     *Config
+	plan    *vehicle.Plan
+	fetched string // the last task that brought chunks
 
 	live   chan struct{} // closed once the scheduler and the triggers run
 	ctx    context.Context
@@ -99,6 +100,10 @@ func (b *bundles) install(ctx context.Context, from string, order spawn.Object) 
 }
 
 func (b *bundles) ask(ctx context.Context, key string, req spawn.Request) (spawn.Object, error) {
+	// Its chunks are on the shelf by now, and would only push other tasks out of the history.
+	if b.fetched != "" {
+		_ = b.g.outbox.Forget(ctx, b.fetched) // else it goes in its turn
+	}
 	id, err := b.g.sched.Wired().Send(ctx, task.Cloud, key, req)
 	if err != nil {
 		return nil, err
@@ -110,6 +115,7 @@ func (b *bundles) ask(ctx context.Context, key string, req spawn.Request) (spawn
 	case t.Status == spawn.Failed:
 		return nil, &spawn.Error{Code: t.ErrorCode, Message: t.ErrorMessage}
 	}
+	b.fetched = id
 	return t.Output, nil
 }
 

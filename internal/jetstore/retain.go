@@ -52,6 +52,9 @@ func (s *Store) trim(ctx context.Context) error {
 	return nil
 }
 
+// Forget implements task.Store.
+func (s *Store) Forget(ctx context.Context, id string) error { return s.forget(ctx, id) }
+
 // forget removes a Done task, what it refers to first, so that a crash leaves nothing orphaned.
 func (s *Store) forget(ctx context.Context, id string) error {
 	defer s.locks.Lock(id)()

@@ -23,6 +23,8 @@ type Store interface {
 	// A final event, or a newly fixed time of a task for the link, is durable before anyone sees
 	// it. When change returns ErrUnchanged, so does Update, along with the task.
 	Update(ctx context.Context, id string, change func(*Record) error) (*Record, error)
+	// Forget removes a task ahead of its turn, if it is Done.
+	Forget(ctx context.Context, id string) error
 
 	Get(ctx context.Context, id string) (*Record, error)
 	ByKey(ctx context.Context, key []byte) (*Record, error)

@@ -221,6 +221,16 @@ func (s *Store) trim(room int64) {
 	}
 }
 
+// Forget implements task.Store.
+func (s *Store) Forget(ctx context.Context, id string) error {
+	defer s.tasks.Lock(id)()
+	r, err := s.Get(ctx, id)
+	if err == nil && r.Phase() == task.Done {
+		s.j.Forget(r.Seq)
+	}
+	return err
+}
+
 // awaited reports whether a task's parent runs here, and may yet read its result.
 func (s *Store) awaited(ord uint64) bool {
 	r, err := s.load(ord)

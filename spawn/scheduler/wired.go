@@ -253,13 +253,17 @@ func (w Wired) vetOutput(r *task.Record, result *task.State) error {
 
 // Returned records that a peer has stored a task's result.
 func (w Wired) Returned(ctx context.Context, peer, id string) error {
-	_, err := w.s.store.Update(ctx, id, func(r *task.Record) error {
+	r, err := w.s.store.Update(ctx, id, func(r *task.Record) error {
 		if r.From != peer || r.Phase() != task.Returning {
 			return task.ErrUnchanged
 		}
 		r.Returned = true
 		return nil
 	})
+	// The chunks of a roll-out, once for each vehicle, would push every other task out of the history.
+	if err == nil && w.s.cfg.Wiring.Builtins[r.AgentType] != nil && r.OutputSize > 1024 {
+		err = w.s.store.Forget(ctx, id)
+	}
 	return unlessSettled(err)
 }
 

@@ -2,6 +2,7 @@ package trust
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -91,6 +92,11 @@ func TestRolloutToSeveralGateways(t *testing.T) {
 		t.Errorf("%d bytes came after the kill, of a download of %d", after, modelSize)
 	}
 
+	for _, kept := range [][]spawn.Task{all(t, busy.Daemon, rollout.FetchType), all(t, d.Daemon, rollout.FetchType)} {
+		if large := slices.DeleteFunc(kept, func(t spawn.Task) bool { return len(fmt.Sprint(t.Output)) < rollout.ChunkSize }); len(large) > 2 {
+			t.Errorf("%d chunks are kept in the history", len(large))
+		}
+	}
 	words := map[string]int{}
 	for _, id := range accepted() {
 		task := busy.Await(id)
