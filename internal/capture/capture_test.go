@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"encoding/csv"
 	"encoding/json"
+	"errors"
 	"io"
 	"math/rand/v2"
 	"slices"
@@ -36,7 +37,7 @@ func parse(tb testing.TB, log string) (records []can.Record) {
 	tb.Helper()
 	for r := canlog.NewReader(strings.NewReader(log), "log"); ; {
 		var rec can.Record
-		if err := r.Read(&rec); err == io.EOF {
+		if err := r.Read(&rec); errors.Is(err, io.EOF) {
 			return records
 		} else if err != nil {
 			tb.Fatal(err)

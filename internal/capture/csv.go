@@ -24,7 +24,9 @@ var (
 )
 
 // text returns a cell of one line that no spreadsheet takes for a formula.
-func text(s string) string { return formula.ReplaceAllString(control.ReplaceAllString(s, " "), "$1'$2") }
+func text(s string) string {
+	return formula.ReplaceAllString(control.ReplaceAllString(s, " "), "$1'$2")
+}
 
 func number(v float64) string { return strconv.FormatFloat(v, 'f', -1, 64) }
 

@@ -72,7 +72,8 @@ func (r *Ring) append(at time.Duration, bus, flags, length byte, id uint32, data
 	size := len(r.records)
 	b := binary.AppendUvarint(r.records, uint64(now-r.last))
 	b = binary.AppendUvarint(append(b, bus, flags, length), uint64(id))
-	r.records, r.last = append(b, data...), now
+	b = append(b, data...)
+	r.records, r.last = b, now
 	r.written += int64(len(r.records) - size)
 }
 

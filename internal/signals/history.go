@@ -60,34 +60,39 @@ type historyDef struct {
 type history struct {
 	ring[sample]
 	historyDef
-	limit int
-	cut   time.Duration // the time of the newest sample that was dropped while still wanted
-	next  *history
+	limit   int
+	cut     time.Duration // the time of the newest sample that was dropped while still wanted
+	next    *history
+	spare   int // how many older samples are held
+	thinned bool
 
 	due, seen time.Duration // when thinning: the end of the interval, and the latest sample offered
 }
 
-func (h *history) add(s sample) {
-	if h.Interval > 0 || h.OnChange {
-		h.seen = s.at
-		if h.n > 0 && (s.at < h.due || h.OnChange && math.Abs(s.value-h.at(h.n-1).value) <= h.Deadband) {
-			return
-		}
-		h.due = s.at + h.Interval
+func newHistory(def historyDef, limit int, next *history) *history {
+	h := &history{historyDef: def, limit: limit, cut: -Never, next: next, thinned: def.Thinning != Thinning{}}
+	if def.OnChange {
+		h.spare = 1
 	}
-	h.store(s)
+	return h
 }
 
-func (h *history) store(s sample) {
-	spare := 0
-	if h.OnChange {
-		spare = 1
+// thins reports whether a history with Thinning passes over a sample.
+func (h *history) thins(s sample) bool {
+	h.seen = s.at
+	if h.n > 0 && (s.at < h.due || h.OnChange && math.Abs(s.value-h.at(h.n-1).value) <= h.Deadband) {
+		return true
 	}
-	for h.n > spare && h.at(spare).at < s.at-h.keep {
+	h.due = s.at + h.Interval
+	return false
+}
+
+func (h *history) add(s sample) {
+	for h.n > h.spare && h.at(h.spare).at < s.at-h.keep {
 		h.pop()
 	}
 	if h.n == h.limit {
-		h.cut = h.at(min(spare, h.n-1)).at
+		h.cut = h.at(min(h.spare, h.n-1)).at
 		h.pop()
 	}
 	h.push(s, h.limit)
@@ -96,7 +101,7 @@ func (h *history) store(s sample) {
 // interrupt notes that the signal has become unknown.
 func (h *history) interrupt() {
 	if h.OnChange && h.n > 0 && !math.IsNaN(h.at(h.n-1).value) {
-		h.store(sample{h.seen, math.NaN()})
+		h.add(sample{h.seen, math.NaN()})
 	}
 }
 

@@ -47,7 +47,7 @@ func NewTable(c *Catalog, start time.Duration, historyBytes int64) *Table {
 			awaited: true, lasting: d.Derived || d.Lasting, everySample: d.EverySample,
 		}
 		for _, h := range d.histories {
-			s.history = &history{historyDef: h, limit: limit, cut: -Never, next: s.history}
+			s.history = newHistory(h, limit, s.history)
 		}
 		if d.window == nil {
 			t.deadlines.Set(i, s.expires)
@@ -96,7 +96,9 @@ func (t *Table) Set(id ID, now time.Duration, v float64) {
 		t.report(id, changed)
 	}
 	for h := s.history; h != nil; h = h.next {
-		h.add(sample{now, v})
+		if !h.thinned || !h.thins(sample{now, v}) {
+			h.add(sample{now, v})
+		}
 	}
 	for _, w := range s.feeds {
 		if !w.add(sample{now, v}) {

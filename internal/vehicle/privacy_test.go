@@ -21,15 +21,16 @@ const (
 	home = "zones: {lat: 48, lon: 11, radius_m: 1000}"
 )
 
-func nav(at, lat, lon float64) string {
+// nav is a position at longitude 11.
+func nav(at, lat float64) string {
 	le := binary.LittleEndian
-	return fmt.Sprintf("%f 200#%X", at, le.AppendUint32(le.AppendUint32(nil, uint32(math.Round(lat*1e7))), uint32(math.Round(lon*1e7))))
+	return fmt.Sprintf("%f 200#%X", at, le.AppendUint32(le.AppendUint32(nil, uint32(math.Round(lat*1e7))), 11e7))
 }
 
 func TestPrivateZones(t *testing.T) {
 	const private = navigated + "privacy: {" + home + "}\n"
 	shown := one("when: BRAKE.PRESSURE == 1, input: {lat: 'round(NAV.LAT * 100)'}")
-	look := func(at, lat float64) []string { return []string{nav(at, lat, 11), brake(at, 1), brake(at, 0)} }
+	look := func(at, lat float64) []string { return []string{nav(at, lat), brake(at, 1), brake(at, 0)} }
 	play(t, []scenario{
 		{
 			name: "the fix",
@@ -63,14 +64,14 @@ func TestPrivateZones(t *testing.T) {
 			name: "signals and except",
 			config: navigated + "signals: {tile: MAP.TILE + 1}\nprivacy: {" + home + ", signals: [tile, gnss.speed_mps], except: NAV.LON}\n" +
 				one("every: 1s, input: {v: '[MAP.TILE, tile, gnss.speed_mps, NAV.LAT, NAV.LON]'}"),
-			frames: []string{"0.5 201#07", nav(0.5, 48, 11), idle(1)}, fixes: rmc(0, 48, 11), want: `1 {"v":[null,null,null,null,11]}`,
+			frames: []string{"0.5 201#07", nav(0.5, 48), idle(1)}, fixes: rmc(0, 48, 11), want: `1 {"v":[null,null,null,null,11]}`,
 		},
 	})
 }
 
 func TestRawCapturesLeaveOutPositions(t *testing.T) {
 	kept := []string{speed(1, 10), "1 200#R8", "1.1 1CECFF00#200A0002FFCAFE00", "1.2 1CEBFF00#0100000000000000", "1.3 1CECFF01#200C0002FF10FF00"}
-	positions := []string{nav(1.5, 49, 11), "1.6 18FEF31C#0102030405060708", "1.7 1CEBFF01#0111223344556677", "1.8 1CEBFF02#0211223344556677"}
+	positions := []string{nav(1.5, 49), "1.6 18FEF31C#0102030405060708", "1.7 1CEBFF01#0111223344556677", "1.8 1CEBFF02#0211223344556677"}
 	plan := compile(t, navigated+"privacy: {"+home+"}\n"+one("every: 2s, capture: {raw: can0, before: 2s}"))
 	log := recording(kept...) + recording(positions...) + recording(idle(3))
 	inside, _ := mustReplay(t, plan, log, rmc(0, 48, 11))
@@ -97,7 +98,7 @@ func TestNoWayIntoAZoneShowsAPositionInside(t *testing.T) {
 			}
 			step := rapid.Float64Range(-topSpeed, topSpeed/4).Draw(rt, "speed") / 111195 / 10
 			for tenth := range 10 {
-				frames = append(frames, nav(float64(second)+float64(tenth)/10, lat, 11))
+				frames = append(frames, nav(float64(second)+float64(tenth)/10, lat))
 				inside[recording(frames[len(frames)-1])] = lat < 48.00899
 				lat += step
 			}
@@ -171,13 +172,13 @@ func TestAnExternalPosition(t *testing.T) {
 }
 
 func TestNamesOfPositions(t *testing.T) {
-	for _, name := range strings.Fields(`VP1.Latitude ID04FGPSLatLong.GPSLongitude04F NAV.LAT X.Lon lat phone.lng X.LAT_DEG GPS_1.LAT_MINUTES
+	for name := range strings.FieldsSeq(`VP1.Latitude ID04FGPSLatLong.GPSLongitude04F NAV.LAT X.Lon lat phone.lng X.LAT_DEG GPS_1.LAT_MINUTES
 		X.GPS_Lat X.GPSLon X.gpslat X.PsngSysLatitude X.NavPosLong X.LAT_GPS Vehicle.CurrentLocation.Longitude`) {
 		if !namedAsPosition(name) {
 			t.Errorf("%s is not taken for a position", name)
 		}
 	}
-	for _, name := range strings.Fields(`IMU.LAT_ACCEL IMU.ACCEL_LONG ESP.LongitudinalAccel ESP.LateralAccel GPS.SPEED NAV.Latency
+	for name := range strings.FieldsSeq(`IMU.LAT_ACCEL IMU.ACCEL_LONG ESP.LongitudinalAccel ESP.LateralAccel GPS.SPEED NAV.Latency
 		LATITUDE.VALID DOOR.LATCH SEAT.LongPress STEER_POS.LAT_ACCEL NAV.LONG_ACCEL`) {
 		if namedAsPosition(name) {
 			t.Errorf("%s is taken for a position", name)
