@@ -24,12 +24,12 @@ func check(tb testing.TB, err error) {
 	}
 }
 
-func open(tb testing.TB, dir string, size int64) *Log {
+func open(tb testing.TB, dir string) *Log {
 	c := clock.New(clock.System{
 		Boot: 1, Uptime: func() time.Duration { return time.Minute }, Synchronized: func() bool { return true },
 		Wall: func() time.Time { return time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC) },
 	})
-	l := New(dir, size, c, slog.New(slog.DiscardHandler))
+	l := New(dir, MinSize, c, slog.New(slog.DiscardHandler))
 	tb.Cleanup(func() { l.Close() })
 	return l
 }
@@ -44,7 +44,7 @@ func moves(n int) (entries []Entry) {
 // filled returns a closed log of five entries in one file.
 func filled(tb testing.TB) (dir, file string, lines [][]byte) {
 	dir = tb.TempDir()
-	l := open(tb, dir, MinSize)
+	l := open(tb, dir)
 	check(tb, l.Append(moves(5)...))
 	check(tb, l.Close())
 	file = filepath.Join(dir, segment{first: 1}.name())
@@ -84,7 +84,7 @@ func headOf(tb testing.TB, dir string) string {
 func TestGolden(t *testing.T) {
 	dir := t.TempDir()
 	const run, step = "1772366400000_truck-17_abcdefghij1", "1772366400000_truck-17_abcdefghij2"
-	check(t, open(t, dir, MinSize).Append(
+	check(t, open(t, dir).Append(
 		Entry{Kind: Input, TaskID: step, AgentType: "ticket_v1", Parent: run, Token: "00ff", Data: []byte(`{"note":"<a>\n"}`)},
 		Entry{Kind: Output, TaskID: step, AgentType: "ticket_v1", Status: "completed", Data: []byte(`"c2VhbGVk"`), KeyID: "k1"},
 		Entry{Kind: Input, TaskID: step, Data: fmt.Appendf(nil, `{"x":"%05000d"}`, 0)},
@@ -103,7 +103,7 @@ func TestGolden(t *testing.T) {
 
 func TestUnusedLogTouchesNothing(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "audit")
-	check(t, open(t, dir, MinSize).Append())
+	check(t, open(t, dir).Append())
 	if _, err := os.Stat(dir); !os.IsNotExist(err) || sound(t, dir).Entries != 0 {
 		t.Errorf("the folder: %v", err)
 	}
@@ -143,7 +143,7 @@ func TestDamage(t *testing.T) {
 			dir, file, lines := filled(t)
 			rewrite(t, file, c.damage(lines)...)
 			wantFault(t, dir, Mark{}, c.seq, c.reason)
-			check(t, open(t, dir, MinSize).Append(moves(1)...))
+			check(t, open(t, dir).Append(moves(1)...))
 			wantFault(t, dir, Mark{}, c.seq, c.reason)
 		})
 	}
@@ -154,7 +154,7 @@ func TestForgedLastEntry(t *testing.T) {
 	lines[4], _ = forge(t, lines[4], "")
 	rewrite(t, file, lines...)
 	wantFault(t, dir, Mark{}, 5, "head file")
-	check(t, open(t, dir, MinSize).Append(moves(1)...))
+	check(t, open(t, dir).Append(moves(1)...))
 	wantFault(t, dir, Mark{}, 6, "does not follow entry 5")
 }
 
@@ -163,7 +163,7 @@ func TestMissingHead(t *testing.T) {
 	rewrite(t, file, lines[:3]...)
 	check(t, os.Remove(headOf(t, dir)))
 	wantFault(t, dir, Mark{}, 4, "head file is missing")
-	check(t, open(t, dir, MinSize).Append(moves(1)...))
+	check(t, open(t, dir).Append(moves(1)...))
 	wantFault(t, dir, Mark{}, 4, "head file was missing")
 }
 
@@ -201,7 +201,7 @@ func TestPowerCut(t *testing.T) {
 		check(t, os.Rename(headOf(t, dir), filepath.Join(dir, head{1, Mark{2, second.Hash}}.name())))
 		rewrite(t, file, append(slices.Clone(lines[:3]), c.left)...)
 		before := sound(t, dir)
-		check(t, open(t, dir, MinSize).Append(moves(1)...))
+		check(t, open(t, dir).Append(moves(1)...))
 		if after := sound(t, dir); before.Entries != c.entries || after.Entries != c.entries+1 || after.Torn {
 			t.Errorf("with %d bytes left: %+v, then %+v", len(c.left), before, after)
 		}
@@ -210,7 +210,7 @@ func TestPowerCut(t *testing.T) {
 
 func TestBoundWhileInUse(t *testing.T) {
 	dir := t.TempDir()
-	l := open(t, dir, MinSize)
+	l := open(t, dir)
 	var writers sync.WaitGroup
 	for range 8 {
 		writers.Go(func() {
@@ -249,7 +249,7 @@ func TestBoundWhileInUse(t *testing.T) {
 
 func TestGoesOnAfterAFailure(t *testing.T) {
 	dir, _, _ := filled(t)
-	l := open(t, dir, MinSize)
+	l := open(t, dir)
 	check(t, l.Append(moves(1)...))
 	check(t, l.file.Close())
 	if err := l.Append(moves(1)...); err == nil {

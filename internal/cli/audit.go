@@ -75,7 +75,7 @@ func (p Program) auditDir(file string, args []string) (string, error) {
 	var problems conf.Problems
 	cfg := p.Read(file, &problems)
 	if cfg == nil {
-		return "", fmt.Errorf("%v; give -c FILE or the log's folder", problems.Err())
+		return "", fmt.Errorf("%s; give -c FILE or the log's folder", problems.Error())
 	}
 	return audit.Dir(cfg.State), nil
 }

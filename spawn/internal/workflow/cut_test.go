@@ -15,7 +15,7 @@ import (
 
 // randomFake has up to six steps with random needs, times and fates. Step sN is agent sN's.
 func randomFake(t *testing.T, rng *rand.Rand) (f *fake, needs [][]int, fates []spawn.Code) {
-	n, definition, agents := 1+rng.IntN(6), "steps:\n", files{"chain": ""}
+	n, definition, agents := 1+rng.IntN(6), "steps:\n", files{"only": ""}
 	needs, fates = make([][]int, n), make([]spawn.Code, n)
 	for i := range n {
 		definition += fmt.Sprintf("  - {name: s%d, agent: s%[1]d, rollback: undo%[1]d, depends_on: [", i)

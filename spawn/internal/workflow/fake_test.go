@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -105,19 +106,18 @@ type fakeTask struct {
 	result Result
 }
 
-// newFake loads a workflow named w. The types that it calls need not be among the manifests.
+// newFake loads a workflow named w. Beside the manifests there are a to d and undo_a to undo_c,
+// unless the manifests have the key "only".
 func newFake(tb testing.TB, definition string, manifests files) *fake {
 	tb.Helper()
 	all := files{}
-	for _, name := range strings.Fields("a b c d undo_a undo_b undo_c") {
-		if _, given := manifests["chain"]; !given {
+	for name := range strings.FieldsSeq("a b c d undo_a undo_b undo_c") {
+		if _, given := manifests["only"]; !given {
 			all[name] = ""
 		}
 	}
-	for name, rest := range manifests {
-		all[name] = rest
-	}
-	delete(all, "chain")
+	maps.Copy(all, manifests)
+	delete(all, "only")
 	f := &fake{tb: tb, agents: agentsOf(tb, all), behave: map[string]func(context.Context, Child) Result{}}
 	var problems string
 	f.set, problems = load(tb, tb.TempDir(), f.agents, nil, files{"w.yaml": "name: w\n" + definition})

@@ -2,6 +2,7 @@ package workflow
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -109,9 +110,19 @@ type draft struct {
 	settled    bool
 }
 
+// maxFile is small, because each checkpoint has the definition.
+const maxFile = 256 << 10
+
 func (l *loader) read(file string, old *workflow) *draft {
 	d, def := &draft{file: file, old: old}, new(definition)
-	if !conf.Load(file, def, &d.problems) {
+	data, err := conf.ReadFile(file)
+	if err == nil && len(data) > maxFile {
+		err = fmt.Errorf("a workflow's file is limited to %v", spawn.Size(maxFile))
+	}
+	if err != nil {
+		d.problems.Errorf(conf.Pos{File: file}, "%v", err)
+	}
+	if err != nil || !conf.Parse(file, data, def, &d.problems) {
 		return d
 	}
 	def.Pos.File = file

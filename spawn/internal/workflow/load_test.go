@@ -55,7 +55,7 @@ func TestProblems(t *testing.T) {
 		`capability: cout`:                                                    `step s: no agent has the capability "cout" (did you mean "count"?)`,
 		`agent: any, capability: count`:                                       `step s needs either subagent_name or capability`,
 		`agent: any, type: script`:                                            `type "script" is neither`,
-		`agent: any, conditon: x`:                                             `unknown key "conditon" (did you mean "condition"?)`,
+		`agent: any, konditions: x`:                                           `unknown key "konditions" (did you mean "condition"?)`,
 		`agent: any, condition: "$.read.kph >"`:                               `step s: condition: unexpected token`,
 		`agent: any, condition: `:                                             `step s: the condition is empty`,
 		`agent: number, input_mapping: {v: "{{ $.read.kph"}`:                  `step s: input_mapping.v: no }} closes`,
@@ -65,10 +65,9 @@ func TestProblems(t *testing.T) {
 		`agent: any, default: 3`:                                              `default is the step's whole output`,
 		`agent: any, optional: no, default: last_good`:                        `step s is not optional`,
 		`agent: any, next_state: done`:                                        `step s: next_state needs a state_schema`,
-		`agent: w`:                                                            `calls itself`,
 	} {
 		_, got := load(t, t.TempDir(), agentsOf(t, typed), nil, files{"w.yaml": "name: w\nsteps:\n  - {name: read, agent: sensor}\n  - {name: s, " + step + "}\n"})
-		if want == "" && got != "" || want != "" && (strings.Contains(got, "\n") || !strings.HasPrefix(got, "w.yaml:4: "+want) && !(want == "calls itself" && strings.Contains(got, want))) {
+		if want == "" && got != "" || want != "" && (strings.Contains(got, "\n") || !strings.HasPrefix(got, "w.yaml:4: "+want)) {
 			t.Errorf("%s:\n got %s\nwant %s", step, got, want)
 		}
 	}
@@ -79,6 +78,8 @@ func TestProblemsOfWholeFiles(t *testing.T) {
 		{"", "w.yaml: a workflow needs steps"},
 		{"steps: [{name: s, agent: any}]", "w.yaml:1: name is required"},
 		{"name: any\nsteps: [{name: s, agent: sensor}]", `w.yaml:1: "any" is already defined`},
+		{"name: w\nsteps: [{name: s, agent: w}]", "w.yaml:2: ContractViolation: workflow w calls itself"},
+		{"name: w\n#" + strings.Repeat(" ", maxFile), "w.yaml: a workflow's file is limited to 256Ki"},
 		{"name: w\nworkflow_version: 2", "w.yaml:2: workflow_version is 2"},
 		{"name: w\nsteps:\n- {name: input, agent: any}\n- word\n-", `w.yaml:3: a step cannot be named "input"`},
 		{"name: w\nsteps:\n- {name: s, agent: any}\n- {name: s, agent: any}", `w.yaml:4: there is a step named "s" at line 3`},

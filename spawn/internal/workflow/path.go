@@ -67,11 +67,11 @@ func cutPath(text string) (p path, rest string, err error) {
 }
 
 func (p path) String() string {
-	text := "$"
+	text := []byte("$")
 	for _, s := range p {
-		text += s.String()
+		text = append(text, s.String()...)
 	}
-	return text
+	return string(text)
 }
 
 func (s segment) String() string {

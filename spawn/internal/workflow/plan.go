@@ -190,11 +190,11 @@ func (p *plan) sort(problems *conf.Problems) bool {
 	var visit func(s *step) bool
 	visit = func(s *step) bool {
 		if i := slices.Index(trail, s); i >= 0 {
-			cycle := ""
+			var cycle []string
 			for _, other := range trail[i:] {
-				cycle += other.Name + " -> "
+				cycle = append(cycle, other.Name)
 			}
-			problems.Errorf(s.Pos, "%s: step %s waits for itself, in the cycle %s%s", violation, s.Name, cycle, s.Name)
+			problems.Errorf(s.Pos, "%s: step %s waits for itself, in the cycle %s -> %s", violation, s.Name, strings.Join(cycle, " -> "), s.Name)
 			return false
 		}
 		if slices.Contains(sorted, s) {

@@ -243,7 +243,7 @@ func (r *run) act() {
 			finish = r.aborted // its rollback will want its output
 		}
 		r.children.Go(func() {
-			e := ending{l.step, r.attend(&l, start, finish, impatient)}
+			e := ending{l.step, r.attend(start, finish, &l, impatient)}
 			select {
 			case r.ended <- e:
 			case <-r.ctx.Done():
@@ -255,7 +255,7 @@ func (r *run) act() {
 
 // attend spawns a child unless start ends first, and waits for it. If finish ends meanwhile, it
 // cancels the child, and still waits, since only its end says whether it did anything.
-func (r *run) attend(l *launch, start, finish context.Context, impatient bool) (result Result) {
+func (r *run) attend(start, finish context.Context, l *launch, impatient bool) (result Result) {
 	if l.taskID == "" {
 		err := insist(start, func() (err error) {
 			l.taskID, err = r.host.Spawn(r.ctx, l.child)

@@ -261,7 +261,7 @@ func TestOutputPastTheLimitsIsCompensated(t *testing.T) {
 
 func TestChain(t *testing.T) {
 	agents := files{
-		"chain":   "",
+		"only":    "",
 		"write":   "input_schema: {required: [topic]}, priority: 2",
 		"write_2": "input_schema: {required: [topic]}, priority: 1",
 		"judge":   "input_schema: {required: [text, state], properties: {state: {const: review}}}",
