@@ -17,6 +17,7 @@ func TestSystemDisk(t *testing.T) {
 	t.Parallel()
 	b := boot(t, 24, nil)
 	b.run("capture", testCutInsideCapture)
+	b.run("workflow", testCutInsideWorkflow)
 	b.run("full", testFullDisk)
 	b.run("read-only", testReadOnlyDisk)
 }
