@@ -200,7 +200,7 @@ func TestAFloodKeepsTheFolderBounded(t *testing.T) {
 		if err == nil && !info.IsDir() {
 			size += info.Size()
 		}
-		return nil //nolint:nilerr // the cleaner may be removing a segment
+		return nil // the cleaner may be removing a segment
 	}))
 	if s := o.Status(); size > int64(maxSize+testHistory)*5/4 || s.Waiting+int(s.Evicted) != o.made {
 		t.Errorf("the folder has %d bytes, and of %d tasks: %+v", size, o.made, s)

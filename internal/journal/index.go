@@ -56,7 +56,8 @@ func (x *index) reserve(n int) error {
 	if err != nil {
 		return fmt.Errorf("no memory for the journal's index: %w", err)
 	}
-	entries := append(unsafe.Slice((*entry)(unsafe.Pointer(&mem[0])), want)[:0], x.entries...)
+	entries := unsafe.Slice((*entry)(unsafe.Pointer(&mem[0])), want)
+	entries = entries[:copy(entries, x.entries)]
 	x.release()
 	x.entries, x.mem = entries, mem
 	return nil

@@ -200,7 +200,10 @@ func (j *Journal) walk(ord uint64, step int, match func(*entry) bool) iter.Seq[I
 		return Item{}, false
 	}
 	return func(yield func(Item) bool) {
-		for it, ok := next(); ok && yield(it); it, ok = next() {
+		for {
+			if it, ok := next(); !ok || !yield(it) {
+				return
+			}
 		}
 	}
 }

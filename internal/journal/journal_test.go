@@ -242,7 +242,8 @@ func TestTailSaysWhenAPositionMeansNothing(t *testing.T) {
 	for _, pos := range []int64{5, 1 << 40, -1} {
 		ctx, cancel := context.WithCancel(t.Context())
 		var got []uint64
-		for c := range b.Tail(ctx, pos) {
+		for c, err := range b.Tail(ctx, pos) {
+			b.must(err)
 			if got = append(got, c.Ord); c.Ord == 1 {
 				cancel()
 			}

@@ -44,7 +44,7 @@ func (f fleet) fill(b *testing.B, tasks, size int) {
 // BenchmarkBacklog counts only the inputs' incompressible bytes, from the link's return, through
 // the handshakes, to the last receipt.
 func BenchmarkBacklog(b *testing.B) {
-	for _, c := range []struct{ tasks, size int }{{1500, 4 << 10}, {100, 64 << 10}} {
+	for _, c := range []struct{ tasks, size int }{{5000, 1 << 10}, {1500, 4 << 10}, {100, 64 << 10}} {
 		b.Run(fmt.Sprintf("%dx%dKiB", c.tasks, c.size>>10), func(b *testing.B) {
 			f := parked(b)
 			f.fill(b, c.tasks, c.size*4/3)

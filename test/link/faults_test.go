@@ -114,9 +114,8 @@ func survive(t *testing.T, cloud *rigtest.Daemon, broker *rigtest.Mosquitto, usu
 		f.truck.Await(ids[to-1])
 	}
 
-	for _, id := range ids {
-		f.truck.Await(id)
-		f.cloud.Await(id)
+	for _, d := range []*rigtest.Daemon{f.truck, f.cloud} {
+		until(d, func(s status) bool { return s.Tasks.Forwarded == 0 })
 	}
 	sameResults(t, ids, f.truck, f.cloud)
 	for _, w := range watchers {

@@ -87,6 +87,7 @@ type status struct {
 	Outbox  bridge.OutboxStatus
 	Link    bridge.VehicleStatus
 	Storage journal.Health
+	Tasks   struct{ Forwarded int }
 }
 
 func statusOf(d *rigtest.Daemon) status { return rigtest.Get[status](d, "/v1/status") }
@@ -95,8 +96,8 @@ func until(d *rigtest.Daemon, wanted func(status) bool) status {
 	return rigtest.Until(d, "/v1/status", wanted)
 }
 
-func linkIs(d *rigtest.Daemon, state string) status {
-	return until(d, func(s status) bool { return s.Link.State == state })
+func linkIs(d *rigtest.Daemon, state string) {
+	until(d, func(s status) bool { return s.Link.State == state })
 }
 
 // presence waits until the cloud lists the vehicle as wanted.

@@ -15,6 +15,7 @@ func TestABudgetHoldsBackLowPrioritiesAcrossRestarts(t *testing.T) {
 	spent := until(f.truck, func(s status) bool {
 		return s.Link.OverLimit && s.Link.Total > f.link.Traffic().Up+f.link.Traffic().Down
 	})
+	presence(f.cloud, func(p bridge.Presence) bool { return strings.Contains(strings.Join(p.Health.Problems, " "), "budget") })
 
 	held := f.truck.Spawn(heavy(7, 10))
 	for _, restart := range []func(){func() {}, f.truck.Restart, func() { f.truck.Stop(); f.truck.Start() }} {
@@ -25,7 +26,6 @@ func TestABudgetHoldsBackLowPrioritiesAcrossRestarts(t *testing.T) {
 			t.Fatalf("%d bytes this month, after %d", now.ThisMonth, spent.Link.ThisMonth)
 		}
 	}
-	presence(f.cloud, func(p bridge.Presence) bool { return strings.Contains(strings.Join(p.Health.Problems, " "), "budget") })
 
 	f.truck.Configure("cloud: {budget: {monthly: 1Mi}}").Restart()
 	wantEnd(t, held, "", f.truck)

@@ -17,9 +17,9 @@ import (
 	"harnessgateway/spawn"
 )
 
-// crowdOut spawns urgent tasks until the outbox has evicted one.
-func (f fleet) crowdOut() {
-	for statusOf(f.truck).Outbox.Evicted == 0 {
+// crowdOut spawns urgent tasks until the outbox has evicted so many.
+func (f fleet) crowdOut(victims uint64) {
+	for statusOf(f.truck).Outbox.Evicted < victims {
 		f.truck.Spawn(heavy(9, 2000))
 	}
 }
@@ -31,7 +31,7 @@ func TestEvictionAfterALostReceiptLeavesTheOutcomeToTheCloud(t *testing.T) {
 	id := f.truck.Spawn(req)
 	wantEnd(t, id, "", f.cloud)
 	f.cut()
-	f.crowdOut()
+	f.crowdOut(1)
 	f.truck.Restart()
 	if got := f.truck.Task(id); got.Status.Final() || got.InputData != nil {
 		t.Fatalf("the victim is %s, with input %.20v", got.Status, got.InputData)
@@ -45,11 +45,14 @@ func TestEvictionAfterALostReceiptLeavesTheOutcomeToTheCloud(t *testing.T) {
 func TestEvictionOfATaskThatWasLostOnTheWayFailsItOnBothSides(t *testing.T) {
 	f := newFleet(t, "outbox: {max_size: 16Ki}").online()
 	f.link.Stall()
-	id := f.truck.Spawn(heavy(1, 4000))
-	until(f.truck, func(s status) bool { return s.Link.Sent > 0 })
+	report := heavy(1, 4000)
+	report.Constraints.Reply = spawn.ReplyNone // for which a receipt would mean success
+	unheeded, id := f.truck.Spawn(report), f.truck.Spawn(heavy(1, 4000))
+	until(f.truck, func(s status) bool { return s.Link.Sent == 2 })
 	f.cut()
-	f.crowdOut()
+	f.crowdOut(2)
 	f.link.Restore()
+	wantEnd(t, unheeded, spawn.CodeEvicted, f.truck, f.cloud)
 	wantEnd(t, id, spawn.CodeEvicted, f.truck, f.cloud)
 
 	// The tombstone stops a copy that was still on its way.

@@ -27,15 +27,15 @@ func TestSystemFaultsWithMosquitto(t *testing.T) {
 	survive(t, broker.Serve(rigtest.NewCloud(t, "")), broker, 2000)
 }
 
-func viaMosquitto(t *testing.T, config string) (fleet, *rigtest.Mosquitto) {
+func viaMosquitto(t *testing.T, config string) fleet {
 	t.Helper()
 	t.Parallel()
 	broker := rigtest.StartMosquitto(t, config)
-	return fleetOf(t, broker.Serve(rigtest.NewCloud(t, "", cloudAgents...)), ""), broker
+	return fleetOf(t, broker.Serve(rigtest.NewCloud(t, "", cloudAgents...)), "")
 }
 
 func TestSystemSixteenMiBPassABrokerThatTakes128KiB(t *testing.T) {
-	f, _ := viaMosquitto(t, "allow_anonymous true\nmax_packet_size 131072")
+	f := viaMosquitto(t, "allow_anonymous true\nmax_packet_size 131072")
 	f.online().echoLargest(t)
 	if n := statusOf(f.truck).Link.Connections + statusOf(f.cloud).Link.Connections; n != 2 {
 		t.Errorf("%d connections: the broker has refused a packet", n)
@@ -43,7 +43,7 @@ func TestSystemSixteenMiBPassABrokerThatTakes128KiB(t *testing.T) {
 }
 
 func TestSystemABacklogWaitsForTheCloudAndNotOnlyTheBroker(t *testing.T) {
-	f, _ := viaMosquitto(t, "")
+	f := viaMosquitto(t, "")
 	f.truck.Configure("cloud: {max_backoff: 1h}").Start()
 	id := f.truck.Spawn(heavy(5, 100<<10))
 	linkIs(f.truck, bridge.NoAnswer)

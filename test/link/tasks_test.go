@@ -55,6 +55,24 @@ func TestARejectedTaskFailsWithTheReasonAndBlocksNothing(t *testing.T) {
 	}
 }
 
+func TestAFullCloudLeavesTasksOnTheVehicle(t *testing.T) {
+	f := newFleet(t, "cloud: {timeout: 1s}")
+	f.cloud.Configure("{node: {cpu: 1}, tasks: {max_queued: 2}}")
+	hog := running(f.online().truck, f.cloud, spawn.Request{AgentType: slow, Constraints: spawn.Constraints{CPU: 1}})
+	var ids []string
+	for range 5 {
+		ids = append(ids, f.truck.Spawn(heavy(5, 10)))
+	}
+	until(f.cloud, func(s status) bool { return s.Link.Deferred > 0 })
+	if s := statusOf(f.truck).Outbox; s.Waiting == 0 {
+		t.Errorf("the outbox has %+v", s)
+	}
+	cancel(t, f.cloud, hog)
+	for _, id := range ids {
+		wantEnd(t, id, "", f.truck, f.cloud)
+	}
+}
+
 func TestTheCloudSpawnsOnAVehicleThatIsOffline(t *testing.T) {
 	f := newFleet(t, "")
 	f.cloud.Start()

@@ -169,8 +169,8 @@ func (e *End) Flush(name string) {
 // Pending reports whether anything that may be sent to the peer has no receipt.
 func (e *End) Pending(name string) bool {
 	floor := e.floor()
-	for range e.cfg.Store.Outgoing(e.ctx, name, func(_ uint64, priority int) bool { return priority < floor }) {
-		return true
+	for r, err := range e.cfg.Store.Outgoing(e.ctx, name, func(_ uint64, priority int) bool { return priority < floor }) {
+		return r != nil || err != nil // what cannot be read now may still be there
 	}
 	return false
 }

@@ -15,7 +15,7 @@ import (
 
 func TestParseBroker(t *testing.T) {
 	for address, want := range map[string]string{
-		"mqtt://host": "plain", " MQTTS://host:8883 ": "secure", "wss://host/mqtt": "secure", "ws://[::1]:80": "plain",
+		"mqtt://host": "plain", "\tMQTTS://host:8883\n": "secure", "wss://host/mqtt": "secure", "ws://[::1]:80": "plain",
 		"host:1883": "must be an address", "http://host": "must be an address", "mqtt://": "must be an address", "mqtt://me:secret@host": "must not hold credentials",
 	} {
 		_, secure, err := ParseBroker(address)

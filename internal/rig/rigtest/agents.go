@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"harnessgateway/spawn"
@@ -16,10 +17,7 @@ const Cat = "run: {command: [cat]}"
 // Agent returns the manifest of a type that takes any object, with more lines such as Cat. With no
 // run among them, a gateway sends the type's tasks to the cloud.
 func Agent(agentType string, lines ...string) Files {
-	manifest := fmt.Sprintf("agent_type: %s\ninput_schema: {type: object}\n", agentType)
-	for _, line := range lines {
-		manifest += line + "\n"
-	}
+	manifest := fmt.Sprintf("agent_type: %s\ninput_schema: {type: object}\n%s\n", agentType, strings.Join(lines, "\n"))
 	return Files{"agents/" + agentType + ".yaml": manifest}
 }
 

@@ -172,7 +172,7 @@ func payloads(f *fixture) {
 		f.update(r, func(r *task.Record) { r.Returned = true })
 		f.reopen()
 		in, inErr := f.Input(f.ctx, f.get(r.ID))
-		out, outErr := f.Store.Output(f.ctx, f.get(r.ID))
+		out, outErr := f.Output(f.ctx, f.get(r.ID))
 		if !bytes.Equal(in.Data, r.Input.Data) || !bytes.Equal(out.Data, output) {
 			f.Errorf("of %d bytes each, %d of input (%v) and %d of output (%v) came back", size, len(in.Data), inErr, len(out.Data), outErr)
 		}
@@ -195,7 +195,7 @@ func checkpoints(f *fixture) {
 		if i%2 == 0 {
 			f.reopen()
 		}
-		if got, err := f.Store.Output(f.ctx, f.get(r.ID)); !bytes.Equal(got.Data, want) || (size == 0) != errors.Is(err, task.ErrNoPayload) {
+		if got, err := f.Output(f.ctx, f.get(r.ID)); !bytes.Equal(got.Data, want) || (size == 0) != errors.Is(err, task.ErrNoPayload) {
 			f.Errorf("of %d bytes, %d came back: %v", size, len(got.Data), err)
 		}
 	}
