@@ -4,8 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
-	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -15,178 +14,211 @@ import (
 	"harnessgateway/internal/task"
 )
 
-// Presence is what the cloud knows of a vehicle.
-type Presence struct {
-	Vehicle    string    `json:"vehicle"`
-	Online     bool      `json:"online"`
-	LastSeen   time.Time `json:"last_seen"`
-	Health     Health    `json:"health"`
-	Connection uint32    `json:"-"`
-	State      uint32    `json:"-" cbor:"state,omitempty"` // from its hello
-}
-
-// Roster keeps the vehicles' presence across restarts.
+// Roster keeps the vehicles' presence, and gives each a home among the cloud's replicas: the one
+// that sends to it, and to which the others pass what they receive from it. Two replicas that
+// disagree on a home lose or repeat messages, which the link makes good.
 type Roster interface {
-	Vehicles(ctx context.Context) ([]Presence, error)
+	// WatchVehicles passes on what is stored, returns, and then passes on what any replica saves.
+	WatchVehicles(ctx context.Context, see func(Presence)) error
 	SaveVehicle(ctx context.Context, p Presence) error
 	// State is never 0, and changes when the cloud's tasks are wiped.
 	State() uint32
+
+	Replica() string
+	Home(vehicle string) (replica string)
+	// Serve says whether this replica can reach vehicles, and so be a home.
+	Serve(can bool)
+	// Reshuffled returns a channel that is closed when homes next change.
+	Reshuffled() <-chan struct{}
+}
+
+// Wires carry the cloud's messages. Each may lose them.
+type Wires struct {
+	// Publish reaches the broker when the configuration names none. The caller then passes what it
+	// receives to Receive.
+	Publish func(topic string, data []byte)
+	// Relay has another replica call Relayed. It is nil if every replica gets every message.
+	Relay func(replica, vehicle string, data []byte)
+	// Share is the group of a shared subscription at the configured broker, or empty.
+	Share string
 }
 
 // Topics returns the only topics that a vehicle needs: one to publish on, one to subscribe to.
 func Topics(vehicle string) (up, down string) { return wire.Up(vehicle), wire.Down(vehicle) }
 
-// Cloud is the cloud's end of every vehicle's link.
+// Cloud is the cloud's end of the link of every vehicle whose home it is.
 type Cloud struct {
 	cfg    Config
 	parts  Parts
 	roster Roster
+	relay  func(replica, vehicle string, data []byte)
 	end    *link.End
-	client *mqtt.Client // nil with a broker in this process
+	client *mqtt.Client // nil with NATS as the broker
+	review chan struct{}
 
-	mu       sync.Mutex
-	vehicles map[string]Presence
-	expected map[string]bool // were online when the cloud last listened
+	mu        sync.Mutex
+	listening bool
+	vehicles  map[string]*vehicleState
+	names     []string // sorted when asked for
+	sorted    int
 }
 
-// NewCloud prepares the cloud's end. With an empty cfg.Broker the broker is in this process:
-// publish hands it messages, and the caller passes what it receives to Receive.
-func NewCloud(ctx context.Context, cfg Config, p Parts, pieces task.Pieces, roster Roster, publish func(topic string, data []byte)) (*Cloud, error) {
-	known, err := roster.Vehicles(ctx)
-	if err != nil {
-		return nil, err
-	}
-	c := &Cloud{cfg: cfg.withDefaults(), parts: p, roster: roster, vehicles: map[string]Presence{}, expected: map[string]bool{}}
-	for _, v := range known {
-		c.vehicles[v.Vehicle] = v
-	}
-	c.loseSight()
-
+// NewCloud prepares the cloud's end.
+func NewCloud(ctx context.Context, cfg Config, p Parts, pieces task.Pieces, roster Roster, w Wires) (*Cloud, error) {
+	c := &Cloud{cfg: cfg.withDefaults(), parts: p, roster: roster, relay: w.Relay, review: make(chan struct{}, 1), vehicles: map[string]*vehicleState{}}
 	if cfg.Broker != "" {
 		o := c.cfg.clientOptions("harness-cloud", p)
-		o.Subscription, o.Receive, o.Connected, o.Disconnected = wire.Up("+"), c.Receive, c.greet, c.loseSight
+		o.Subscription, o.Receive, o.Connected, o.Disconnected = wire.Up("+"), c.Receive, c.Connected, c.Disconnected
+		if w.Share != "" {
+			o.Subscription = strings.Join([]string{"$share", w.Share, o.Subscription}, "/")
+		}
 		o.Oversized = func(err error) { c.end.Unreadable("", err) }
 		c.client = mqtt.New(o)
-		publish = c.client.Publish
+		w.Publish = c.client.Publish
 	}
 	lc := c.cfg.linkConfig(p)
 	lc.Pieces, lc.Heard = pieces, c.heard
 	lc.MaxPause *= 10 // most of the silent vehicles are parked, and will ask when they return
 	lc.Hello = func() wire.Hello { return wire.Hello{State: roster.State(), Time: uint32(p.Clock.Now().Time().Unix())} }
-	lc.Publish = func(vehicle string, data []byte) { publish(wire.Down(vehicle), data) }
+	lc.Publish = func(vehicle string, data []byte) { w.Publish(wire.Down(vehicle), data) }
 	c.end = link.New(lc)
+	if err := roster.WatchVehicles(ctx, c.learn); err != nil {
+		return nil, err
+	}
+	for _, v := range c.Vehicles() {
+		if c.isHome(v.Vehicle) {
+			c.with(v.Vehicle, (*vehicleState).loseSight)
+		}
+	}
 	return c, nil
 }
 
 // Run serves the vehicles until ctx ends.
 func (c *Cloud) Run(ctx context.Context) {
+	var client sync.WaitGroup
 	if c.client != nil {
-		c.client.Run(ctx)
-	} else {
-		c.greet()
+		client.Go(func() { c.client.Run(ctx) })
 	}
-	<-ctx.Done()
-	c.end.Close()
+	var overdue <-chan time.Time
+	for {
+		reshuffled := c.roster.Reshuffled()
+		if c.rehome(ctx) && overdue == nil {
+			overdue = time.After(c.cfg.Timeout)
+		}
+		select {
+		case <-reshuffled:
+		case <-c.review:
+		case <-overdue:
+			if overdue = nil; c.giveUp(ctx) {
+				overdue = time.After(c.cfg.Timeout)
+			}
+		case <-ctx.Done():
+			c.roster.Serve(false)
+			client.Wait()
+			c.end.Close()
+			return
+		}
+	}
+}
+
+// Connected says that the broker can be reached, perhaps after messages were lost.
+func (c *Cloud) Connected() {
+	c.mu.Lock()
+	c.listening = true
+	c.mu.Unlock()
+	c.roster.Serve(true)
+	c.lookAgain()
+}
+
+// Disconnected says that the broker cannot be reached.
+func (c *Cloud) Disconnected() {
+	c.roster.Serve(false)
+	c.mu.Lock()
+	c.listening = false
+	var left []string
+	for name, v := range c.vehicles {
+		if v.here {
+			v.here, left = false, append(left, name)
+			v.loseSight()
+		}
+	}
+	c.mu.Unlock()
+	for _, name := range left {
+		c.end.Pause(name)
+	}
+}
+
+func (c *Cloud) lookAgain() {
+	select {
+	case c.review <- struct{}{}:
+	default:
+	}
+}
+
+func (c *Cloud) isHome(vehicle string) bool { return c.roster.Home(vehicle) == c.roster.Replica() }
+
+// rehome lets go of the vehicles that have another home now, and calls those that have come here,
+// which would otherwise notice only by a timeout. It reports whether any is expected to answer.
+func (c *Cloud) rehome(ctx context.Context) (expecting bool) {
+	calls := map[string]func(string){}
+	c.mu.Lock()
+	for name, v := range c.vehicles {
+		switch home := c.listening && c.isHome(name); {
+		case home == v.here:
+		case !home:
+			v.here, calls[name] = false, c.end.Pause
+			if !v.expected.IsZero() { // that was only this replica's doubt
+				v.Online, v.expected = true, time.Time{}
+			}
+		case v.Online || !v.expected.IsZero():
+			v.here, v.Online, v.expected, calls[name], expecting = true, false, time.Now(), c.end.Greet, true
+		default:
+			v.here, calls[name] = true, c.end.Ask
+		}
+	}
+	c.mu.Unlock()
+	for name, call := range calls {
+		if ctx.Err() == nil {
+			call(name)
+		}
+	}
+	return expecting
 }
 
 // Receive takes a message from the broker. It never blocks.
 func (c *Cloud) Receive(topic string, payload []byte) {
-	if vehicle, ok := wire.VehicleOf(topic); ok {
-		c.end.Receive(vehicle, payload)
-	} else {
+	vehicle, ok := wire.VehicleOf(topic)
+	if !ok {
 		c.end.Unreadable("", errors.New("a topic names no valid vehicle"))
+	} else if home := c.roster.Home(vehicle); home == c.roster.Replica() {
+		c.end.Receive(vehicle, payload)
+	} else if c.relay != nil {
+		c.relay(home, vehicle, payload)
+	}
+}
+
+// Relayed takes a message that another replica has received. It never blocks. One that comes as the
+// home changes is dropped, since the new home then asks for everything again.
+func (c *Cloud) Relayed(vehicle string, payload []byte) {
+	if _, ok := wire.VehicleOf(wire.Up(vehicle)); ok && c.isHome(vehicle) {
+		c.end.Receive(vehicle, payload)
 	}
 }
 
 // Wake says that the store has something new for a vehicle.
-func (c *Cloud) Wake(vehicle string) { c.end.Wake(vehicle) }
-
-func (c *Cloud) loseSight() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for name, v := range c.vehicles {
-		if v.Online {
-			v.Online = false
-			c.vehicles[name], c.expected[name] = v, true
-		}
+func (c *Cloud) Wake(vehicle string) {
+	if c.isHome(vehicle) {
+		c.end.Wake(vehicle)
 	}
 }
 
-// greet reaches the vehicles that were with the broker while the cloud was away, and so would
-// only notice by a timeout. Those that were offline before are asked just once.
-func (c *Cloud) greet() {
+// Status returns the present state. broker names NATS, if that is the broker.
+func (c *Cloud) Status(broker string) Status {
 	c.mu.Lock()
-	expected := maps.Clone(c.expected)
+	s := mqtt.Status{Connected: c.listening}
 	c.mu.Unlock()
-	for _, v := range c.Vehicles() {
-		if expected[v.Vehicle] {
-			c.end.Greet(v.Vehicle)
-		} else {
-			c.end.Ask(v.Vehicle)
-		}
+	if c.client != nil {
+		s = c.client.Status()
 	}
-}
-
-func (c *Cloud) heard(name string, m wire.Message) {
-	state := c.recall(name, m.Hello)
-	c.mu.Lock()
-	was := c.vehicles[name]
-	v := was
-	v.State = state
-	// The broker may report the end of an old connection long after a new one began.
-	if m.Bye != 0 && m.Bye != v.Connection {
-		c.mu.Unlock()
-		return
-	}
-	if v.Vehicle, v.Online = name, m.Bye == 0; v.Online {
-		v.LastSeen = c.parts.Clock.Now().Time()
-	}
-	if m.Hello != nil {
-		v.Connection, v.Health = m.Hello.Connection, *cmp.Or(m.Hello.Health, &v.Health)
-	}
-	c.vehicles[name] = v
-	delete(c.expected, name)
-	c.mu.Unlock()
-
-	if !v.Online {
-		c.end.Pause(name)
-	}
-	if m.Hello != nil || v.Online != was.Online {
-		if err := c.roster.SaveVehicle(context.Background(), v); err != nil {
-			c.parts.Log.Warn("cannot store a vehicle's presence", "vehicle", name, "error", err)
-		}
-	}
-}
-
-// recall asks again for the results that a vehicle owes if it has lost state since, and returns
-// the state to remember.
-func (c *Cloud) recall(name string, h *wire.Hello) uint32 {
-	c.mu.Lock()
-	known := c.vehicles[name].State
-	c.mu.Unlock()
-	if h == nil || h.State == 0 || h.State == known {
-		return known
-	}
-	if err := c.end.Recall(name); err != nil {
-		c.parts.Log.Warn("cannot send again what a vehicle may have lost", "vehicle", name, "error", err)
-		return known
-	}
-	return h.State
-}
-
-// Vehicles lists every vehicle that has been heard from, by name.
-func (c *Cloud) Vehicles() []Presence {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	list := slices.AppendSeq([]Presence{}, maps.Values(c.vehicles))
-	slices.SortFunc(list, func(a, b Presence) int { return cmp.Compare(a.Vehicle, b.Vehicle) })
-	return list
-}
-
-// Status returns the present state.
-func (c *Cloud) Status() Status {
-	if c.client == nil {
-		return status("embedded", mqtt.Status{Connected: true}, c.end)
-	}
-	return status(c.cfg.Broker, c.client.Status(), c.end)
+	return status(cmp.Or(c.cfg.Broker, broker), s, c.end)
 }

@@ -13,10 +13,8 @@ import (
 
 	"harnessgateway/bridge"
 	"harnessgateway/internal/api"
-	"harnessgateway/internal/clock"
 	"harnessgateway/internal/daemon"
 	"harnessgateway/internal/jetstore"
-	"harnessgateway/internal/natsconf"
 	"harnessgateway/internal/statedir"
 	"harnessgateway/internal/tracing"
 	"harnessgateway/internal/version"
@@ -29,50 +27,52 @@ type cloud struct {
 	started time.Time
 	nc      *nats.Conn
 	own     *embedded // nil with nats.url
+	store   *jetstore.Store
 	sched   *scheduler.Scheduler
 	spans   *tracing.Exporter // nil without tracing
 	link    atomic.Pointer[bridge.Cloud]
 }
 
-const clientName = "harness-cloud"
-
-// maxWaiting bounds the tasks that wait for one vehicle, which is a vehicle's own default queue.
-const maxWaiting = 1000
-
 // Run runs a validated configuration until ctx ends.
-func Run(ctx context.Context, cfg *Config, log *slog.Logger) error {
-	lock, err := statedir.Lock(string(cfg.StateDir))
-	if err != nil {
-		return err
+func Run(ctx context.Context, cfg *Config, log *slog.Logger) (err error) {
+	if cfg.usesStateDir() {
+		lock, err := statedir.Lock(string(cfg.StateDir))
+		if err != nil {
+			return err
+		}
+		defer lock.Close()
 	}
-	defer lock.Close()
-
 	c := &cloud{cfg: cfg, log: log, started: time.Now()}
 	if cfg.NATS.URL == "" {
 		if c.own, err = startEmbedded(cfg, log); err != nil {
 			return err
 		}
 		defer c.own.stop()
-		c.nc, err = natsconf.Config{}.Connect(clientName, log, nats.InProcessServer(c.own))
-	} else {
-		c.nc, err = cfg.NATS.Connect(clientName, log)
 	}
-	if err != nil {
+	if err = c.connect(ctx); err == nil {
+		defer c.nc.Close()
+		err = c.openStore(ctx)
+	}
+	if err != nil && ctx.Err() != nil {
+		return nil // it was stopped while it waited
+	} else if err != nil {
 		return err
 	}
-	defer c.nc.Close()
+	defer c.store.Close()
 
-	store, err := jetstore.Open(ctx, c.nc, jetstore.Options{History: cfg.Tasks.History, MaxWaiting: maxWaiting, Log: log})
-	if err != nil {
-		return fmt.Errorf("JetStream: %w", err)
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	context.AfterFunc(c.store.Context(), stop)
+	if err := c.serve(ctx, c.store); err != nil {
+		return err
 	}
-	defer store.Close()
-	return c.serve(ctx, store)
+	return context.Cause(c.store.Context())
 }
 
 func (c *cloud) serve(ctx context.Context, store *jetstore.Store) (err error) {
 	sc := c.cfg.scheduler()
-	sc.Log, sc.Wiring.Store, sc.Wiring.Clock = c.log, store, clock.New(clock.Host())
+	sc.Log, sc.Wiring.Store, sc.Wiring.Clock = c.log, store, commonClock()
+	sc.Wiring.Cluster, sc.Wiring.SharesAgents = store, c.own == nil
 	sc.Wiring.Wake = func(vehicle string) {
 		if link := c.link.Load(); link != nil {
 			link.Wake(vehicle)
@@ -97,23 +97,11 @@ func (c *cloud) serve(ctx context.Context, store *jetstore.Store) (err error) {
 	daemon.ReloadOnHangup(ctx, c.sched)
 
 	parts := bridge.Parts{Store: store, Scheduler: c.sched.Wired(), Clock: sc.Wiring.Clock, Log: c.log}
-	link, err := bridge.NewCloud(ctx, c.cfg.MQTT.Config, parts, store, store, func(topic string, data []byte) {
-		_ = c.nc.Publish(subjectOf(topic), data) // the link's receipts make a loss good
-	})
+	link, err := c.openLink(ctx, parts)
 	if err != nil {
 		return err
 	}
 	c.link.Store(link)
-	if c.cfg.MQTT.Broker == "" {
-		up, _ := bridge.Topics("+")
-		_, err = c.nc.Subscribe(subjectOf(up), func(m *nats.Msg) { link.Receive(topicOf(m.Subject), m.Data) })
-		if err == nil {
-			err = c.nc.Flush()
-		}
-		if err != nil {
-			return fmt.Errorf("NATS: %w", err)
-		}
-	}
 
 	var background sync.WaitGroup
 	ctx, stop := context.WithCancel(ctx)
@@ -121,17 +109,21 @@ func (c *cloud) serve(ctx context.Context, store *jetstore.Store) (err error) {
 	defer stop()
 	background.Go(func() { link.Run(ctx) })
 	background.Go(func() { rollouts.Run(ctx) })
+	background.Go(func() { store.PublishEvents(ctx, c.sched.Wired().Published) })
 	if c.own != nil {
 		close(c.own.ready)
 		background.Go(func() { c.own.dropRevoked(ctx) })
 	}
 
-	c.log.Info("the cloud is running", "version", version.Version)
+	c.log.Info("the cloud is running", "version", version.Version, "replica", store.Replica())
 	return api.Run(ctx, c.cfg.Config.Config, api.Daemon{
 		Scheduler: c.sched, Log: c.log, Trouble: c.trouble, Metrics: c.metrics,
 		Routes: withRolloutRoutes(rollouts, map[string]http.HandlerFunc{
-			"GET /v1/status":   api.Serve(c.status),
-			"GET /v1/vehicles": api.Serve(func() Vehicles { return Vehicles{link.Vehicles()} }),
+			"GET /v1/status":    api.Serve(c.status),
+			"GET /v1/vehicles":  api.Respond(c.vehicles),
+			"GET /v1/routes":    api.Serve(c.sharedRoutes),
+			"PUT /v1/routes":    api.Admin(api.Respond(c.putRoutes)),
+			"DELETE /v1/routes": api.Admin(api.Respond(c.deleteRoutes)),
 		}),
 	})
 }
@@ -143,12 +135,10 @@ func (c *cloud) trouble() string {
 	if c.own != nil && !c.own.JetStreamEnabled() {
 		return "JetStream has stopped; see the log"
 	}
+	if !c.store.Answering() {
+		return "JetStream does not answer; most of its servers must be up"
+	}
 	return ""
-}
-
-// Vehicles is the answer of /v1/vehicles.
-type Vehicles struct {
-	Vehicles []bridge.Presence `json:"vehicles"`
 }
 
 // Status is the answer of /v1/status.
@@ -158,25 +148,28 @@ type Status struct {
 	Problem   string          `json:"problem,omitempty"`
 	Tasks     scheduler.Stats `json:"tasks"`
 	scheduler.Condition
-	Link     bridge.Status `json:"link"`
-	Vehicles int           `json:"vehicles"`
-	Online   int           `json:"vehicles_online"`
+	Link     bridge.Status     `json:"link"`
+	Vehicles int               `json:"vehicles"`
+	Online   int               `json:"vehicles_online"`
+	Replica  string            `json:"replica"`
+	Replicas []jetstore.Member `json:"replicas,omitempty"`
 }
 
 func (c *cloud) status() Status {
-	link := c.link.Load()
-	s := Status{Version: version.Version, UptimeSec: int64(time.Since(c.started).Seconds()), Problem: c.trouble(), Tasks: c.sched.Stats(), Condition: c.sched.Condition(), Link: link.Status()}
-	for _, v := range link.Vehicles() {
-		if s.Vehicles++; v.Online {
-			s.Online++
-		}
+	link, broker := c.link.Load(), "embedded"
+	if c.own == nil {
+		broker = "nats"
 	}
+	s := Status{Version: version.Version, UptimeSec: int64(time.Since(c.started).Seconds()), Problem: c.trouble(), Tasks: c.sched.Stats(), Condition: c.sched.Condition(), Link: link.Status(broker)}
+	s.Vehicles, s.Online = link.Count()
+	s.Replica, s.Replicas = c.store.Replica(), c.store.Members()
 	return s
 }
 
 func (c *cloud) metrics(m api.Metrics) {
 	s := c.status()
 	m.Link(s.Link)
+	m.Gauge("replicas", "Replicas that this one takes to be alive.", float64(max(len(s.Replicas), 1)))
 	if c.spans != nil {
 		spans := c.spans.Stats()
 		m.Counter("spans_exported", "Spans that the collector has taken.", spans.Exported)

@@ -34,7 +34,7 @@ func Command() *cobra.Command {
 			cli.SignCommand(), cli.KeygenCommand(),
 			cli.PKICommand(), rolloutCommand(),
 			cli.Show(program, "status", "Show the tasks, the link and the fleet in figures", "/v1/status", Status.print),
-			cli.Show(program, "vehicles", "List the vehicles with their presence and health", "/v1/vehicles", Vehicles.print),
+			vehiclesCommand(),
 		},
 	)...)
 }
@@ -53,13 +53,23 @@ func (s Status) print(t *cli.Table) {
 	t.Scheduler(s.Tasks, s.Condition)
 	t.Link(s.Link)
 	t.Row("vehicles", fmt.Sprintf("%d online of %d", s.Online, s.Vehicles))
+	for _, r := range s.Replicas {
+		facts := []string{r.Name, fmt.Sprintf("drives %d tasks", r.Tasks)}
+		if r.Name == s.Replica {
+			facts = append(facts, "this one")
+		}
+		if !r.Serving {
+			facts = append(facts, "cannot reach vehicles")
+		}
+		t.Row("replica", cli.Phrases(facts...))
+	}
 }
 
 func (list Vehicles) print(t *cli.Table) {
 	t.Row("VEHICLE", "STATE", "LAST SEEN", "VERSION", "BUNDLE", "WAITING", "CLOCK", "PROBLEMS")
 	for _, v := range list.Vehicles {
 		h := v.Health
-		t.Row(v.Vehicle, map[bool]string{true: "online", false: "offline"}[v.Online], cli.Time(v.LastSeen), h.Version, bundleOf(h),
+		t.Row(v.Vehicle, stateOf(v), cli.Time(v.LastSeen), h.Version, bundleOf(h),
 			strconv.Itoa(h.Waiting), string(h.TimeSource), cli.Phrases(append(h.Problems, cli.Count(h.Evicted, "evicted"), cli.Count(h.Lost, "lost"))...))
 	}
 }

@@ -4,12 +4,16 @@ package cloud
 
 import (
 	"cmp"
+	"path/filepath"
 	"slices"
+	"strings"
+	"time"
 
 	"harnessgateway/bridge"
 	"harnessgateway/internal/api"
 	"harnessgateway/internal/conf"
 	"harnessgateway/internal/daemon"
+	"harnessgateway/internal/jetstore"
 	"harnessgateway/internal/task"
 	"harnessgateway/internal/tracing"
 	"harnessgateway/spawn"
@@ -21,11 +25,16 @@ type Config struct {
 	daemon.Config
 	MQTT struct {
 		Listen string `yaml:"listen"`
+		Share  string `yaml:"share"` // the group of the shared subscription at Broker
 		bridge.Config
 	} `yaml:"mqtt"`
-	NATS    NATS           `yaml:"nats"`
-	Tracing tracing.Config `yaml:"tracing"`
+	NATS    NATS                 `yaml:"nats"`
+	Events  jetstore.EventLimits `yaml:"events"`
+	Tracing tracing.Config       `yaml:"tracing"`
 }
+
+// noShare is for a broker without shared subscriptions, which sends every replica every message.
+const noShare = "none"
 
 // Read parses the file and fills in the defaults. It returns nil if the file cannot be parsed.
 func Read(file string, problems *conf.Problems) *Config {
@@ -34,6 +43,15 @@ func Read(file string, problems *conf.Problems) *Config {
 		return nil
 	}
 	cfg.Resolve(file, problems)
+	if !cfg.usesStateDir() {
+		// Only an audit log goes there, and replicas that share a folder must not share that.
+		cfg.StateDir = conf.Path(filepath.Join(string(cfg.StateDir), notInNode.ReplaceAllString(cfg.API, "-")))
+	}
+	cfg.NATS.Lease = cmp.Or(cfg.NATS.Lease, 5*time.Second)
+	cfg.Events.MaxSize, cfg.Events.MaxAge = cmp.Or(cfg.Events.MaxSize, 256*spawn.MiB), cmp.Or(cfg.Events.MaxAge, 7*24*time.Hour)
+	if cfg.MQTT.Broker != "" && cfg.NATS.URL+cfg.NATS.Listen != "" {
+		cfg.MQTT.Share = cmp.Or(cfg.MQTT.Share, clientName)
+	}
 	cfg.Node.Memory = cmp.Or(cfg.Node.Memory, 4*spawn.GiB)
 	cfg.Tasks = scheduler.Limits{
 		MaxQueued: cmp.Or(cfg.Tasks.MaxQueued, 100_000), MaxQueuedSize: cmp.Or(cfg.Tasks.MaxQueuedSize, 4*spawn.GiB),
@@ -45,12 +63,28 @@ func Read(file string, problems *conf.Problems) *Config {
 	return cfg
 }
 
+// usesStateDir is false for a replica that was given none, and has no socket to put there.
+func (c *Config) usesStateDir() bool {
+	return c.NATS.URL == "" || c.Pos.Has("state_dir") || c.Listeners() == nil
+}
+
 // Validate checks everything, touching no state or network.
 func (c *Config) Validate(problems *conf.Problems) {
 	c.Check(task.Cloud, problems)
 	c.MQTT.Check(problems)
 	c.Tracing.Check(problems)
 	c.NATS.check(problems)
+	if m := c.MQTT; m.Share != "" && m.Broker == "" {
+		problems.Errorf(m.Pos.Key("share"), "share is for your own broker")
+	} else if strings.ContainsAny(m.Share, "/+#") {
+		problems.Errorf(m.Pos.Key("share"), "share must be a name without /, + or #, or %s", noShare)
+	}
+	if c.Events.MaxSize < spawn.MiB {
+		problems.Errorf(c.Pos.Entry("events", "max_size"), "max_size must be at least 1Mi")
+	}
+	if c.Events.MaxAge < time.Second {
+		problems.Errorf(c.Pos.Entry("events", "max_age"), "max_age must be at least 1s")
+	}
 	if c.MQTT.Listen != "" {
 		c.checkListener(problems)
 	}

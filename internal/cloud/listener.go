@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net"
 	"strconv"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 
@@ -19,6 +20,8 @@ type NATS struct {
 	natsconf.Config
 	Listen   string `yaml:"listen"`
 	Replicas int    `yaml:"replicas"` // copies of each stream
+	// Lease is how long a replica of the cloud may be silent before the others take over.
+	Lease time.Duration `yaml:"lease"`
 }
 
 // maxReplicas is JetStream's own limit.
@@ -37,6 +40,9 @@ func (n NATS) check(problems *conf.Problems) {
 		problems.Errorf(n.Pos.Key("replicas"), "replicas must be between 1 and %d", maxReplicas)
 	case n.Replicas > 1 && n.URL == "":
 		problems.Errorf(n.Pos.Key("replicas"), "the embedded NATS is one server; more replicas need the url of a cluster")
+	}
+	if n.Lease < 500*time.Millisecond || n.Lease > 10*time.Minute {
+		problems.Errorf(n.Pos.Key("lease"), "lease must be between 500ms and 10m")
 	}
 	if n.Listen == "" {
 		if n.URL == "" && (!n.open() || n.Credentials != "" || n.Cert != "") {

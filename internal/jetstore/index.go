@@ -2,147 +2,187 @@ package jetstore
 
 import (
 	"cmp"
-	"context"
-	"fmt"
 	"slices"
-	"strings"
 	"sync"
+	"unique"
 
 	"harnessgateway/internal/task"
 )
 
-// indexHeader repeats a version's summary, so that a start reads no bodies.
-const indexHeader = "Harness-Index"
-
-type summary struct {
-	id       string
-	phase    task.Phase
-	priority int
-	expires  bool
-	first    uint64
-	bytes    int64
-	peer     string // "-" for none
-}
-
-const summaryFormat = "1 %d %d %t %d %d %s"
-
-func summarize(r *task.Record, bytes int64) summary {
-	return summary{phase: r.Phase(), priority: r.Urgency(), expires: r.Expires(), first: r.Seq, bytes: bytes, peer: cmp.Or(r.Peer(), "-")}
-}
-
-func (s summary) String() string {
-	return fmt.Sprintf(summaryFormat, s.phase, s.priority, s.expires, s.first, s.bytes, s.peer)
-}
-
-// index knows every task that is not Done, and the sum of those that are.
+// index knows every task that is kept, as of the last message followed and this replica's own
+// writes since, and holds the newest messages.
 type index struct {
 	mu       sync.Mutex
-	open     map[string]summary
-	outgoing map[string]map[string]summary // by peer
+	byID     map[string]*entry
+	shelf    shelf
+	local    groups // by owner
+	outgoing groups // by peer
+	away     groups // by peer
+	results  map[name]int
+	expiring map[*entry]struct{}
 	usage    task.Usage
+
+	followed uint64
+	horizon  uint64
+	grew     news
+	tail     tail
 }
 
-func newIndex() index {
-	return index{open: map[string]summary{}, outgoing: map[string]map[string]summary{}}
+type groups map[name]map[*entry]struct{}
+
+func (g groups) set(key name, e *entry, in bool) {
+	if !in {
+		if delete(g[key], e); len(g[key]) == 0 {
+			delete(g, key)
+		}
+		return
+	}
+	if g[key] == nil {
+		g[key] = map[*entry]struct{}{}
+	}
+	g[key][e] = struct{}{}
 }
 
-// move replaces a task's summary; a zero one stands for no task. It returns the bytes of all
-// Done tasks.
-func (x *index) move(id string, was, now summary) (history int64) {
+func newIndex() *index {
+	return &index{
+		byID: map[string]*entry{}, local: groups{}, outgoing: groups{}, away: groups{}, results: map[name]int{},
+		expiring: map[*entry]struct{}{}, tail: tail{ahead: map[uint64][]byte{}},
+	}
+}
+
+// count adds an entry to the groups and sums, or with -1 takes it out.
+func (x *index) count(e *entry, sign int) {
+	x.usage.Tasks[e.phase] += sign
+	x.usage.Bytes[e.phase] += int64(sign) * e.bytes
+	switch in := sign > 0; {
+	case e.phase == task.Local:
+		x.local.set(e.owner, e, in)
+	case e.phase == task.Away:
+		x.away.set(e.peer, e, in)
+	case e.phase.Outgoing():
+		x.outgoing.set(e.peer, e, in)
+	}
+	if e.phase == task.Returning {
+		if x.results[e.peer] += sign; x.results[e.peer] == 0 {
+			delete(x.results, e.peer)
+		}
+	}
+	if e.expires && sign > 0 {
+		x.expiring[e] = struct{}{}
+	} else if e.expires {
+		delete(x.expiring, e)
+	}
+}
+
+func (x *index) apply(now entry) {
+	e := x.byID[now.id]
+	if e != nil && e.last >= now.last {
+		return
+	}
+	if e != nil && e.first != now.first { // it was forgotten, and has been sent again
+		x.remove(e)
+		e = nil
+	}
+	if e == nil {
+		e = &now
+		x.byID[e.id] = e
+		x.shelf.add(e)
+	} else {
+		x.count(e, -1)
+		was := e.kind
+		now.id, now.parent = e.id, e.parent
+		*e = now
+		x.shelf.changed(e, was)
+	}
+	x.count(e, 1)
+}
+
+func (x *index) remove(e *entry) {
+	x.count(e, -1)
+	delete(x.byID, e.id)
+	x.shelf.remove(e)
+}
+
+// written lets this replica read its own write before the follower has come to it.
+func (x *index) written(e entry, data []byte) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if known, ok := x.open[id]; ok {
-		was = known
+	if e.last > x.followed {
+		x.apply(e)
+		x.tail.keepAhead(e.last, data)
 	}
-	if was.phase != 0 {
-		x.usage.Tasks[was.phase]--
-		x.usage.Bytes[was.phase] -= was.bytes
-	}
-	delete(x.open, id)
-	if delete(x.outgoing[was.peer], id); len(x.outgoing[was.peer]) == 0 {
-		delete(x.outgoing, was.peer)
-	}
+}
 
-	if now.id = id; now.phase == 0 {
+// forget drops what has no message from the horizon on.
+func (x *index) forget(horizon uint64) {
+	x.horizon = max(x.horizon, horizon)
+	x.tail.dropBelow(horizon)
+	for _, e := range x.shelf.lastBelow(horizon) {
+		x.remove(e)
 		x.usage.Forgotten++
-		return x.usage.Bytes[task.Done]
 	}
-	x.usage.Tasks[now.phase]++
-	x.usage.Bytes[now.phase] += now.bytes
-	if now.phase != task.Done {
-		x.open[id] = now
-	}
-	if now.phase.Outgoing() {
-		if x.outgoing[now.peer] == nil {
-			x.outgoing[now.peer] = map[string]summary{}
-		}
-		x.outgoing[now.peer][id] = now
-	}
-	return x.usage.Bytes[task.Done]
 }
 
-func (x *index) isLocal(id string) bool {
+func (x *index) forgottenBelow() uint64 {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	return x.open[id].phase == task.Local
+	return x.horizon
 }
 
-func (x *index) waitingFor(peer string) (n int) {
+// last returns the sequence of a task's last version, or 0.
+func (x *index) last(id string) uint64 {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	for _, s := range x.outgoing[peer] {
-		if s.phase != task.Returning {
-			n++
-		}
+	if e := x.byID[id]; e != nil {
+		return e.last
 	}
-	return n
+	return 0
 }
 
-// list returns the matching summaries of a set, oldest first.
-func (x *index) list(set func() map[string]summary, match func(summary) bool) (list []summary) {
+func (x *index) recent(seq uint64) []byte {
 	x.mu.Lock()
-	for _, s := range set() {
-		if match(s) {
-			list = append(list, s)
+	defer x.mu.Unlock()
+	return x.tail.data(seq)
+}
+
+// backlog counts what a peer has yet to receipt.
+func (x *index) backlog(peer string) (tasks, results int) {
+	key := unique.Make(peer)
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return len(x.outgoing[key]) - x.results[key], x.results[key]
+}
+
+// list copies the entries of a set, oldest first.
+func (x *index) list(set func() map[*entry]struct{}, match func(*entry) bool) (list []entry) {
+	x.mu.Lock()
+	for e := range set() {
+		if match == nil || match(e) {
+			list = append(list, *e)
 		}
 	}
 	x.mu.Unlock()
-	slices.SortFunc(list, func(a, b summary) int { return cmp.Compare(a.first, b.first) })
+	slices.SortFunc(list, func(a, b entry) int { return cmp.Compare(a.first, b.first) })
 	return list
 }
 
-func (s *Store) readIndex(ctx context.Context) error {
-	info, err := s.tasks.Info(ctx)
-	if err != nil || info.State.Msgs == 0 {
-		return err
+// owners counts the local tasks of each replica.
+func (x *index) owners() map[string]int {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	counts := map[string]int{}
+	for owner, set := range x.local {
+		counts[owner.Value()] = len(set)
 	}
-	last := map[string]summary{}
-	for m, err := range s.follow(ctx, 1, true) {
-		if err != nil {
-			return err
-		}
-		if strings.HasPrefix(m.Subject(), taskSubjects) {
-			var sum summary
-			_, err := fmt.Sscanf(m.Headers().Get(indexHeader), summaryFormat, &sum.phase, &sum.priority, &sum.expires, &sum.first, &sum.bytes, &sum.peer)
-			if err != nil || sum.phase < task.Local || sum.phase > task.Done {
-				return fmt.Errorf("message %d of the task stream is not in format %d", m.seq, format)
-			}
-			sum.first = cmp.Or(sum.first, m.seq)
-			last[m.Subject()[strings.LastIndexByte(m.Subject(), '.')+1:]] = sum
-		}
-		if m.pending == 0 {
-			break
-		}
-	}
-	for id, sum := range last {
-		s.index.move(id, summary{}, sum)
-	}
-	return ctx.Err()
+	return counts
 }
 
-// Usage implements task.Store.
+// Usage implements task.Store. Of the local tasks, it counts only this replica's.
 func (s *Store) Usage() task.Usage {
+	me := unique.Make(s.opts.Replica)
 	s.index.mu.Lock()
 	defer s.index.mu.Unlock()
-	return s.index.usage
+	u := s.index.usage
+	u.Tasks[task.Local] = len(s.index.local[me])
+	return u
 }

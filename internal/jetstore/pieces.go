@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -27,18 +28,57 @@ var piecesStream = jetstream.StreamConfig{
 
 func pieceSubject(vehicle, key string) string { return pieceSubjects + vehicle + "." + key }
 
+// early holds the pieces that have overtaken an earlier one on their way through other replicas.
+// Dropping them would cost their sender a timeout for each.
+type early struct {
+	mu     sync.Mutex
+	pieces map[string]map[int][]byte // by subject and offset
+	bytes  int
+}
+
+const maxEarly, earlyOverhead = 64 << 20, 256
+
+func (e *early) keep(subject string, offset int, data []byte) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.bytes += len(data) + earlyOverhead; e.pieces == nil || e.bytes > maxEarly {
+		e.pieces, e.bytes = map[string]map[int][]byte{}, len(data)+earlyOverhead
+	}
+	if e.pieces[subject] == nil {
+		e.pieces[subject] = map[int][]byte{}
+	}
+	e.pieces[subject][offset] = data
+}
+
+// take returns what directly follows have bytes, or nil.
+func (e *early) take(subject string, have int) (next []byte) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for offset, data := range e.pieces[subject] {
+		if offset <= have && next == nil {
+			next, e.bytes = task.Continuation(have, offset, data), e.bytes-len(data)-earlyOverhead
+			delete(e.pieces[subject], offset)
+		}
+	}
+	if len(e.pieces[subject]) == 0 {
+		delete(e.pieces, subject)
+	}
+	return next
+}
+
 // Append implements task.Pieces.
 func (s *Store) Append(ctx context.Context, vehicle, key string, offset int, data []byte) (have int, err error) {
 	subject := pieceSubject(vehicle, key)
 	var after uint64
-	switch last, err := s.pieces.GetLastMsgForSubject(ctx, subject); {
+	switch last, err := s.lastOn(ctx, s.pieces, subject); {
 	case err == nil:
 		after = last.Sequence
 		have, _ = strconv.Atoi(last.Header.Get(haveHeader)) // a wrong figure fails the digest
 	case !errors.Is(err, jetstream.ErrMsgNotFound):
 		return 0, err
 	}
-	if data = task.Continuation(have, offset, data); data == nil {
+	if offset > have {
+		s.early.keep(subject, offset, data)
 		return have, nil
 	}
 	if have == 0 {
@@ -46,10 +86,17 @@ func (s *Store) Append(ctx context.Context, vehicle, key string, offset int, dat
 			return 0, err
 		}
 	}
-	have += len(data)
-	msg := &nats.Msg{Subject: subject, Data: data, Header: nats.Header{haveHeader: {strconv.Itoa(have)}}}
-	_, err = s.js.PublishMsg(ctx, msg, jetstream.WithExpectLastSequencePerSubject(after))
-	return have, err
+	for data = task.Continuation(have, offset, data); data != nil; data = s.early.take(subject, have) {
+		// A packet of the largest size would leave no room for the header.
+		for part := range slices.Chunk(data, 4*maxInline) {
+			have += len(part)
+			msg := &nats.Msg{Subject: subject, Data: part, Header: nats.Header{haveHeader: {strconv.Itoa(have)}}}
+			if after, err = s.putAfter(ctx, s.pieces, msg, after); err != nil {
+				return 0, err
+			}
+		}
+	}
+	return have, nil
 }
 
 // limitUploads makes room for another upload by dropping those that have been still the longest.

@@ -1,15 +1,16 @@
-// Package jetstore keeps the cloud's state in NATS JetStream: tasks, the pieces of large uploads,
-// and the roster of vehicles. docs/storage.md has the layout.
+// Package jetstore keeps the cloud's state in NATS JetStream, for one process or for several
+// replicas: tasks, their events, the pieces of large uploads, the vehicles, the shared registry,
+// and which replicas are alive. docs/storage.md has the layout.
 //
 // Each version of a task is one message on the task's subject, written only if the one before is
-// still the last. The stream is therefore also the event log. What is in memory is an index of the
-// unsettled tasks, rebuilt from the stream at each start.
+// still the last. That is the only lock between replicas. Each of them follows the stream into an
+// index, which may lag, and so chooses what to try and never what is true.
 package jetstore
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -19,296 +20,248 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"harnessgateway/internal/codec"
 	"harnessgateway/internal/keylock"
 	"harnessgateway/internal/task"
 	"harnessgateway/spawn"
 )
 
 const (
-	format       = 1
-	taskSubjects = "harness.task."
-	keySubjects  = "harness.key."
-	// maxInline keeps a message well below JetStream's usual limit of 1 MiB.
-	maxInline = 128 << 10
-	patience  = 30 * time.Second
+	format = 1
+	// patience is for one request. One that is lost while a stream elects a leader gets no answer.
+	patience = 5 * time.Second
+	// persistence is for a request with its repeats.
+	persistence = 30 * time.Second
+	// maxRequests keeps a storm of vehicles from overflowing the server's own queues.
+	maxRequests = 256
 )
 
-// Options bound a store.
+// Options describe a store.
 type Options struct {
 	History    spawn.Size // the room for Done tasks
 	MaxWaiting int        // tasks for one vehicle that it has not receipted
-	Log        *slog.Logger
+	// MaxUnfetched bounds the results that one vehicle has not receipted; 0 for no bound.
+	MaxUnfetched int
+	Events       EventLimits
+	// Bulky names a type whose outputs are kept apart, whatever their size, so that Forget frees them.
+	Bulky string
+
+	Replica string // names this process; task.Cloud by default
+	// Lease is how long a replica may be silent. Zero says that there can be no others.
+	Lease  time.Duration
+	Copies int // of each stream; 1 by default
+	Log    *slog.Logger
 }
 
-// Store implements task.Store, task.Pieces and bridge.Roster.
+// Store implements task.Store, task.Cluster, task.Pieces and bridge.Roster.
 type Store struct {
-	js       jetstream.JetStream
-	tasks    jetstream.Stream
-	pieces   jetstream.Stream
-	payloads jetstream.ObjectStore
-	vehicles jetstream.KeyValue
-	opts     Options
-	state    uint32
+	js                           jetstream.JetStream
+	tasks, pieces, table, events jetstream.Stream
+	payloads                     jetstream.ObjectStore
+	opts                         Options
+	state                        uint32
 
-	locks   keylock.Set
-	index   index
-	crowded chan struct{}
-	stop    context.CancelFunc
-	work    sync.WaitGroup
+	locks    keylock.Set
+	requests chan struct{}
+	index    *index
+	members  members
+	shared   shared
+	early    early
+
+	ctx  context.Context
+	stop context.CancelCauseFunc
+	work sync.WaitGroup
 }
 
-// Open creates the streams that are not there yet, and reads the index.
-func Open(ctx context.Context, nc *nats.Conn, opts Options) (s *Store, err error) {
-	s = &Store{opts: opts, index: newIndex(), crowded: make(chan struct{}, 1)}
-	if s.js, err = jetstream.New(nc, jetstream.WithDefaultTimeout(patience)); err != nil {
+// Open creates the streams that are not there yet, reads the index, and joins the other replicas.
+func Open(ctx context.Context, nc *nats.Conn, opts Options) (_ *Store, err error) {
+	opts.Replica, opts.Copies = cmp.Or(opts.Replica, task.Cloud), cmp.Or(opts.Copies, 1)
+	s := &Store{opts: opts, index: newIndex(), requests: make(chan struct{}, maxRequests)}
+	s.ctx, s.stop = context.WithCancelCause(context.Background())
+	defer context.AfterFunc(ctx, func() { s.stop(nil) })()
+	if s.js, err = jetstream.New(nc, jetstream.WithDefaultTimeout(persistence), jetstream.WithPublishAsyncTimeout(patience)); err != nil {
 		return nil, err
 	}
-	if s.tasks, err = s.stream(ctx, jetstream.StreamConfig{Name: "HARNESS_TASKS", Subjects: []string{taskSubjects + ">", keySubjects + ">"}}); err != nil {
-		return nil, err
+	for _, step := range []func() error{s.openStreams, s.followTasks, s.followShared, s.join} {
+		if err := step(); err != nil {
+			s.Close()
+			return nil, err
+		}
 	}
-	s.state = uint32(s.tasks.CachedInfo().Created.UnixMilli()) | 1
-	if s.pieces, err = s.stream(ctx, piecesStream); err != nil {
-		return nil, err
-	}
-	if s.payloads, err = s.js.ObjectStore(ctx, "HARNESS_PAYLOADS"); errors.Is(err, jetstream.ErrBucketNotFound) {
-		s.payloads, err = s.js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: "HARNESS_PAYLOADS"})
-	}
-	if err != nil {
-		return nil, err
-	}
-	if s.vehicles, err = s.js.KeyValue(ctx, "HARNESS_VEHICLES"); errors.Is(err, jetstream.ErrBucketNotFound) {
-		s.vehicles, err = s.js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: "HARNESS_VEHICLES"})
-	}
-	if err != nil {
-		return nil, err
-	}
-	if err := s.readIndex(ctx); err != nil {
-		return nil, err
-	}
-	ctx, s.stop = context.WithCancel(context.Background())
-	s.work.Go(func() { s.retain(ctx) })
+	s.work.Go(func() { s.Duty(s.ctx, "retention", s.retain) })
 	return s, nil
 }
 
-// stream leaves an existing stream as its operator has set it up.
-func (s *Store) stream(ctx context.Context, cfg jetstream.StreamConfig) (jetstream.Stream, error) {
-	stream, err := s.js.Stream(ctx, cfg.Name)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return s.js.CreateStream(ctx, cfg)
+func (s *Store) openStreams() (err error) {
+	for _, open := range []struct {
+		into *jetstream.Stream
+		cfg  jetstream.StreamConfig
+	}{{&s.tasks, tasksStream}, {&s.pieces, piecesStream}, {&s.table, tableStream}} {
+		if *open.into, err = s.Stream(s.ctx, open.cfg); err != nil {
+			return err
+		}
 	}
-	return stream, err
+	s.state = stateOf(s.tasks)
+	if err := s.openEvents(); err != nil {
+		return err
+	}
+	if _, err := s.Stream(s.ctx, payloadStream); err != nil {
+		return err
+	}
+	s.payloads, err = ask(s.ctx, s, func(ctx context.Context) (jetstream.ObjectStore, error) { return s.js.ObjectStore(ctx, payloadBucket) })
+	return err
 }
 
-// Close stops the store's own work. The connection is the caller's.
+func stateOf(tasks jetstream.Stream) uint32 {
+	return uint32(tasks.CachedInfo().Created.UnixMilli()) | 1
+}
+
+// Replicas returns how many copies a stream is to have.
+func (s *Store) Replicas() int { return s.opts.Copies }
+
+// Stream creates a stream if it is missing. An existing one stays as its operator has set it up,
+// except that it gains the copies that it lacks.
+func (s *Store) Stream(ctx context.Context, cfg jetstream.StreamConfig) (jetstream.Stream, error) {
+	cfg.Replicas = s.opts.Copies
+	stream, err := ask(ctx, s, func(ctx context.Context) (jetstream.Stream, error) {
+		stream, err := s.js.Stream(ctx, cfg.Name)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			if stream, err = s.js.CreateStream(ctx, cfg); errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+				stream, err = s.js.Stream(ctx, cfg.Name)
+			}
+		}
+		if err != nil || stream.CachedInfo().Config.Replicas >= cfg.Replicas {
+			return stream, err
+		}
+		grown := stream.CachedInfo().Config
+		grown.Replicas = cfg.Replicas
+		return s.js.UpdateStream(ctx, grown)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("stream %s, in %d copies: %w", cfg.Name, cfg.Replicas, err)
+	}
+	return stream, nil
+}
+
+// Close stops the store's own work, and leaves its tasks to the other replicas at once. The
+// connection is the caller's.
 func (s *Store) Close() {
-	s.stop()
+	s.stop(nil)
 	s.work.Wait()
 }
 
-// version is one message of a task. A payload is stored once: in the first version that has it,
-// or in the object store if it is large.
-type version struct {
-	Format   int        `cbor:"0,keyasint"`
-	Head     task.Head  `cbor:"1,keyasint"`
-	State    task.State `cbor:"2,keyasint"`
-	First    uint64     `cbor:"3,keyasint,omitempty"` // the first version's sequence; 0 in that one
-	OutputAt uint64     `cbor:"4,keyasint,omitempty"` // likewise, for the version that has the output
-	Bytes    int64      `cbor:"5,keyasint,omitempty"` // of the versions before, and the objects
-	// OutputObject names a large output. Each checkpoint has its own, so that a crash mixes none up.
-	OutputObject string `cbor:"6,keyasint,omitempty"`
+// ErrWiped means that the task stream is not the one that the index was read from.
+var ErrWiped = errors.New("the task stream has been deleted or replaced")
 
-	seq  uint64
-	size int64
+// Context ends when the store is closed, or with the cause ErrWiped.
+func (s *Store) Context() context.Context { return s.ctx }
+
+// Passing reports whether an error is one that the election of a leader gives.
+func Passing(err error) bool {
+	if e, ok := errors.AsType[*jetstream.APIError](err); ok {
+		const noLeader, noPeers, offline = 10008, 10005, 10118
+		return e.ErrorCode == noLeader || e.ErrorCode == noPeers || e.ErrorCode == offline
+	}
+	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrTimeout) || errors.Is(err, nats.ErrNoResponders) ||
+		errors.Is(err, jetstream.ErrNoStreamResponse) || errors.Is(err, nats.ErrReconnectBufExceeded)
 }
 
-func subjectOf(id string) string {
-	node, _ := spawn.NodeOf(id)
-	return taskSubjects + node + "." + id
-}
-
-func parse(seq uint64, data []byte) (*version, error) {
-	v := &version{seq: seq, size: int64(len(data))}
-	if err := codec.Unmarshal(data, v); err != nil || v.Format != format {
-		return nil, errors.Join(fmt.Errorf("message %d of the task stream is not in format %d", seq, format), err)
-	}
-	if v.First == 0 {
-		v.First = seq
-	}
-	if v.OutputAt == 0 && v.State.OutputSize > 0 {
-		v.OutputAt = seq
-	}
-	return v, nil
-}
-
-func (v *version) record() *task.Record {
-	r := &task.Record{Head: v.Head, State: v.State, Seq: v.First}
-	r.Input.Data, r.Output.Data = nil, nil
-	return r
-}
-
-func parseMsg(m *jetstream.RawStreamMsg, err error) (*version, error) {
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return nil, task.ErrNotFound
-	} else if err != nil {
-		return nil, err
-	}
-	return parse(m.Sequence, m.Data)
-}
-
-func (s *Store) last(ctx context.Context, id string) (*version, error) {
-	return parseMsg(s.tasks.GetLastMsgForSubject(ctx, subjectOf(id)))
-}
-
-func (v *version) summary() summary { return summarize(v.record(), v.Bytes+v.size) }
-
-// write appends a version if the one before, or with nil none, is still the task's last.
-func (s *Store) write(ctx context.Context, v, before *version) (uint64, error) {
-	var after uint64
-	var was summary
-	var superseded string
-	if v.Format = format; before != nil {
-		after, was = before.seq, before.summary()
-		v.First, v.Bytes = before.First, was.bytes
-		if v.State.Output.Data == nil && v.State.OutputSize > 0 {
-			v.OutputAt, v.OutputObject = before.OutputAt, before.OutputObject
-		} else if superseded = before.OutputObject; superseded != "" {
-			v.Bytes -= int64(before.State.OutputSize)
-		}
-	}
-	if len(v.State.Output.Data) > maxInline {
-		v.OutputObject = fmt.Sprintf("%s.output.%d", v.Head.ID, after)
-	}
-	for name, p := range map[string]*task.Payload{inputName(v.Head.ID): &v.Head.Input, v.OutputObject: &v.State.Output} {
-		if len(p.Data) > maxInline {
-			if _, err := s.payloads.PutBytes(ctx, name, p.Data); err != nil {
-				return 0, err
-			}
-			v.Bytes, p.Data = v.Bytes+int64(len(p.Data)), nil
-		}
-	}
-	data, err := codec.Marshal(v)
-	if err != nil {
-		return 0, err
-	}
-	v.size = int64(len(data))
-	sum := v.summary()
-	msg := &nats.Msg{Subject: subjectOf(v.Head.ID), Data: data, Header: nats.Header{indexHeader: {sum.String()}}}
-	ack, err := s.js.PublishMsg(ctx, msg, jetstream.WithExpectLastSequencePerSubject(after))
-	if e, ok := errors.AsType[*jetstream.APIError](err); ok && e.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence && before == nil {
-		return 0, task.ErrExists
-	} else if err != nil {
-		// The write may have happened with only its answer lost.
-		m, readErr := s.tasks.GetLastMsgForSubject(context.WithoutCancel(ctx), msg.Subject)
-		if readErr != nil || !bytes.Equal(m.Data, data) {
-			return 0, fmt.Errorf("JetStream: %w", err)
-		}
-		ack = &jetstream.PubAck{Sequence: m.Sequence}
-	}
-	if superseded != "" {
-		_ = s.payloads.Delete(ctx, superseded) // a failure only wastes its room
-	}
-	if after == 0 {
-		sum.first = ack.Sequence
-	}
-	if s.index.move(v.Head.ID, was, sum) > int64(s.opts.History) {
+// ask makes a request, and again while its failure is passing.
+func ask[T any](ctx context.Context, s *Store, request func(context.Context) (T, error)) (answer T, err error) {
+	for start := time.Now(); ; {
 		select {
-		case s.crowded <- struct{}{}:
-		default:
+		case s.requests <- struct{}{}:
+		case <-ctx.Done():
+			return answer, ctx.Err()
 		}
+		once, cancel := context.WithTimeout(ctx, patience)
+		answer, err = request(once)
+		cancel()
+		<-s.requests
+		if !Passing(err) || time.Since(start) > persistence || s.ctx.Err() != nil || !sleep(ctx, 100*time.Millisecond) {
+			return answer, err
+		}
+	}
+}
+
+// sleep reports whether ctx has lasted.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (s *Store) lastOn(ctx context.Context, stream jetstream.Stream, subject string) (*jetstream.RawStreamMsg, error) {
+	return ask(ctx, s, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		return stream.GetLastMsgForSubject(ctx, subject)
+	})
+}
+
+func (s *Store) put(ctx context.Context, subject string, data []byte) (uint64, error) {
+	ack, err := ask(ctx, s, func(ctx context.Context) (*jetstream.PubAck, error) { return s.js.Publish(ctx, subject, data) })
+	if err != nil {
+		return 0, fmt.Errorf("JetStream: %w", err)
 	}
 	return ack.Sequence, nil
 }
 
-func inputName(id string) string { return id + ".input" }
+// errConflict means that another write came first, and that this one has not happened.
+var errConflict = errors.New("another replica has written first")
 
-func keySubject(key []byte) string { return keySubjects + hex.EncodeToString(key) }
+// The server refuses a write with the second code while another on its subject is on its way.
+const wrongLast, writeUnderWay = 10071, 10164
 
-// Create implements task.Store.
-func (s *Store) Create(ctx context.Context, r *task.Record) (err error) {
-	if r.To != "" && s.index.waitingFor(r.To) >= s.opts.MaxWaiting {
-		return &spawn.Error{Code: spawn.CodeQueueFull, Rule: "limit", Message: fmt.Sprintf("%d tasks wait for %s already", s.opts.MaxWaiting, r.To)}
-	}
-	defer s.locks.Lock(r.ID)()
-	// The key comes first: one that leads nowhere counts as unused.
-	if r.Key != nil {
-		if _, err := s.js.Publish(ctx, keySubject(r.Key), []byte(r.ID)); err != nil {
-			return fmt.Errorf("JetStream: %w", err)
+// putAfter writes a message only if the last on its subject is after, or with 0 if there is none.
+// That makes it safe to repeat when an answer is lost.
+func (s *Store) putAfter(ctx context.Context, stream jetstream.Stream, msg *nats.Msg, after uint64) (uint64, error) {
+	unanswered := false
+	seq, err := ask(ctx, s, func(ctx context.Context) (uint64, error) {
+		for {
+			ack, err := s.js.PublishMsg(ctx, msg, jetstream.WithExpectLastSequencePerSubject(after))
+			e, refused := errors.AsType[*jetstream.APIError](err)
+			switch {
+			case err == nil:
+				return ack.Sequence, nil
+			case refused && e.ErrorCode == writeUnderWay && sleep(ctx, 5*time.Millisecond):
+				continue
+			case refused && e.ErrorCode == writeUnderWay:
+				return 0, ctx.Err()
+			case !refused || e.ErrorCode != wrongLast:
+				unanswered = true
+				return 0, err
+			case !unanswered:
+				return 0, errConflict
+			}
+			next, err := stream.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(msg.Subject))
+			if err == nil && bytes.Equal(next.Data, msg.Data) {
+				return next.Sequence, nil
+			} else if err == nil || errors.Is(err, jetstream.ErrMsgNotFound) {
+				err = errConflict
+			}
+			return 0, err
 		}
-	}
-	r.Seq, err = s.write(ctx, &version{Head: r.Head, State: r.State}, nil)
-	return err
-}
-
-// Update implements task.Store.
-func (s *Store) Update(ctx context.Context, id string, change func(*task.Record) error) (*task.Record, error) {
-	defer s.locks.Lock(id)()
-	v, err := s.last(ctx, id)
+	})
 	if err != nil {
-		return nil, err
+		return 0, fmt.Errorf("JetStream: %w", err)
 	}
-	r := v.record()
-	r.Fresh = 0
-	if err := change(r); err != nil {
-		return r, err
-	}
-	_, err = s.write(ctx, &version{Head: r.Head, State: r.State}, v)
-	return r, err
+	return seq, nil
 }
 
-// Get implements task.Store.
-func (s *Store) Get(ctx context.Context, id string) (*task.Record, error) {
-	v, err := s.last(ctx, id)
-	if err != nil {
-		return nil, err
+// news tells any number of waiters of the next change. Its owner's lock guards it.
+type news struct{ c chan struct{} }
+
+func (n *news) next() <-chan struct{} {
+	if n.c == nil {
+		n.c = make(chan struct{})
 	}
-	return v.record(), nil
+	return n.c
 }
 
-// ByKey implements task.Store.
-func (s *Store) ByKey(ctx context.Context, key []byte) (*task.Record, error) {
-	m, err := s.tasks.GetLastMsgForSubject(ctx, keySubject(key))
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return nil, task.ErrNotFound
-	} else if err != nil {
-		return nil, err
+func (n *news) tell() {
+	if n.c != nil {
+		close(n.c)
+		n.c = nil
 	}
-	return s.Get(ctx, string(m.Data))
-}
-
-// Input implements task.Store.
-func (s *Store) Input(ctx context.Context, r *task.Record) (task.Payload, error) {
-	v, err := parseMsg(s.tasks.GetMsg(ctx, r.Seq))
-	if err != nil {
-		return task.Payload{}, noPayload(err)
-	}
-	return s.payload(ctx, v.Head.Input, inputName(r.ID))
-}
-
-// Output implements task.Store.
-func (s *Store) Output(ctx context.Context, r *task.Record) (task.Payload, error) {
-	v, err := s.last(ctx, r.ID)
-	if err == nil && v.OutputAt == 0 {
-		err = task.ErrNotFound
-	} else if err == nil && v.OutputAt != v.seq {
-		v, err = parseMsg(s.tasks.GetMsg(ctx, v.OutputAt))
-	}
-	if err != nil {
-		return task.Payload{}, noPayload(err)
-	}
-	return s.payload(ctx, v.State.Output, v.OutputObject)
-}
-
-func (s *Store) payload(ctx context.Context, p task.Payload, name string) (_ task.Payload, err error) {
-	if len(p.Data) == 0 {
-		p.Data, err = s.payloads.GetBytes(ctx, name)
-	}
-	return p, noPayload(err)
-}
-
-func noPayload(err error) error {
-	if errors.Is(err, task.ErrNotFound) || errors.Is(err, jetstream.ErrObjectNotFound) || errors.Is(err, jetstream.ErrDigestMismatch) {
-		return task.ErrNoPayload
-	}
-	return err
 }

@@ -21,22 +21,39 @@ import (
 	"harnessgateway/spawn"
 )
 
-func open(t *testing.T, dir string, history spawn.Size) (*Store, func()) {
+func serve(t *testing.T, dir string) (ns *server.Server, stop func()) {
 	t.Helper()
 	ns, err := server.NewServer(&server.Options{DontListen: true, NoSigs: true, JetStream: true, StoreDir: dir})
 	rigtest.Check(t, err)
 	if ns.Start(); !ns.ReadyForConnections(rigtest.Patience) {
 		t.Fatal("NATS does not start")
 	}
+	return ns, func() {
+		ns.Shutdown()
+		ns.WaitForShutdown()
+	}
+}
+
+func attach(t *testing.T, ns *server.Server, o Options) (s *Store, detach func()) {
+	t.Helper()
 	nc, err := nats.Connect("", nats.InProcessServer(ns))
 	rigtest.Check(t, err)
-	s, err := Open(t.Context(), nc, Options{History: history, MaxWaiting: 5, Log: slog.New(slog.NewTextHandler(t.Output(), nil))})
+	o.MaxWaiting, o.Log = 5, slog.New(slog.NewTextHandler(t.Output(), nil))
+	s, err = Open(t.Context(), nc, o)
 	rigtest.Check(t, err)
 	return s, func() {
 		s.Close()
 		nc.Close()
-		ns.Shutdown()
-		ns.WaitForShutdown()
+	}
+}
+
+func open(t *testing.T, dir string, history spawn.Size) (*Store, func()) {
+	t.Helper()
+	ns, stop := serve(t, dir)
+	s, detach := attach(t, ns, Options{History: history})
+	return s, func() {
+		detach()
+		stop()
 	}
 }
 
@@ -90,6 +107,25 @@ func TestAForgottenTaskLeavesNoObject(t *testing.T) {
 	})
 }
 
+func TestForgetFreesABulkyOutputAndASweepWhatACrashLeft(t *testing.T) {
+	ns, stop := serve(t, t.TempDir())
+	defer stop()
+	s, detach := attach(t, ns, Options{History: spawn.MiB, Bulky: "echo_v1"})
+	defer detach()
+	r := record(1)
+	r.Steps, r.Output.Data, r.OutputSize = []task.Step{{Kind: task.Completed}}, make([]byte, 50_000), 50_000
+	rigtest.Check(t, s.Create(t.Context(), r))
+	_, err := s.payloads.PutBytes(t.Context(), record(2).ID+".ORPHAN", []byte("input"))
+	rigtest.Check(t, errors.Join(err, s.sweep(t.Context(), 0)))
+	if objects, err := s.payloads.List(t.Context()); len(objects) != 1 || objects[0].Size != 50_000 {
+		t.Errorf("after the sweep: %v, %v", objects, err)
+	}
+	rigtest.Check(t, s.Forget(t.Context(), r.ID))
+	if _, err := s.payloads.List(t.Context()); !errors.Is(err, jetstream.ErrNoObjectsFound) || s.Usage().Bytes[task.Done] > 1000 {
+		t.Errorf("after Forget: %v, usage %+v", err, s.Usage())
+	}
+}
+
 func TestPiecesResumeAndAreBounded(t *testing.T) {
 	dir := t.TempDir()
 	s, closeIt := open(t, dir, spawn.MiB)
@@ -100,7 +136,10 @@ func TestPiecesResumeAndAreBounded(t *testing.T) {
 		}
 	}
 	add("truck-1", "a", 0, "hard", 4)
-	add("truck-1", "a", 9, "after a hole", 4)
+	add("truck-1", "a", 99, "after a hole", 4)
+	add("truck-3", "a", 5, "brake", 0)
+	add("truck-3", "a", 2, "rd ", 0)
+	add("truck-3", "a", 0, "ha", 10)
 	add("truck-2", "a", 0, "other", 5)
 	closeIt()
 	s, closeIt = open(t, dir, spawn.MiB)
@@ -133,7 +172,8 @@ func TestTheRosterAndTheStateOutlastARestartButNotAWipe(t *testing.T) {
 	closeIt()
 	s, closeIt = open(t, dir, spawn.MiB)
 	defer closeIt()
-	if got, err := s.Vehicles(t.Context()); err != nil || !reflect.DeepEqual(got, []bridge.Presence{sampleVehicle}) {
+	var got []bridge.Presence
+	if err := s.WatchVehicles(t.Context(), func(p bridge.Presence) { got = append(got, p) }); err != nil || !reflect.DeepEqual(got, []bridge.Presence{sampleVehicle}) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	if wiped := fresh(t, spawn.MiB).State(); s.State() != state || wiped == state {
@@ -159,8 +199,15 @@ func TestGoldenState(t *testing.T) {
 		fmt.Fprintf(&text, "%s %q %x\n", m.Subject, m.Header.Get(indexHeader), m.Data)
 	}
 	rigtest.Check(t, s.SaveVehicle(t.Context(), sampleVehicle))
-	entry, err := s.vehicles.Get(t.Context(), sampleVehicle.Vehicle)
-	rigtest.Check(t, err)
-	fmt.Fprintf(&text, "%s %s %x\n", entry.Bucket(), entry.Key(), entry.Value())
+	rigtest.Check(t, s.Share(t.Context(), "routes", task.Entry{Text: []byte("routes: []"), Signature: []byte("sig")}))
+	for _, subjects := range []string{vehicleSubjects, sharedSubjects, dutySubjects} {
+		rigtest.Eventually(t, func() error {
+			m, err := s.table.GetLastMsgForSubject(t.Context(), subjects+">")
+			if err == nil {
+				fmt.Fprintf(&text, "%s %x\n", m.Subject, m.Data)
+			}
+			return err
+		})
+	}
 	golden.File(t, "v1.txt", text.Bytes())
 }

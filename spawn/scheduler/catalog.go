@@ -19,6 +19,7 @@ type catalog struct {
 	*registry.Registry
 	from      sources
 	routes    *routing.Table
+	ownRoutes *routing.Table // the file's, which shared ones replace
 	workflows *workflow.Set
 	drivers   map[string]driver // of the in-process types
 	orphans   driver            // for a task with a checkpoint whose type is gone
@@ -37,10 +38,10 @@ type sources struct {
 // load reads the files. What is faulty in them is taken from old, if there is one.
 func (s *Scheduler) load(from sources, old *catalog, problems *conf.Problems) *catalog {
 	old = cmp.Or(old, new(catalog))
-	c := &catalog{from: from, routes: old.routes, draining: old.draining, drivers: map[string]driver{}, agents: map[string]*agent{}}
+	c := &catalog{from: from, routes: old.ownRoutes, draining: old.draining, drivers: map[string]driver{}, agents: map[string]*agent{}}
 	// Stamped first, so that a change during the reading is not missed.
 	before := from.stamp(old)
-	c.Registry = registry.Load(s.source(from.agents), old.Registry, problems)
+	c.Registry = s.loadAgents(from.agents, old, problems)
 	for name, builtin := range s.cfg.Wiring.Builtins {
 		if c.Add(&registry.Manifest{AgentType: name}, problems) {
 			c.drivers[name] = builtinDriver(builtin)
@@ -57,6 +58,7 @@ func (s *Scheduler) load(from sources, old *catalog, problems *conf.Problems) *c
 			c.routes = table
 		}
 	}
+	s.shareRoutes(c, old, problems)
 	for _, m := range c.All() {
 		s.checkReferences(c, m, problems)
 	}

@@ -72,8 +72,9 @@ func (s *Scheduler) sealConfig(r *task.Record, config spawn.Object) (task.Payloa
 }
 
 // A driver serves a type in this process. It takes none of the node's capacity, may run for days,
-// and is called again after a restart. ctx ends only when the scheduler closes, and what the driver
-// then returns is ignored. A *spawn.Error gives the failure its code.
+// and is called again after a restart. ctx ends only when the scheduler closes or another replica
+// takes over, and what the driver then returns is ignored.
+// A *spawn.Error gives the failure its code.
 type driver func(ctx context.Context, d *drive) (spawn.Object, error)
 
 // drive is a driver's view of its task.
@@ -105,12 +106,12 @@ func (s *Scheduler) drive(ctx context.Context, run driver, p *progress) (outcome
 		cancel()
 	}
 	defer context.AfterFunc(ctx, func() {
-		if s.ctx.Err() == nil {
+		if p.held.Err() == nil {
 			cancel()
 		}
 	})()
 	d, start := &drive{s: s, task: r, cancelled: cancelled}, time.Now()
-	output, err := run(s.ctx, d)
+	output, err := run(p.held, d)
 	if err == nil {
 		output, err = spawn.Normalize(output)
 	}

@@ -157,7 +157,7 @@ func (h handoffs) Denied(agentType string, why *spawn.Error) {
 
 // Cancel spares the hand-offs of a task that will run again after a restart.
 func (h handoffs) Cancel(id string) {
-	if h.s.ctx.Err() != nil {
+	if h.s.ctx.Err() != nil || h.s.deposed(h.parent) {
 		return
 	}
 	if _, err := h.s.cancel(h.s.ctx, id); unlessSettled(err) != nil {

@@ -74,6 +74,10 @@ func (s *Scheduler) observe(from uint64) {
 
 func (s *Scheduler) changed(c task.Change) {
 	r := c.Record
+	if c.Foreign { // its writer counts, logs and traces it
+		s.changedElsewhere(c)
+		return
+	}
 	if !c.Created && r.Fresh == 0 {
 		return
 	}

@@ -68,7 +68,7 @@ func (s *Scheduler) Tasks(ctx context.Context, f spawn.Filter) (spawn.Page, erro
 	}
 	page := spawn.Page{Tasks: []spawn.Task{}}
 	var weight, reads int
-	for r, err := range s.store.Newest(ctx, before) {
+	for r, err := range s.candidates(ctx, f, before) {
 		if err != nil {
 			return spawn.Page{}, refusal(err)
 		}
@@ -137,6 +137,43 @@ func weigh(v any) int {
 // Events returns the stream of events after a cursor, or from now on if the cursor is empty.
 // The stream waits for more until ctx ends.
 func (s *Scheduler) Events(ctx context.Context, cursor string) (iter.Seq2[spawn.Notice, error], error) {
+	return s.events(ctx, cursor, func(r *task.Record, withInput bool) (spawn.Task, error) { return s.view(ctx, r, withInput) })
+}
+
+// Published is Scheduler.Events for readers who are not trusted with keys. It decrypts nothing, and
+// reads no payload that is stored in more than maxSize bytes.
+func (w Wired) Published(ctx context.Context, cursor string, maxSize int) (iter.Seq2[spawn.Notice, error], error) {
+	s := w.s
+	return s.events(ctx, cursor, func(r *task.Record, withInput bool) (t spawn.Task, err error) {
+		secret := encrypted(r) || r.Input.KeyID != ""
+		read := func(e *spawn.Event, size int, payload func(context.Context, *task.Record) (task.Payload, error)) spawn.Object {
+			var o spawn.Object
+			if secret {
+				e.Omitted = spawn.OmittedEncrypted
+			} else if size > maxSize || s.cfg.Wiring.Builtins[r.AgentType] != nil { // the chunks of a roll-out
+				e.Omitted = spawn.OmittedSize
+			} else if err == nil {
+				o, err = task.Object(payload(ctx, r))
+			}
+			return o
+		}
+		t = r.View(s.clock, nil, nil)
+		first, last := &t.Events[0], &t.Events[len(t.Events)-1]
+		if withInput {
+			first.InputData = read(first, r.InputSize, s.store.Input)
+		}
+		if t.Status == spawn.Completed {
+			last.Output = read(last, r.OutputSize, s.store.Output)
+		} else if t.Status == spawn.Failed && secret && r.Steps[len(r.Steps)-1].Sealed.Data != nil {
+			last.Omitted = spawn.OmittedEncrypted
+		}
+		return t, err
+	})
+}
+
+type viewer func(r *task.Record, withInput bool) (spawn.Task, error)
+
+func (s *Scheduler) events(ctx context.Context, cursor string, view viewer) (iter.Seq2[spawn.Notice, error], error) {
 	var from uint64
 	var seen int
 	var err error
@@ -152,7 +189,7 @@ func (s *Scheduler) Events(ctx context.Context, cursor string) (iter.Seq2[spawn.
 		for c, err := range s.store.Changes(ctx, from) {
 			var events []spawn.Event
 			if err == nil && c.Record != nil {
-				events, err = s.news(ctx, c)
+				events, err = news(c, view)
 			}
 			if err != nil {
 				yield(spawn.Notice{}, refusal(err))
@@ -173,11 +210,11 @@ func (s *Scheduler) Events(ctx context.Context, cursor string) (iter.Seq2[spawn.
 	}, nil
 }
 
-func (s *Scheduler) news(ctx context.Context, c task.Change) ([]spawn.Event, error) {
+func news(c task.Change, view viewer) ([]spawn.Event, error) {
 	if !c.Created && c.Record.Fresh == 0 {
 		return nil, nil
 	}
-	t, err := s.view(ctx, c.Record, c.Created)
+	t, err := view(c.Record, c.Created)
 	if c.Created || err != nil {
 		return t.Events, err
 	}

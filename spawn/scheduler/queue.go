@@ -2,11 +2,11 @@ package scheduler
 
 import (
 	"cmp"
-	"container/heap"
 	"fmt"
 	"sync"
 	"time"
 
+	"harnessgateway/internal/task"
 	"harnessgateway/spawn"
 )
 
@@ -33,6 +33,7 @@ type job struct {
 	id        string
 	agentType string
 	fallback  string // may take over while agentType is out of rotation
+	vehicle   string // whose share of the cloud it takes
 	rank      time.Time
 	size      int
 	need      resources
@@ -41,7 +42,7 @@ type job struct {
 	// The queue's own.
 	lane     *lane
 	diverted bool // lane is the fallback's
-	index    int  // in the lane's heap, or -1
+	index    int  // in its line, or -1
 	running  bool
 	holds    resources
 	sharing  bool
@@ -60,10 +61,16 @@ type laneKind struct {
 // lane holds one type's jobs, so that a busy or unhealthy agent holds up no other.
 type lane struct {
 	laneKind
-	ready   jobHeap
+	ready   ready
 	active  int
 	sharers int
 	holds   resources // for the sharers
+}
+
+// share is what one vehicle's jobs take of the queue.
+type share struct {
+	held  int
+	bytes spawn.Size
 }
 
 // queue orders the local tasks and keeps their sum within the node's capacity.
@@ -74,8 +81,9 @@ type queue struct {
 
 	mu      sync.Mutex
 	lanes   map[string]*lane
-	byID    map[string]*job // ready, waiting to retry, or running
-	held    int             // places taken, by those and by tasks being stored
+	byID    map[string]*job  // ready, waiting to retry, or running
+	shares  map[string]share // by vehicle
+	held    int              // places taken, by those and by tasks being stored
 	bytes   spawn.Size
 	running int
 	hosts   []*job // running, and waiting for a hand-off
@@ -86,7 +94,7 @@ type queue struct {
 func newQueue(n Node, l Limits) *queue {
 	return &queue{
 		limits: l, total: resources{int64(n.CPU * 1000), n.Memory}, changed: make(chan struct{}, 1),
-		lanes: map[string]*lane{}, byID: map[string]*job{},
+		lanes: map[string]*lane{}, byID: map[string]*job{}, shares: map[string]share{},
 	}
 }
 
@@ -118,7 +126,7 @@ func (q *queue) configure(kinds map[string]laneKind) {
 	}
 	var ready []*job
 	for agentType, l := range q.lanes {
-		l.laneKind, ready, l.ready = kinds[agentType], append(ready, l.ready...), nil
+		l.laneKind, ready = kinds[agentType], append(ready, l.ready.drain()...)
 	}
 	for _, j := range ready {
 		q.enter(j)
@@ -131,7 +139,7 @@ func (q *queue) enter(j *job) {
 	if l := q.lanes[j.fallback]; j.lane.out && l != nil && !l.out {
 		j.lane, j.diverted = l, true
 	}
-	heap.Push(&j.lane.ready, j)
+	j.lane.ready.add(j)
 	signal(q.changed)
 }
 
@@ -140,20 +148,35 @@ func (q *queue) enter(j *job) {
 func (q *queue) reserve(j *job, force bool) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	switch waiting, l := q.held-q.running, q.lane(j.agentType); {
+	switch waiting, l, own := q.held-q.running, q.lane(j.agentType), q.shares[j.vehicle]; {
+	case q.byID[j.id] != nil:
+		return task.ErrExists
 	case force:
 	case waiting >= q.limits.MaxQueued || waiting > 0 && q.bytes+spawn.Size(j.size) > q.limits.MaxQueuedSize:
 		return &spawn.Error{Code: spawn.CodeQueueFull, Rule: "limit", Message: fmt.Sprintf(
 			"the queue is full: %d tasks wait (tasks.max_queued is %d, tasks.max_queued_size %v)", waiting, q.limits.MaxQueued, q.limits.MaxQueuedSize)}
-	case l.out && len(l.ready) > 0 && (2*waiting >= q.limits.MaxQueued || 2*q.bytes >= q.limits.MaxQueuedSize):
+	case own.held > 0 && (own.held >= q.limits.MaxQueued-waiting || own.bytes+spawn.Size(j.size) > q.limits.MaxQueuedSize-q.bytes):
+		// No vehicle takes more than it leaves, so there is room however many of them flood.
+		return &spawn.Error{Code: spawn.CodeQueueFull, Rule: "limit", Message: fmt.Sprintf("%s has its share of the queue: %d tasks", j.vehicle, own.held)}
+	case l.out && l.ready.jobs > 0 && (2*waiting >= q.limits.MaxQueued || 2*q.bytes >= q.limits.MaxQueuedSize):
 		// The other half is kept for the agents that work.
 		return &spawn.Error{Code: spawn.CodeUnavailable, Rule: "limit", Message: fmt.Sprintf(
-			"%s is out of rotation, and %d of its tasks wait already", j.agentType, len(l.ready))}
+			"%s is out of rotation, and %d of its tasks wait already", j.agentType, l.ready.jobs)}
 	}
-	q.held++
-	q.bytes += spawn.Size(j.size)
+	q.count(j, 1)
 	q.byID[j.id], j.index = j, -1
 	return nil
+}
+
+// count adds a job to the sums, or with -1 takes it out.
+func (q *queue) count(j *job, sign int) {
+	size := spawn.Size(sign * j.size)
+	q.held, q.bytes = q.held+sign, q.bytes+size
+	if own := q.shares[j.vehicle]; j.vehicle != "" && own.held+sign > 0 {
+		q.shares[j.vehicle] = share{own.held + sign, own.bytes + size}
+	} else {
+		delete(q.shares, j.vehicle)
+	}
 }
 
 // push makes a job ready, unless it has lost its place.
@@ -206,7 +229,7 @@ func (q *queue) take() *job {
 }
 
 func (q *queue) begin(j *job) *job {
-	heap.Remove(&j.lane.ready, j.index)
+	j.lane.ready.remove(j, len(q.shares) > 0)
 	j.running = true
 	q.running++
 	q.occupy(j)
@@ -214,12 +237,13 @@ func (q *queue) begin(j *job) *job {
 }
 
 func (q *queue) first(eligible func(*job) bool) (first *job) {
+	var due time.Time
 	for _, l := range q.lanes {
-		if len(l.ready) == 0 || l.out || l.full() {
+		if l.ready.jobs == 0 || l.out || l.full() {
 			continue
 		}
-		if j := l.ready[0]; (first == nil || j.rank.Before(first.rank)) && eligible(j) {
-			first = j
+		if next := l.ready.turns[0]; (first == nil || next.due().Before(due)) && eligible(next.jobs[0]) {
+			first, due = next.jobs[0], next.due()
 		}
 	}
 	return first
@@ -273,12 +297,17 @@ func (q *queue) remove(id string) {
 		return
 	}
 	if j.index >= 0 {
-		heap.Remove(&j.lane.ready, j.index)
+		j.lane.ready.remove(j, false)
 		signal(q.changed)
 	}
 	delete(q.byID, id)
-	q.held--
-	q.bytes -= spawn.Size(j.size)
+	q.count(j, -1)
+}
+
+func (q *queue) holds(id string) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.byID[id] != nil
 }
 
 // load returns the number of jobs, and the resources in use.
@@ -305,29 +334,7 @@ func (q *queue) busy(agentType string) int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if l := q.lanes[agentType]; l != nil {
-		return l.active + len(l.ready)
+		return l.active + l.ready.jobs
 	}
 	return 0
-}
-
-type jobHeap []*job
-
-func (h jobHeap) Len() int           { return len(h) }
-func (h jobHeap) Less(a, b int) bool { return h[a].rank.Before(h[b].rank) }
-
-func (h jobHeap) Swap(a, b int) {
-	h[a], h[b] = h[b], h[a]
-	h[a].index, h[b].index = a, b
-}
-
-func (h *jobHeap) Push(x any) {
-	j := x.(*job)
-	j.index = len(*h)
-	*h = append(*h, j)
-}
-
-func (h *jobHeap) Pop() any {
-	j := (*h)[len(*h)-1]
-	j.index, *h = -1, (*h)[:len(*h)-1]
-	return j
 }

@@ -11,6 +11,7 @@ import (
 	"harnessgateway/internal/conf"
 	"harnessgateway/internal/durable"
 	"harnessgateway/internal/signing"
+	"harnessgateway/internal/task"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/internal/registry"
 )
@@ -56,10 +57,15 @@ func (s *Scheduler) Register(manifest, signature []byte) (_ spawn.Agent, replace
 			return spawn.Agent{}, false, &spawn.Error{Code: spawn.CodePermissionDenied, Field: "manifest", Rule: "signature", Message: err.Error()}
 		}
 	}
-	if err := storeManifest(file, manifest, signature); err != nil {
+	if s.cfg.Wiring.SharesAgents {
+		if err := s.shareManifest(c, m.AgentType, task.Entry{Text: manifest, Signature: signature}); err != nil {
+			return spawn.Agent{}, false, err
+		}
+	} else if err := storeManifest(file, manifest, signature); err != nil {
 		return spawn.Agent{}, false, refusal(fmt.Errorf("the manifest cannot be stored: %w", err))
+	} else {
+		s.reload()
 	}
-	s.reload()
 	c = s.catalog.Load()
 	if m, err = c.Lookup(m.AgentType); err != nil {
 		return spawn.Agent{}, false, err
@@ -90,6 +96,9 @@ func (s *Scheduler) Deregister(agentType string) error {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
 	c := s.catalog.Load()
+	if s.cfg.Wiring.SharesAgents {
+		return s.unshareManifest(c, agentType)
+	}
 	m, err := c.Lookup(agentType)
 	if err != nil || c.drivers[agentType] != nil {
 		return &spawn.Error{Code: spawn.CodeNotFound, Message: fmt.Sprintf("no manifest defines %.128q", agentType)}

@@ -1,9 +1,12 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"math"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"harnessgateway/internal/task"
@@ -16,6 +19,9 @@ const storeRetry = time.Second
 func (s *Scheduler) jobOf(r *task.Record) *job {
 	cat, c := s.catalog.Load(), r.Constraints
 	j := &job{id: r.ID, agentType: r.AgentType, size: r.InputSize, rank: time.Now().Add(-time.Duration(r.Priority()) * headStart)}
+	if s.cfg.Name == task.Cloud {
+		j.vehicle = cmp.Or(r.From, r.Vehicle)
+	}
 	if fallback, own := s.fallbackOf(cat, r); fallback != nil && r.Fallback {
 		j.agentType, c = fallback.AgentType, own
 	} else if fallback != nil {
@@ -60,9 +66,14 @@ type progress struct {
 	s         *Scheduler
 	r         *task.Record
 	unwritten []task.Step
+	// held ends when the scheduler closes, or another replica takes the task over.
+	held context.Context
 }
 
 func (p *progress) add(stored *task.Record, steps ...task.Step) error {
+	if stored.Term != p.r.Term {
+		return task.ErrUnchanged
+	}
 	stored.Fixed = p.r.Fixed
 	return stored.Add(append(p.unwritten, steps...)...)
 }
@@ -85,33 +96,49 @@ func (p *progress) started(pid int, agentType string) {
 func (s *Scheduler) attempt(j *job) (retryIn time.Duration, again bool) {
 	// The expiry sweep also takes this lock, so a task either expires or runs.
 	defer s.keys.Lock("run " + j.id)()
-	ctx, cancel := context.WithCancel(s.ctx)
-	defer cancel()
-	defer s.watchers.watch(j.id, func(r *task.Record) {
-		if r != nil && (r.Status().Final() || r.Withdrawn != "") {
-			cancel()
+	held, release := context.WithCancel(s.ctx)
+	defer release()
+	ctx, cancel := context.WithCancelCause(held)
+	defer cancel(nil)
+	var term atomic.Int64
+	term.Store(math.MaxInt64)
+	see := func(r *task.Record) {
+		if int64(r.Term) > term.Load() {
+			release()
+		} else if r.Status().Final() || r.Withdrawn != "" {
+			cancel(task.ErrCancelled)
 		}
+	}
+	defer s.watchers.watch(j.id, func(r *task.Record) {
+		if r != nil {
+			see(r)
+			return
+		}
+		s.work.Go(func() {
+			if r, err := s.store.Get(held, j.id); err == nil {
+				see(r)
+			}
+		})
 	})()
 	r, err := s.store.Get(s.ctx, j.id)
-	if err != nil || r.Status().Final() {
+	if err != nil || r.Status().Final() || !s.drives(r) {
 		return storeRetry, err != nil && !errors.Is(err, task.ErrNotFound)
 	}
+	term.Store(int64(r.Term))
 	if left, ok := r.Expiry(s.clock); ok && left <= 0 {
 		s.record(j.id, func(r *task.Record) error { return r.Expire(s.clock) })
 		return 0, false
 	}
-	if r.Withdrawn != "" {
-		cancel()
-	}
+	see(r)
 	r.Fix(s.clock)
 	r.Fallback = r.Fallback || j.diverted
 
-	p := &progress{s: s, r: r}
+	p := &progress{s: s, r: r, held: held}
 	if len(r.Steps) == 0 {
 		p.unwritten = append(p.unwritten, s.assignment(r, s.cfg.Name))
 	}
 	out, err := s.execute(ctx, p)
-	if err != nil || s.ctx.Err() != nil {
+	if err != nil || held.Err() != nil {
 		return storeRetry, true
 	}
 	return s.conclude(j, p, out)
@@ -157,8 +184,10 @@ func (s *Scheduler) conclude(j *job, p *progress, out outcome) (retryIn time.Dur
 func (s *Scheduler) record(id string, change func(*task.Record) error) *task.Record {
 	for {
 		r, err := s.store.Update(s.ctx, id, change)
-		if err == nil {
+		if r != nil && unlessSettled(err) == nil { // a try that seemed to fail may have made the change
 			s.wake(r)
+		}
+		if err == nil {
 			return r
 		}
 		if unlessSettled(err) == nil || !s.sleep(storeRetry) {

@@ -45,7 +45,7 @@ func (s *Scheduler) Runs(ctx context.Context, f spawn.Filter) (spawn.RunPage, er
 		return spawn.RunPage{}, err
 	}
 	page, reads := spawn.RunPage{Runs: []spawn.Run{}}, 0
-	for r, err := range s.store.Newest(ctx, before) {
+	for r, err := range s.candidates(ctx, f, before) {
 		if err != nil {
 			return spawn.RunPage{}, refusal(err)
 		}

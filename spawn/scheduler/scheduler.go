@@ -128,6 +128,7 @@ func Open(cfg Config) (_ *Scheduler, err error) {
 		return nil, err
 	}
 	s.install(c, new(catalog))
+	s.joinCluster()
 	for r, err := range s.store.Local(s.ctx) {
 		if err != nil {
 			return nil, err

@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -36,14 +35,10 @@ func (s *Scheduler) Submit(ctx context.Context, caller Caller, req spawn.Request
 		}
 		// A repeat gets its task whatever has become of the manifests and routes since.
 		defer s.keys.Lock(string(r.Key))()
-		switch first, err := s.store.ByKey(ctx, r.Key); {
-		case errors.Is(err, task.ErrNotFound):
-		case err != nil:
+		if id, err := s.firstWith(ctx, r); err == nil {
+			return id, nil
+		} else if !errors.Is(err, task.ErrNotFound) {
 			return "", refusal(err)
-		case !bytes.Equal(first.Digest, r.Digest):
-			return "", &spawn.Error{Code: spawn.CodeKeyReused, Field: "task_id", Rule: "idempotency", Message: "was used for a different request, which became task " + first.ID}
-		default:
-			return first.ID, nil
 		}
 	}
 	return s.submit(ctx, &placing{s: s, req: &req, caller: caller, r: r}, nil)
@@ -82,6 +77,9 @@ func (s *Scheduler) submit(ctx context.Context, p *placing, applied []string) (s
 	}
 	if err == nil {
 		err = s.accept(ctx, p.r)
+	}
+	if errors.Is(err, task.ErrKeyTaken) {
+		p.r.ID, err = s.firstWith(ctx, p.r)
 	}
 	if err != nil {
 		e := refusal(err)

@@ -93,6 +93,9 @@ func (w Wired) Send(ctx context.Context, node, key string, req spawn.Request) (t
 	if err == nil {
 		err = s.accept(ctx, r)
 	}
+	if errors.Is(err, task.ErrKeyTaken) {
+		return s.firstWith(ctx, r)
+	}
 	if err != nil {
 		return "", err
 	}

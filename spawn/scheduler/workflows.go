@@ -84,7 +84,7 @@ func (h runHost) Save(ctx context.Context, checkpoint []byte) error {
 		return err
 	}
 	_, err = h.s.store.Update(ctx, h.task.ID, func(r *task.Record) error {
-		if r.Status().Final() {
+		if r.Status().Final() || r.Term != h.task.Term {
 			return task.ErrUnchanged
 		}
 		r.Output, r.OutputSize = p, len(p.Data)
@@ -107,7 +107,7 @@ func (h runHost) Audit(entries []audit.Entry) error {
 // run hands the output on, so it is rarely far back.
 func (h runHost) LastGood(ctx context.Context, step string) (spawn.Object, error) {
 	s, vehicle, reads := h.s, h.task.Origin(h.s.clock).Vehicle, 0
-	for r, err := range s.store.Newest(ctx, math.MaxUint64) {
+	for r, err := range s.candidates(ctx, spawn.Filter{AgentType: h.task.AgentType, Status: spawn.Completed, Vehicle: vehicle}, math.MaxUint64) {
 		if reads++; err != nil || reads > pageReads {
 			return nil, err
 		}

@@ -22,6 +22,7 @@ import (
 type Registry struct {
 	byType map[string]*Manifest
 	files  []string
+	under  *Registry // of an overlay
 }
 
 // Source is where manifests come from.

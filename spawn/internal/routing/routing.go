@@ -65,6 +65,19 @@ func Load(file string, names Names, problems *conf.Problems) *Table {
 	if !conf.Load(file, t, problems) {
 		return nil
 	}
+	return t.checked(file, names, problems)
+}
+
+// Parse is Load for a text that is in no file.
+func Parse(name string, text []byte, names Names, problems *conf.Problems) *Table {
+	t := &Table{Version: 1}
+	if !conf.Parse(name, text, t, problems) {
+		return nil
+	}
+	return t.checked(name, names, problems)
+}
+
+func (t *Table) checked(file string, names Names, problems *conf.Problems) *Table {
 	conf.CheckVersion(conf.Pos{File: file}, "routes_version", t.Version, problems)
 	if len(t.Rules) > maxRules {
 		problems.Errorf(conf.Pos{File: file}, "there are more than %d routes", maxRules)

@@ -1,0 +1,109 @@
+package scheduler
+
+import (
+	"bytes"
+	"context"
+	"iter"
+	"time"
+
+	"harnessgateway/internal/task"
+	"harnessgateway/spawn"
+)
+
+// strayRound is how often a replica looks for tasks that nobody drives, beside when one goes.
+const strayRound = 2 * time.Second
+
+// joinCluster comes before any task is resumed, since that may be of a shared type.
+func (s *Scheduler) joinCluster() {
+	cluster := s.cfg.Wiring.Cluster
+	if cluster == nil {
+		return
+	}
+	entries, changed := cluster.Shared()
+	if len(entries) > 0 {
+		s.Reload()
+	}
+	s.work.Go(func() {
+		for {
+			select {
+			case <-changed:
+				_, changed = cluster.Shared()
+				s.Reload()
+			case <-s.ctx.Done():
+				return
+			}
+		}
+	})
+	s.work.Go(func() { s.adoptStrays(cluster) })
+}
+
+func (s *Scheduler) adoptStrays(cluster task.Cluster) {
+	for {
+		reshuffled := cluster.Reshuffled()
+		for r, err := range cluster.Strays(s.ctx, s.queue.holds) {
+			if err != nil {
+				break // the next round tries again
+			}
+			j := s.jobOf(r)
+			if s.queue.reserve(j, true) == nil {
+				s.queue.push(j)
+			}
+			if left, ok := r.Expiry(s.clock); ok {
+				s.expiry.within(s.clock, left)
+			}
+		}
+		select {
+		case <-reshuffled:
+			s.expiry.within(s.clock, 0) // for the vehicles whose home this has become
+		case <-time.After(strayRound):
+		case <-s.ctx.Done():
+			return
+		}
+	}
+}
+
+// drives reports whether a local task is this scheduler's to run.
+func (s *Scheduler) drives(r *task.Record) bool {
+	return s.cfg.Wiring.Cluster == nil || r.Owner == s.cfg.Wiring.Cluster.Replica()
+}
+
+// deposed reports whether another replica may have taken over since r was read.
+func (s *Scheduler) deposed(r *task.Record) bool {
+	if s.cfg.Wiring.Cluster == nil {
+		return false
+	}
+	now, err := s.store.Get(s.ctx, r.ID)
+	return err != nil || now.Term != r.Term
+}
+
+// changedElsewhere does this replica's part after another one's write.
+func (s *Scheduler) changedElsewhere(c task.Change) {
+	r := c.Record
+	s.wake(r)
+	if r.Status().Final() || !s.drives(r) {
+		s.queue.remove(r.ID)
+	}
+	if left, ok := r.Expiry(s.clock); ok && r.To != "" {
+		s.expiry.within(s.clock, left)
+	}
+}
+
+// firstWith returns the task that has r's idempotency key, or task.ErrNotFound.
+func (s *Scheduler) firstWith(ctx context.Context, r *task.Record) (taskID string, err error) {
+	first, err := s.store.ByKey(ctx, r.Key)
+	if err != nil {
+		return "", err
+	}
+	if !bytes.Equal(first.Digest, r.Digest) {
+		return "", &spawn.Error{Code: spawn.CodeKeyReused, Field: "task_id", Rule: "idempotency", Message: "was used for a different request, which became task " + first.ID}
+	}
+	return first.ID, nil
+}
+
+// candidates yields, newest first, at least the tasks that match a filter.
+func (s *Scheduler) candidates(ctx context.Context, f spawn.Filter, before uint64) iter.Seq2[*task.Record, error] {
+	if cluster := s.cfg.Wiring.Cluster; cluster != nil {
+		return cluster.Select(ctx, f, before)
+	}
+	return s.store.Newest(ctx, before)
+}
