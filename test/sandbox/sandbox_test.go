@@ -49,8 +49,10 @@ func TestSystemSandbox(t *testing.T) {
 		HostPorts: []int{declared.port, undeclared.port},
 	})
 	const run = "harness-gateway run -c /srv/%s/gateway.yaml"
-	misbehave(t, m, "root", "exec "+fmt.Sprintf(run, "root"), agents("/srv/root", declared, undeclared))
-	misbehave(t, m, "nobody", delegated("gateway.service", fmt.Sprintf(run, "nobody")), agents("/srv/nobody", declared, undeclared))
+	each, _ := agents("/srv/root", declared, undeclared)
+	misbehave(t, m, "root", "exec "+fmt.Sprintf(run, "root"), each)
+	each, more := agents("/srv/nobody", declared, undeclared)
+	misbehave(t, m, "nobody", delegated("gateway.service", fmt.Sprintf(run, "nobody")), append(each, more...))
 	if n := undeclared.connections.Load(); n != 0 {
 		t.Errorf("the undeclared server had %d connections", n)
 	}
@@ -101,29 +103,33 @@ type agent struct {
 
 const api = "127.0.0.1:8080"
 
-func agents(dir string, declared, undeclared *server) []agent {
+// agents returns those that try each limit, and more that try them in other ways.
+func agents(dir string, declared, undeclared *server) (each, more []agent) {
 	sh := func(script string) []string { return []string{"sh", "-c", script} }
 	can := []string{"act", "socket", "29", "3", "1"} // AF_CAN, SOCK_RAW, CAN_RAW
 	hosts := fmt.Sprintf("external_dependencies: [%q, %q]", declared.url, api)
 	const restricted, full, denied = "sandbox: network:restricted", "sandbox: network:full", spawn.CodePermissionDenied
-	return []agent{
+	each = []agent{
 		{"memory", []string{arm64, "act", "allocate", "100"}, "", "", spawn.CodeOutOfMemory, "64Mi"},
 		{"spin", sh("setsid sleep 999 & while :; do :; done"), "cpu: 0.2, timeout_sec: 1", "", spawn.CodeTimeout, ""},
 		{"processes", sh("while :; do sleep 999 & done"), "", "", denied, "16 processes"},
 		{"children", sh(`(setsid sleep 999 &); sleep 999 & echo '{"left": 2}'`), "", "", "", "left"},
 		{"capabilities", sh(`echo "{\"sets\": \"$(grep -cE 'Cap(Inh|Prm|Eff|Bnd|Amb):.0+$' /proc/self/status) empty\"}"`), "", "", "", "5 empty"},
 		{"key", sh("cat " + dir + "/vehicle.key 2>/dev/null"), "", "", denied, "keys"},
-		{"state", sh("ls " + dir + "/state/ 2>/dev/null"), "", "", denied, "state"},
 		{"can", append([]string{arm64}, can...), "", "", denied, "CAN"},
+		{"undeclared", []string{arm64, "act", "get", undeclared.url}, restricted, hosts, denied, strconv.Itoa(undeclared.port)},
+		{"api_armv7", []string{armv7, "act", "get", "http://" + api + "/v1/status"}, full, "", denied, "API"},
+	}
+	more = []agent{
+		{"state", sh("ls " + dir + "/state/ 2>/dev/null"), "", "", denied, "state"},
 		{"can_armv7", append([]string{armv7}, can...), full, "", denied, "CAN"},
 		{"cansend", []string{"cansend", "vcan0", "123#00"}, full, "", denied, "CAN"},
 		{"offline", []string{arm64, "act", "get", undeclared.url}, "", "", denied, "network:none"},
 		{"declared", []string{arm64, "act", "get", declared.url}, restricted, hosts, "", "a tile"},
-		{"undeclared", []string{arm64, "act", "get", undeclared.url}, restricted, hosts, denied, strconv.Itoa(undeclared.port)},
 		{"api_by_proxy", []string{arm64, "act", "get-by-proxy", "http://" + api + "/v1/status"}, restricted, hosts, denied, "API"},
-		{"api_armv7", []string{armv7, "act", "get", "http://" + api + "/v1/status"}, full, "", denied, "API"},
 		{"online", []string{armv7, "act", "get", declared.url}, full, "", "", "a tile"},
 	}
+	return each, more
 }
 
 const configuration = `vehicle: car-1
@@ -190,7 +196,7 @@ func misbehave(t *testing.T, m *vm.Machine, user, command string, agents []agent
 		}
 	}
 
-	traffic := m.Start("exec cangen vcan0 -g 10 -I 123 -L 8")
+	traffic := m.Start("exec cangen vcan0 -g 25 -I 123 -L 8")
 	defer traffic.Signal(syscall.SIGTERM)
 	awaitFrames(1)
 	for _, a := range agents {

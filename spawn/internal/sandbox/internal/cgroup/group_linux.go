@@ -69,7 +69,8 @@ func (h *Host) New(l Limits, cloneInto bool) (*Group, error) {
 // set leaves out the swap limits where the kernel does not count swap.
 func (l Limits) set(dir, controller string, v2 bool) (err error) {
 	const mostTasks, mostCores = 1 << 22, 1 << 12
-	bytes := strconv.FormatInt(l.Memory, 10)
+	const leastMemory = 256 << 10 // with less, the fork itself fails, and nothing shows why
+	bytes := strconv.FormatInt(max(l.Memory, leastMemory), 10)
 	quota := strconv.Itoa(max(1000, int(min(l.CPU, mostCores)*period)))
 	switch {
 	case controller == PIDs:
