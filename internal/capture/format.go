@@ -61,6 +61,7 @@ func next(b []byte) (rec record, rest []byte, ok bool) {
 // that takes frames.
 func (w *Window) Pack() spawn.Object {
 	var text strings.Builder
+	text.Grow(len(w.records)/3*4 + 1024) // growing by steps would leave several copies as garbage
 	encoder := base64.NewEncoder(base64.StdEncoding, &text)
 	zip := gzip.NewWriter(encoder)
 	var frames, first, previous int64
