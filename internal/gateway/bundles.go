@@ -91,6 +91,9 @@ func (b *bundles) install(ctx context.Context, from string, order spawn.Object) 
 	b.orders.RLock()
 	if b.ctx.Err() == nil {
 		output, err = b.Install(b.ctx, from, order)
+		if link := b.g.link.Load(); link != nil {
+			link.Tell() // ahead of the result, so that `vehicles` agrees with the roll-out
+		}
 	}
 	b.orders.RUnlock()
 	if b.ctx.Err() != nil {

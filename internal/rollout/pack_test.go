@@ -109,6 +109,7 @@ func TestWhatCannotBePacked(t *testing.T) {
 	cases := map[string]files{
 		"this is not a bundle":                    {"notes.txt": "x"},
 		"has a gateway.yaml":                      {"gateway.yaml": "vehicle: a", "agents/a.yaml": "agent_type: a"},
+		"has a cloud.yaml":                        {"cloud.yaml": "", "agents/a.yaml": "agent_type: a"},
 		"bundle.yaml:1: a bundle can name only":   {"bundle.yaml": "agents: /etc"},
 		"bundle.yaml:2: a bundle can name only":   {"bundle.yaml": "dbc:\n  can0: ../x.dbc"},
 		"bundle.yaml:3: a bundle can name only":   {"bundle.yaml": "geofences:\n  a:\n    geojson: /x"},

@@ -136,7 +136,7 @@ func TestSignatures(t *testing.T) {
 		"saved on Windows":    {manifestText, "\ufeff" + strings.ReplaceAll(good, "\n", "\r\n") + "\r\n", nil},
 		"two keys":            {manifestText, string(both), nil},
 		"none":                {manifestText, "", ErrUnsigned},
-		"only a list":         {manifestText, good[:strings.Index(good, "ed25519")], ErrUnsigned},
+		"only a list":         {manifestText, strings.Split(good, "ed25519")[0], ErrUnsigned},
 		"another key":         {manifestText, string(other), ErrUntrusted},
 		"an edited list":      {manifestText, strings.Replace(good, "file", "exec", 1), ErrAltered},
 		"a line at the end":   {manifestText, good + "link \"z\" \"run\"\n", ErrAltered},

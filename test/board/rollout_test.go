@@ -51,7 +51,7 @@ func TestSystemRolloutThroughPowerCuts(t *testing.T) {
 			t.Helper()
 			id, err := b.Spawn(patient(t), spawn.Request{AgentType: "tell_v1"})
 			check(t, err)
-			task, err := b.Client.Wait(patient(t), id)
+			task, err := b.Wait(patient(t), id)
 			if s := b.status().Bundle; err != nil || task.Output["word"] != want || s.Name != want || s.Problem != "" {
 				t.Fatalf("%s answers %s, %v; want %s", text(s), text(task), err, want)
 			}

@@ -56,8 +56,8 @@ func (k truck) tell() string {
 	return fmt.Sprint(t.Output["word"], t.ErrorMessage)
 }
 
-func (k truck) until(is func(gateway.Status) bool) gateway.Status {
-	return rigtest.Until(k.Daemon, "/v1/status", is)
+func (k truck) until(is func(gateway.Status) bool) {
+	rigtest.Until(k.Daemon, "/v1/status", is)
 }
 
 func (d depot) bundle(name string, files ...rigtest.Files) {

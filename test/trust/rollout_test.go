@@ -140,7 +140,6 @@ func TestRolloutToSeveralGateways(t *testing.T) {
 		t.Errorf("after a bad bundle of %d bytes: %s", spent, busy.tell())
 	}
 	contains(t, busy.Run("status"), fmt.Sprintf("winter (%d), refused bundle", serial))
-	rigtest.Until(d.Daemon, "/v1/vehicles", func(v cloud.Vehicles) bool { return v.Vehicles[1].Health.BundleSerial == serial })
 	contains(t, d.Run("vehicles"), fmt.Sprintf("winter (%d)", serial), "none")
 	contains(t, d.Run("rollout", "list"), "depot=north, 100%", "3 installed")
 }
