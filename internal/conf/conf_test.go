@@ -86,6 +86,8 @@ func TestProblemsNameLineAndCause(t *testing.T) {
 		"baud: 70000\nshare: 0,5":  "c.yaml:1: baud: 70000 is out of range\n/etc/x/c.yaml:2: share: \"0,5\" is not a number",
 		"name: a\nNAME: b":         `c.yaml:2: "NAME" is already set at line 1`,
 		"steps:\n  - for: 10":      `c.yaml:2: for: "10" is not a duration such as`,
+		"a: 1\nb:\u00a02\nc: 3":    "line 2 has a no-break space",
+		"```yaml\na: 1\n```":       "remove the lines",
 		"steps:\n\t- name: a":      "indent with spaces",
 		"name: !stale(x) || y":     "starts with ! in quotes",
 		"name: a\n---\nname: b":    "a second YAML document starts at line 2",

@@ -111,10 +111,19 @@ func onlyDocument(data []byte) (*yaml.Node, error) {
 var (
 	tabIndent = regexp.MustCompile(`^ *\t`)
 	bareNot   = regexp.MustCompile(`: +![^=]`)
+	// What comes along when text is copied from a page.
+	noBreakSpace = regexp.MustCompile(`(?m)(^ *|:|-)\x{a0}`)
+	codeFence    = regexp.MustCompile("(?m)^```")
 )
 
 // syntaxHint names the usual cause behind the parser's own terse message.
 func syntaxHint(data []byte, line int) string {
+	if at := noBreakSpace.FindIndex(data); at != nil {
+		return fmt.Sprintf(" (line %d has a no-break space; type an ordinary one)", bytes.Count(data[:at[0]], []byte("\n"))+1)
+	}
+	if codeFence.Match(data) {
+		return " (remove the lines that start with ```)"
+	}
 	lines := bytes.Split(data, []byte("\n"))
 	// The parser may blame the line before the cause.
 	for _, text := range lines[min(max(line-1, 0), len(lines)):min(line+1, len(lines))] {
