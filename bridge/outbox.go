@@ -157,13 +157,18 @@ func (o *Outbox) drop(ctx context.Context, id string, phase task.Phase) error {
 	return err
 }
 
-// Waiting yields the tasks that the cloud has not receipted, in the order of sending.
-func (o *Outbox) Waiting(ctx context.Context, withInput bool) iter.Seq2[spawn.Task, error] {
+// Waiting yields the tasks that the cloud has not receipted, in the order of sending. With keys,
+// each has its input.
+func (o *Outbox) Waiting(ctx context.Context, keys task.Protector) iter.Seq2[spawn.Task, error] {
 	return func(yield func(spawn.Task, error) bool) {
 		for r, err := range o.Outgoing(ctx, task.Cloud, func(uint64, int) bool { return false }) {
 			var input spawn.Object
-			if err == nil && withInput {
-				input, err = task.Object(o.Input(ctx, r))
+			if err == nil && keys != nil {
+				var p task.Payload
+				if p, err = o.Input(ctx, r); err == nil {
+					p, _ = keys.Open("", r.ID, p) // an input that cannot be read is left out, like one that is gone
+				}
+				input, err = task.Object(p, err)
 			}
 			if err != nil {
 				yield(spawn.Task{}, err)

@@ -126,7 +126,10 @@ func Run(ctx context.Context, cfg *Config, plan *vehicle.Plan, log *slog.Logger)
 			"GET /v1/signals":  api.Serve(g.signals),
 			"POST /v1/signals": api.Accept(vehicle.MaxFeed, g.feed),
 			"GET /v1/outbox": api.ServeLines(func(r *http.Request) iter.Seq2[spawn.Task, error] {
-				return g.outbox.Waiting(r.Context(), r.URL.Query().Has("input"))
+				if r.URL.Query().Has("input") {
+					return g.outbox.Waiting(r.Context(), sc.Wiring.Protector)
+				}
+				return g.outbox.Waiting(r.Context(), nil)
 			}),
 		},
 	})

@@ -15,6 +15,8 @@ import (
 	"harnessgateway/bridge"
 	"harnessgateway/internal/cli"
 	"harnessgateway/internal/conf"
+	"harnessgateway/internal/extension"
+	"harnessgateway/internal/task"
 	"harnessgateway/spawn"
 )
 
@@ -78,6 +80,10 @@ func decodeLines(r io.Reader, yield func(spawn.Task, error) bool) error {
 func waitingOnDisk(s cli.Session, withInput bool, yield func(spawn.Task, error) bool) error {
 	var problems conf.Problems
 	cfg := Read(s.File, &problems)
+	var keys task.Protector
+	if cfg != nil && withInput {
+		keys = extension.New(cfg.Extensions, cfg.Vehicle, &problems)
+	}
 	if err := problems.Err(); err != nil {
 		return err
 	}
@@ -90,6 +96,6 @@ func waitingOnDisk(s cli.Session, withInput bool, yield func(spawn.Task, error) 
 		return err
 	}
 	defer store.Close()
-	bridge.NewOutbox(store, cfg.Outbox.MaxSize, keeper.clock, log).Waiting(s.Cmd.Context(), withInput)(yield)
+	bridge.NewOutbox(store, cfg.Outbox.MaxSize, keeper.clock, log).Waiting(s.Cmd.Context(), keys)(yield)
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"harnessgateway/internal/extension"
 	"harnessgateway/internal/rig/rigtest"
 	"harnessgateway/spawn"
 )
@@ -58,6 +59,15 @@ func TestClientCommands(t *testing.T) {
 		d.Stop()
 		run(1, "status", "is the daemon running?")
 	})
+}
+
+func TestAnExportOfTheOutboxIsDecrypted(t *testing.T) {
+	d := rigtest.NewGateway(t, "truck-1", rigtest.FreeAddr(t), "extensions: {input_encryption_aes256: {keys: key}}",
+		rigtest.Files{"key": string(extension.NewKey("truck-1").File())}, rigtest.Agent("heavy_v1", "extensions: [input_encryption_aes256]")).Start()
+	d.Run("spawn", "heavy_v1", `{"note": "private"}`)
+	command(t, d, 0, []string{"outbox", "export"}, `"input_data":{"note":"private"}`)
+	d.Stop()
+	command(t, d, 0, []string{"outbox", "export"}, `"input_data":{"note":"private"}`)
 }
 
 func TestCheckListsEveryProblem(t *testing.T) {
