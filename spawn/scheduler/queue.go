@@ -162,6 +162,10 @@ func (q *queue) reserve(j *job, force bool) error {
 		// The other half is kept for the agents that work.
 		return &spawn.Error{Code: spawn.CodeUnavailable, Rule: "limit", Message: fmt.Sprintf(
 			"%s is out of rotation, and %d of its tasks wait already", j.agentType, l.ready.jobs)}
+	case l.free && l.active >= q.limits.MaxQueued && 2*waiting >= q.limits.MaxQueued:
+		// Likewise behind runs that may wait for the link for days.
+		return &spawn.Error{Code: spawn.CodeQueueFull, Rule: "limit", Message: fmt.Sprintf(
+			"%d tasks of %s are under way (tasks.max_queued), and %d wait for them", l.active, j.agentType, l.ready.jobs)}
 	}
 	q.count(j, 1)
 	q.byID[j.id], j.index = j, -1

@@ -251,3 +251,19 @@ func TestEncryptedRunLeavesNoPlaintext(t *testing.T) {
 		t.Error("no file mentions the run")
 	}
 }
+
+func TestWaitingRunsLeaveRoomForOtherTasks(t *testing.T) {
+	t.Parallel()
+	truck := rigtest.NewGateway(t, "truck-1", rigtest.FreeAddr(t), "tasks: {max_queued: 4}", rigtest.Agent("heavy"), rigtest.Agent("light", rigtest.Cat),
+		rigtest.Files{"workflows/w.yaml": "name: w\nsteps: [{name: s, agent: heavy}]"}).Start()
+	request := spawn.Request{AgentType: "w", InputData: spawn.Object{}}
+	for range 4 {
+		rigtest.Until(truck, "/v1/workflows/"+truck.Spawn(request), func(r spawn.Run) bool { return r.Status == spawn.RunRunning })
+	}
+	truck.Spawn(request)
+	queued := truck.Spawn(request)
+	_, err := truck.Client.Spawn(t.Context(), request)
+	wantIn(t, fmt.Sprint(err), "4 tasks of w are under way")
+	wantOutput(t, start(truck, "light", spawn.Object{"n": 1}), `{"n":1}`)
+	wantIn(t, truck.Run("workflows", "--status", "queued"), queued)
+}
