@@ -68,21 +68,28 @@ func NewVehicle(name string, cfg Config, budget Budget, outbox *Outbox, p Parts,
 	v := &Vehicle{cfg: cfg.withDefaults(), meter: m, health: health, log: p.Log, state: note.Value.Own, states: note}
 
 	lc := v.cfg.linkConfig(p)
-	lc.Pieces, lc.MinPriority, lc.Hello = new(link.MemoryPieces), m.minPriority, v.hello
-	lc.Heard, lc.Silent = v.heard, func() { v.client.Drop(errSilent) }
-	lc.Publish = func(_ string, data []byte) { v.client.Publish(wire.Up(name), data) }
-	v.end = link.New(lc)
-	v.end.Pause(task.Cloud)
-
+	lc.MinPriority, lc.Hello, lc.Heard = m.minPriority, v.hello, v.heard
 	o := v.cfg.clientOptions(name, p)
-	o.Subscription, o.Count = wire.Down(name), m.count
-	o.Receive = func(_ string, payload []byte) { v.end.Receive(task.Cloud, payload) }
-	o.Oversized = func(err error) { v.end.Unreadable(task.Cloud, err) }
-	o.Connected = func() { v.end.Greet(task.Cloud) }
-	o.Disconnected = func() { v.end.Pause(task.Cloud) }
-	o.Farewell = func(connection uint32) (string, []byte) { return wire.Up(name), wire.Message{Bye: connection}.Encode() }
-	v.client = mqtt.New(o)
+	o.Count = m.count
+	v.end, v.client = vehicleEnd(name, lc, o)
 	return v, nil
+}
+
+// vehicleEnd joins a vehicle's end of the link to its connection.
+func vehicleEnd(name string, lc link.Config, o mqtt.Options) (end *link.End, client *mqtt.Client) {
+	lc.Pieces, lc.Silent = new(link.MemoryPieces), func() { client.Drop(errSilent) }
+	lc.Publish = func(_ string, data []byte) { client.Publish(wire.Up(name), data) }
+	end = link.New(lc)
+	end.Pause(task.Cloud)
+
+	o.Subscription = wire.Down(name)
+	o.Receive = func(_ string, payload []byte) { end.Receive(task.Cloud, payload) }
+	o.Oversized = func(err error) { end.Unreadable(task.Cloud, err) }
+	o.Connected = func() { end.Greet(task.Cloud) }
+	o.Disconnected = func() { end.Pause(task.Cloud) }
+	o.Farewell = func(connection uint32) (string, []byte) { return wire.Up(name), wire.Message{Bye: connection}.Encode() }
+	client = mqtt.New(o)
+	return end, client
 }
 
 var errSilent = errors.New("the cloud has stopped answering on this connection")
@@ -219,9 +226,13 @@ type VehicleStatus struct {
 
 // Status returns the present state.
 func (v *Vehicle) Status() VehicleStatus {
-	s := status(v.cfg.Broker, v.client.Status(), v.end)
-	if s.State == Connected && !v.end.Answering(task.Cloud) {
+	return VehicleStatus{vehicleStatus(v.cfg.Broker, v.client, v.end), v.meter.traffic()}
+}
+
+func vehicleStatus(broker string, client *mqtt.Client, end *link.End) Status {
+	s := status(broker, client.Status(), end)
+	if s.State == Connected && !end.Answering(task.Cloud) {
 		s.State = NoAnswer
 	}
-	return VehicleStatus{s, v.meter.traffic()}
+	return s
 }

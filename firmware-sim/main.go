@@ -18,7 +18,7 @@ import (
 // Main runs the command line args, without the program's name, and returns the exit status: 0 on
 // success, 1 on a failure and 2 on bad usage. A drive ends cleanly when ctx does.
 func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	root := cli.Root("firmware-sim", "A simulated vehicle with a CAN bus and a GNSS receiver", runCommand(), scenariosCommand(), dbcCommand())
+	root := cli.Root("firmware-sim", "A simulated vehicle with a CAN bus and a GNSS receiver", runCommand(), fleetCommand(), scenariosCommand(), dbcCommand())
 	root.SetArgs(append([]string{}, args...)) // cobra reads os.Args for nil
 	root.SetOut(stdout)
 	root.SetErr(stderr)

@@ -25,9 +25,13 @@ type Scheduler interface {
 	Returned(ctx context.Context, peer, id string) error
 }
 
-// Store is what the link needs of a store.
+// Store is what the link needs of a task.Store.
 type Store interface {
-	task.Store
+	Get(ctx context.Context, id string) (*task.Record, error)
+	Update(ctx context.Context, id string, change func(*task.Record) error) (*task.Record, error)
+	Input(ctx context.Context, r *task.Record) (task.Payload, error)
+	Output(ctx context.Context, r *task.Record) (task.Payload, error)
+	Outgoing(ctx context.Context, peer string, skip func(seq uint64, priority int) bool) iter.Seq2[*task.Record, error]
 	// Away yields the tasks that a peer has receipted and not yet answered.
 	Away(ctx context.Context, peer string) iter.Seq2[*task.Record, error]
 }

@@ -16,11 +16,21 @@ type NATS struct {
 	MQTT    []string // host:port, by server
 }
 
-// StartNATS builds the server from the module that the cloud embeds, and starts n as a cluster,
-// with more lines of configuration for each. The cluster may not have a leader yet.
-func StartNATS(tb testing.TB, n int, config string) *NATS {
+// StartNATSServer builds the server from the module that the cloud embeds, and starts it with a
+// configuration that listens on addr.
+func StartNATSServer(tb testing.TB, addr, config string) Server {
 	tb.Helper()
 	path := filepath.Join(filepath.Dir(Program(tb, "github.com/nats-io/nats-server/v2")), "nats-server")
+	s := newServer(tb, path, rig.Listening(addr), "-c", "nats.conf")
+	s.Write(Files{"nats.conf": config})
+	s.Restart()
+	return s
+}
+
+// StartNATS starts n servers as a cluster, with more lines of configuration for each. The cluster
+// may not have a leader yet.
+func StartNATS(tb testing.TB, n int, config string) *NATS {
+	tb.Helper()
 	c := new(NATS)
 	var urls, routes []string
 	for range n {
@@ -33,10 +43,7 @@ func StartNATS(tb testing.TB, n int, config string) *NATS {
 		if n > 1 {
 			text += fmt.Sprintf("cluster {name: test, listen: %q, routes: [\"%s\"]}\n", strings.TrimPrefix(routes[i], "nats://"), strings.Join(routes, `", "`))
 		}
-		s := newServer(tb, path, rig.Listening(addr), "-c", "nats.conf")
-		s.Write(Files{"nats.conf": text})
-		s.Restart()
-		c.Servers = append(c.Servers, s)
+		c.Servers = append(c.Servers, StartNATSServer(tb, addr, text))
 	}
 	return c
 }

@@ -1,0 +1,259 @@
+// Package fleet loads a cloud with many vehicles, each on a connection of its own, and measures
+// what comes back.
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"harnessgateway/bridge"
+	"harnessgateway/internal/clock"
+	"harnessgateway/internal/task"
+	"harnessgateway/spawn"
+)
+
+// Options describe a run.
+type Options struct {
+	Link      bridge.Config
+	Vehicles  int
+	Prefix    string // of their names
+	AgentType string
+	Size      int     // of a task's input, about
+	Rate      float64 // tasks a second from the whole fleet, in the steady phase
+	Duration  time.Duration
+	Backlog   int           // tasks that each vehicle has when all reconnect
+	Patience  time.Duration // for any progress
+	PIDs      []int         // of the cloud's processes on this machine
+	Log       *slog.Logger
+}
+
+// Report is what a run has measured. The cloud's figures need Options.PIDs.
+type Report struct {
+	Vehicles int     `json:"vehicles"`
+	Phases   []Phase `json:"phases"`
+	// BytesPerVehicle is how much the cloud's resident memory grew as the fleet connected.
+	BytesPerVehicle int64 `json:"cloud_bytes_per_vehicle,omitempty"`
+}
+
+// Phase is one part of a run. A task's time runs from its spawning, or the reconnection if that is
+// later, until the vehicle has its result.
+type Phase struct {
+	Name        string  `json:"name"`
+	Seconds     float64 `json:"seconds"`
+	Tasks       int     `json:"tasks"`
+	Failed      int     `json:"failed"`
+	FirstError  string  `json:"first_error,omitempty"`
+	TasksPerSec float64 `json:"tasks_per_sec"`
+	P50MS       int64   `json:"p50_ms"`
+	P99MS       int64   `json:"p99_ms"`
+	Timeouts    uint64  `json:"timeouts"` // after which a vehicle sent again
+
+	CPUSeconds   float64 `json:"cloud_cpu_sec,omitempty"`
+	CPUMSPerTask float64 `json:"cloud_cpu_ms_per_task,omitempty"`
+	Resident     int64   `json:"cloud_resident_bytes,omitempty"`
+}
+
+type run struct {
+	Options
+	clock    *clock.Clock
+	vehicles []*bridge.Simulated
+	inputs   []task.Payload
+	spawned  int
+	hangUp   func()
+
+	mu    sync.Mutex
+	began time.Time
+	phase Phase
+	times []time.Duration
+}
+
+// Run connects the fleet, has it send at a steady rate, and then has all of it reconnect at once
+// with backlogs. It returns the phases that were completed, with the error that ended another.
+func Run(ctx context.Context, o Options) (report Report, err error) {
+	r := &run{Options: o, clock: clock.New(clock.Host()), hangUp: func() {}}
+	if r.inputs, err = inputs(o.Size); err != nil {
+		return report, err
+	}
+	for i := range o.Vehicles {
+		v := bridge.NewSimulated(fmt.Sprintf("%s-%05d", o.Prefix, i+1), o.Link, r.clock, slog.New(slog.DiscardHandler), r.ended)
+		defer v.Close()
+		r.vehicles = append(r.vehicles, v)
+	}
+	defer func() { r.hangUp() }()
+	idle, err := usageOf(o.PIDs)
+	if err != nil {
+		return report, err
+	}
+	report.Vehicles = o.Vehicles
+	for _, p := range []struct {
+		name   string
+		wanted bool
+		start  func(context.Context)
+	}{{"connect", true, r.connect}, {"steady", o.Rate > 0 && o.Duration > 0, r.steady}, {"storm", o.Backlog > 0, r.storm}} {
+		if p.wanted {
+			phase, err := r.measure(ctx, p.name, p.start)
+			if err != nil {
+				return report, fmt.Errorf("%s: %w", p.name, err)
+			}
+			report.Phases = append(report.Phases, phase)
+			report.BytesPerVehicle = max(0, report.Phases[0].Resident-idle.resident) / int64(o.Vehicles)
+		}
+	}
+	return report, nil
+}
+
+// inputs are enough different ones that a batch does not compress better than real tasks would.
+func inputs(size int) (list []task.Payload, err error) {
+	const letters = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	rng := rand.New(rand.NewPCG(1, 1))
+	for range min(257, 1+(32<<20)/(size+1)) {
+		text := make([]byte, size)
+		for i := range text {
+			text[i] = letters[rng.IntN(len(letters))]
+		}
+		p, err := task.Encode(spawn.Object{"data": string(text)})
+		if err != nil {
+			return nil, err
+		}
+		list = append(list, p)
+	}
+	return list, nil
+}
+
+func (r *run) spawn(v *bridge.Simulated) {
+	v.Spawn(r.AgentType, r.inputs[r.spawned%len(r.inputs)])
+	r.spawned++
+}
+
+func (r *run) ended(t *task.Record) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.times = append(r.times, min(r.clock.Since(t.Queued), time.Since(r.began)))
+	if last := t.Steps[len(t.Steps)-1]; last.Kind == task.Failed {
+		if r.phase.Failed++; r.phase.FirstError == "" {
+			r.phase.FirstError = fmt.Sprintf("%s: %s", last.Code, last.Reason)
+		}
+	}
+}
+
+func (r *run) begin() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.began = time.Now()
+}
+
+func (r *run) connect(ctx context.Context) {
+	ctx, stop := context.WithCancel(ctx)
+	var links sync.WaitGroup
+	r.hangUp = func() {
+		stop()
+		links.Wait()
+	}
+	r.begin()
+	for _, v := range r.vehicles {
+		links.Go(func() { v.Run(ctx) })
+	}
+}
+
+// steady keeps to its rate whether or not the cloud does, so that a slow one shows in the times.
+func (r *run) steady(ctx context.Context) {
+	r.begin()
+	start := time.Now()
+	for n := range int(math.Ceil(r.Rate * r.Duration.Seconds())) {
+		select {
+		case <-time.After(time.Until(start.Add(time.Duration(float64(n) / r.Rate * float64(time.Second))))):
+			r.spawn(r.vehicles[n%len(r.vehicles)])
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (r *run) storm(ctx context.Context) {
+	r.hangUp()
+	for _, v := range r.vehicles {
+		for range r.Backlog {
+			r.spawn(v)
+		}
+	}
+	r.connect(ctx)
+}
+
+// survey counts the vehicles that the cloud answers, and gives the reason of one that it does not.
+func (r *run) survey() (connected int, timeouts uint64, trouble string) {
+	for _, v := range r.vehicles {
+		s := v.Status()
+		if timeouts += s.Timeouts; s.State == bridge.Connected {
+			connected++
+		} else if s.Error != "" {
+			trouble = ": " + s.Error
+		} else if s.State == bridge.NoAnswer && trouble == "" {
+			trouble = ": the broker is there, but no cloud answers"
+		}
+	}
+	return connected, timeouts, trouble
+}
+
+func (r *run) measure(ctx context.Context, name string, start func(context.Context)) (Phase, error) {
+	r.Log.Info("starting", "phase", name)
+	before, err := usageOf(r.PIDs)
+	if err != nil {
+		return Phase{}, err
+	}
+	_, timeoutsBefore, _ := r.survey()
+	r.mu.Lock()
+	r.phase, r.times, r.spawned = Phase{Name: name}, nil, 0
+	r.mu.Unlock()
+	start(ctx)
+	if err := r.await(ctx); err != nil {
+		return Phase{}, err
+	}
+
+	r.mu.Lock()
+	p, times := r.phase, r.times
+	p.Seconds, p.Tasks = time.Since(r.began).Seconds(), len(times)
+	r.mu.Unlock()
+	_, timeouts, _ := r.survey()
+	after, err := settledUsage(ctx, r.PIDs)
+	p.Timeouts, p.CPUSeconds, p.Resident = timeouts-timeoutsBefore, (after.cpu - before.cpu).Seconds(), after.resident
+	if slices.Sort(times); p.Tasks > 0 {
+		p.TasksPerSec, p.CPUMSPerTask = float64(p.Tasks)/p.Seconds, 1000*p.CPUSeconds/float64(p.Tasks)
+		p.P50MS, p.P99MS = times[(p.Tasks-1)/2].Milliseconds(), times[(p.Tasks*99+99)/100-1].Milliseconds()
+	}
+	return p, err
+}
+
+// await returns once every vehicle is connected and has all its results.
+func (r *run) await(ctx context.Context) error {
+	best, moved, told := -1, time.Now(), time.Now()
+	for {
+		connected, _, trouble := r.survey()
+		r.mu.Lock()
+		results := len(r.times)
+		r.mu.Unlock()
+		state := fmt.Sprintf("%d of %d vehicles are connected, and %d of %d results are back%s", connected, len(r.vehicles), results, r.spawned, trouble)
+		switch {
+		case connected == len(r.vehicles) && results == r.spawned:
+			return nil
+		case connected+results > best:
+			best, moved = connected+results, time.Now()
+		case time.Since(moved) > r.Patience:
+			return fmt.Errorf("nothing has moved for %v; %s", r.Patience, state)
+		}
+		if time.Since(told) > 5*time.Second {
+			told = time.Now()
+			r.Log.Info(state)
+		}
+		select {
+		case <-time.After(50 * time.Millisecond):
+		case <-ctx.Done():
+			return fmt.Errorf("interrupted; %s", state)
+		}
+	}
+}
