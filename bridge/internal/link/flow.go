@@ -71,6 +71,7 @@ type flow struct {
 	fastest       time.Duration // round trip; 0 until measured
 	landed        flight        // the latest-sent flight that was answered
 	landedAt      time.Time
+	bookedAt      time.Time // of the latest batch
 
 	flights   map[string]flight
 	seqs      map[uint64]bool   // not to be sent now
@@ -155,7 +156,7 @@ func (f *flow) hold(seq uint64) {
 
 func (f *flow) book(id string, fl flight) {
 	f.hold(fl.seq)
-	f.flights[id] = fl
+	f.flights[id], f.bookedAt = fl, fl.sent
 	f.bytes += fl.bytes
 }
 

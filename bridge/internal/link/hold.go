@@ -11,14 +11,25 @@ const (
 	Urgent = 8
 	// maxHeld is the largest input that gains much from sharing a packet's overhead.
 	maxHeld = 4 << 10
+	// resultGap gathers the results of a backlog, each of which would cost a packet both ways.
+	resultGap = 200 * time.Millisecond
 )
 
 // holdUntil returns when the picked tasks must go, or the zero time for now. Once anything goes,
 // all that was held goes with it, since the radio is awake and the headers are paid for.
 func (p *peer) holdUntil(picked []*task.Record, crowded bool) (due time.Time) {
-	var wait time.Duration
+	var wait, gap time.Duration
+	p.with(func(f *flow) {
+		if len(f.flights) > 0 {
+			gap = resultGap - time.Since(f.bookedAt)
+		}
+	})
 	for i, r := range picked {
-		if left := p.end.patience(r); i == 0 || left < wait {
+		left := p.end.patience(r)
+		if r.Phase() == task.Returning && r.Priority() < Urgent {
+			left = gap
+		}
+		if i == 0 || left < wait {
 			wait = left
 		}
 	}

@@ -47,26 +47,57 @@ func (e *End) Receive(name string, data []byte) {
 	}
 }
 
+// read handles together the batches that have queued up, so that they share syncs and an answer.
+// One at a time, a backlog of small tasks would drain at the pace of the disk.
 func (p *peer) read() {
-	for {
-		p.mu.Lock()
-		if p.reading = len(p.inbox) > 0 && p.end.ctx.Err() == nil; !p.reading {
-			p.inbox = nil
-			p.mu.Unlock()
-			return
+	var joined wire.Message
+	var entries, bytes int
+	flush := func() {
+		if entries > 0 {
+			p.handle(joined)
 		}
-		data := p.inbox[0]
-		p.inbox[0] = nil
-		p.inbox, p.inboxBytes = p.inbox[1:], p.inboxBytes-len(data)-inboxOverhead
-		p.mu.Unlock()
-
-		if m, err := wire.Decode(data); err != nil {
-			p.end.Unreadable(p.name, err)
-		} else {
-			p.handle(m)
-		}
-		p.end.inboxBytes.Add(-int64(len(data)))
+		joined, entries, bytes = wire.Message{}, 0, 0
 	}
+	for {
+		data, ok := p.next(entries > 0)
+		if !ok && entries == 0 {
+			return
+		} else if !ok {
+			flush()
+			continue
+		}
+		m, err := wire.Decode(data)
+		switch n := len(m.Tasks) + len(m.Results) + len(m.Receipts); {
+		case err != nil:
+			p.end.Unreadable(p.name, err)
+		case n == 0 || m.Hello != nil || m.Bye != 0 || m.Piece != nil || m.Progress != nil:
+			flush()
+			p.handle(m)
+		default:
+			joined.Tasks, joined.Results = append(joined.Tasks, m.Tasks...), append(joined.Results, m.Results...)
+			joined.Receipts = append(joined.Receipts, m.Receipts...)
+			for _, entry := range slices.Concat(m.Tasks, m.Results) {
+				bytes += len(entry)
+			}
+			if entries += n; entries >= maxBatch || bytes >= p.end.cfg.MaxPacket {
+				flush()
+			}
+		}
+	}
+}
+
+// next takes a message from the inbox. If there is none, the reader must end, unless it is busy.
+func (p *peer) next(busy bool) (data []byte, ok bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.inbox) == 0 || p.end.ctx.Err() != nil {
+		p.inbox, p.reading = nil, busy
+		return nil, false
+	}
+	data, p.inbox[0] = p.inbox[0], nil
+	p.inbox, p.inboxBytes = p.inbox[1:], p.inboxBytes-len(data)-inboxOverhead
+	p.end.inboxBytes.Add(-int64(len(data)))
+	return data, true
 }
 
 func (p *peer) handle(m wire.Message) {
@@ -113,10 +144,10 @@ type answer struct {
 func (a *answer) send() {
 	// An id takes 123 bytes at most, and a refusal 1024.
 	room := a.end.cfg.MaxPacket - envelope
-	for ids := range slices.Chunk(a.receipts, room/128) {
+	for ids := range slices.Chunk(a.receipts, min(room/128, wire.MaxBatch)) {
 		a.end.publish(a.name, wire.Message{Receipts: ids})
 	}
-	for results := range slices.Chunk(a.refusals, room/1024) {
+	for results := range slices.Chunk(a.refusals, min(room/1024, wire.MaxBatch)) {
 		a.end.publish(a.name, wire.Message{Results: results})
 	}
 	if a.progress != nil {
