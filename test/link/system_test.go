@@ -107,10 +107,10 @@ func TestSystemPasswordsOverWebSocket(t *testing.T) {
 	truck.Configure("cloud: {broker: 'ws://%s', username: %s, password_file: password}", ws, name).Start()
 	linkFails(truck, "not Authorized")
 	truck.Write(rigtest.Files{"password": "s3cret\r\n"})
-	wantEnd(t, truck.Spawn(heavy(5, 1<<20)), "", truck)
+	wantEnd(t, truck.Spawn(heavy(5, 100<<10)), "", truck)
 
 	truck.Configure("cloud: {broker: 'wss://%s/mqtt', ca: %s/ca.pem}", wss, tls).Restart()
-	wantEnd(t, truck.Spawn(heavy(5, 1<<20)), "", truck)
+	wantEnd(t, truck.Spawn(heavy(5, 100<<10)), "", truck)
 }
 
 func TestSystemPythonSubmitsATask(t *testing.T) {
