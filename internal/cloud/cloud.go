@@ -18,6 +18,7 @@ import (
 	"harnessgateway/internal/statedir"
 	"harnessgateway/internal/tracing"
 	"harnessgateway/internal/version"
+	"harnessgateway/internal/work/pool"
 	"harnessgateway/spawn/scheduler"
 )
 
@@ -29,6 +30,7 @@ type cloud struct {
 	own     *embedded // nil with nats.url
 	store   *jetstore.Store
 	sched   *scheduler.Scheduler
+	workers *pool.Pool
 	spans   *tracing.Exporter // nil without tracing
 	link    atomic.Pointer[bridge.Cloud]
 }
@@ -90,6 +92,11 @@ func (c *cloud) serve(ctx context.Context, store *jetstore.Store) (err error) {
 		return fmt.Errorf("JetStream: %w", err)
 	}
 	defer rollouts.Close()
+	if c.workers, err = pool.Open(ctx, c.nc, store, pool.Options{Remember: c.cfg.Workers.Remember, Log: c.log}); err != nil {
+		return fmt.Errorf("JetStream: %w", err)
+	}
+	defer c.workers.Close()
+	sc.Wiring.Workers = c.workers
 	if c.sched, err = scheduler.Open(sc); err != nil {
 		return err
 	}
@@ -119,11 +126,13 @@ func (c *cloud) serve(ctx context.Context, store *jetstore.Store) (err error) {
 	return api.Run(ctx, c.cfg.Config.Config, api.Daemon{
 		Scheduler: c.sched, Log: c.log, Trouble: c.trouble, Metrics: c.metrics,
 		Routes: withRolloutRoutes(rollouts, map[string]http.HandlerFunc{
-			"GET /v1/status":    api.Serve(c.status),
-			"GET /v1/vehicles":  api.Respond(c.vehicles),
-			"GET /v1/routes":    api.Serve(c.sharedRoutes),
-			"PUT /v1/routes":    api.Admin(api.Respond(c.putRoutes)),
-			"DELETE /v1/routes": api.Admin(api.Respond(c.deleteRoutes)),
+			"GET /v1/status":            api.Serve(c.status),
+			"GET /v1/vehicles":          api.Respond(c.vehicles),
+			"GET /v1/workers":           api.Serve(c.listWorkers),
+			"DELETE /v1/workers/{name}": api.Admin(api.Respond(c.forgetWorker)),
+			"GET /v1/routes":            api.Serve(c.sharedRoutes),
+			"PUT /v1/routes":            api.Admin(api.Respond(c.putRoutes)),
+			"DELETE /v1/routes":         api.Admin(api.Respond(c.deleteRoutes)),
 		}),
 	})
 }
@@ -169,6 +178,7 @@ func (c *cloud) status() Status {
 func (c *cloud) metrics(m api.Metrics) {
 	s := c.status()
 	m.Link(s.Link)
+	c.workerMetrics(m)
 	m.Gauge("replicas", "Replicas that this one takes to be alive.", float64(max(len(s.Replicas), 1)))
 	if c.spans != nil {
 		spans := c.spans.Stats()

@@ -32,7 +32,7 @@ func Command() *cobra.Command {
 		program.AgentCommands(),
 		[]*cobra.Command{
 			cli.SignCommand(), cli.KeygenCommand(),
-			cli.PKICommand(), rolloutCommand(),
+			cli.PKICommand(), rolloutCommand(), workersCommand(),
 			cli.Show(program, "status", "Show the tasks, the link and the fleet in figures", "/v1/status", Status.print),
 			vehiclesCommand(),
 		},

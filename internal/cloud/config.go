@@ -30,6 +30,7 @@ type Config struct {
 	} `yaml:"mqtt"`
 	NATS    NATS                 `yaml:"nats"`
 	Events  jetstore.EventLimits `yaml:"events"`
+	Workers workersConfig        `yaml:"workers"`
 	Tracing tracing.Config       `yaml:"tracing"`
 }
 

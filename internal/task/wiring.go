@@ -5,6 +5,7 @@ import (
 
 	"harnessgateway/internal/clock"
 	"harnessgateway/internal/conf"
+	"harnessgateway/internal/work"
 	"harnessgateway/spawn"
 )
 
@@ -17,6 +18,8 @@ type Wiring struct {
 	// registered here goes to all of them and not into a file.
 	Cluster      Cluster
 	SharesAgents bool
+	// Workers are the other nodes on which this scheduler may run its tasks, or nil.
+	Workers work.Pool
 	// Linked says that there is a link: to the cloud on a vehicle, to the vehicles in the cloud.
 	Linked bool
 	// Wake is called when the store has something new for a peer. It must not block.

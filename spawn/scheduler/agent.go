@@ -41,8 +41,11 @@ func (a *agent) executor(c spawn.Constraints) executor.Executor {
 		return executor.Endpoint(a.Run.Endpoint, health.URL)
 	}
 	spec := a.s.cfg.Node.spec(a.Manifest, c)
-	if a.Run.Mode == registry.Once {
-		return executor.Once(a.s.sandbox, spec, executor.OnceOptions{Health: health.Command, Config: a.Config, Check: a.Intact})
+	switch once := (executor.OnceOptions{Health: health.Command, Config: a.Config, Check: a.Intact}); a.Run.Mode {
+	case registry.Once:
+		return executor.Once(a.s.sandbox, spec, once)
+	case registry.Container:
+		return executor.InContainer(a.s.engine(), executor.Image{Name: a.Run.Image, AgentType: a.AgentType, Spec: spec, GPU: c.GPU, NodeSelector: c.NodeSelector}, once)
 	}
 	o := executor.ResidentOptions{Config: a.Config, Check: a.Intact, Log: a.s.log.With("agent_type", a.AgentType)}
 	if a.Run.Encoding == "cbor" {
@@ -66,11 +69,14 @@ func (s *Scheduler) use(agentType string) (_ *catalog, _ *agent, release func())
 	}
 }
 
+// runFunc makes one attempt, here or on a worker.
+type runFunc func(context.Context, spawn.Constraints, executor.Call) executor.Outcome
+
 // run makes one attempt. A task with tighter rights or other limits than a resident agent's
 // process gets a process of its own.
 func (a *agent) run(ctx context.Context, c spawn.Constraints, call executor.Call) executor.Outcome {
 	e := a.own
-	if e == nil || a.Run.Mode != registry.Endpoint && !sameProcess(c, a.Manifest) {
+	if e == nil || a.HasImage() || a.Run.Mode != registry.Endpoint && !sameProcess(c, a.Manifest) {
 		e = a.executor(c)
 		defer e.Close()
 	}

@@ -27,6 +27,8 @@ type catalog struct {
 	draining  []string          // types that stay among agents, without a manifest, while they have tasks
 	faults    []string          // what the last load refused
 	stamp     string
+	// trouble adds the workers' part to this node's reason why a type is out of rotation.
+	trouble func(m *registry.Manifest, own string, runsHere bool) string
 }
 
 // sources say where a catalog comes from.
@@ -39,6 +41,7 @@ type sources struct {
 func (s *Scheduler) load(from sources, old *catalog, problems *conf.Problems) *catalog {
 	old = cmp.Or(old, new(catalog))
 	c := &catalog{from: from, routes: old.ownRoutes, draining: old.draining, drivers: map[string]driver{}, agents: map[string]*agent{}}
+	c.trouble = s.trouble
 	// Stamped first, so that a change during the reading is not missed.
 	before := from.stamp(old)
 	c.Registry = s.loadAgents(from.agents, old, problems)
@@ -70,7 +73,7 @@ func (s *Scheduler) load(from sources, old *catalog, problems *conf.Problems) *c
 
 func (s *Scheduler) source(dir string) registry.Source {
 	at := s.cfg.Wiring.At
-	return registry.Source{Dir: dir, At: at.Key("agents"), Optional: at.File != "" && !at.Has("agents"), Keys: s.trusted, Check: s.checkManifest}
+	return registry.Source{Dir: dir, At: at.Key("agents"), Optional: at.File != "" && !at.Has("agents"), Keys: s.trusted, Check: s.checkManifest, NoImages: s.cfg.Name != task.Cloud && s.cfg.runner == nil}
 }
 
 // stamp covers the sources, and the other files that c has read.
@@ -142,10 +145,14 @@ func (s *Scheduler) configureLanes() {
 
 // outOfRotation says why a type takes no tasks now, or is empty.
 func (c *catalog) outOfRotation(agentType string) string {
-	if a := c.agents[agentType]; a != nil {
-		return a.trouble()
+	own, a := "", c.agents[agentType]
+	if a != nil {
+		own = a.trouble()
 	}
-	return ""
+	if m := c.Find(agentType); m != nil {
+		return c.trouble(m, own, a != nil && a.own != nil)
+	}
+	return own
 }
 
 func (c *catalog) healthy(agentType string) bool {
@@ -235,7 +242,7 @@ func (s *Scheduler) describe(c *catalog, m *registry.Manifest) spawn.Agent {
 		Local: err == nil, Healthy: c.healthy(m.AgentType), Problem: c.outOfRotation(m.AgentType),
 	}
 	if m.Run != nil {
-		if a.Mode = m.Run.Mode; err != nil {
+		if a.Mode = m.Run.Mode; err != nil && s.cannotPlace(m, m.Constraints) != nil {
 			a.Problem = err.Error()
 		}
 	}

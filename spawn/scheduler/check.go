@@ -63,8 +63,11 @@ func (s *Scheduler) checkConfig(problems *conf.Problems) {
 
 // checkManifest warns of an agent that has a run and will never use it.
 func (s *Scheduler) checkManifest(m *registry.Manifest, problems *conf.Problems) {
-	if m.Run == nil {
+	if m.Run == nil || m.HasImage() && s.cfg.runner == nil {
 		return
+	}
+	if m.HasImage() && s.engine() == nil {
+		problems.Warnf(m.Run.Pos.Key("image"), "%s does not run on this node: an image needs a containers or a kubernetes section", m.AgentType)
 	}
 	if err := s.cfg.Node.lacks(s.cfg.Name, m.Constraints); err != nil {
 		problems.Warnf(m.Pos.Key("constraints"), "%s does not run on this node: %v", m.AgentType, err)
@@ -73,11 +76,14 @@ func (s *Scheduler) checkManifest(m *registry.Manifest, problems *conf.Problems)
 
 // checkReferences finds what a manifest needs of the others. That costs only its own tasks.
 func (s *Scheduler) checkReferences(c *catalog, m *registry.Manifest, problems *conf.Problems) {
+	if s.cfg.runner != nil {
+		return // fallbacks and extensions are the cloud's
+	}
 	if name := m.Constraints.FallbackAgent; name != "" && m.Run != nil {
 		at := m.Pos.Entry("constraints", "fallback_agent")
 		if fallback, err := c.Lookup(name); err != nil {
 			problems.Degradef(at, "fallback %v", err)
-		} else if fallback.Run == nil || fallback.Run.Mode == registry.InProcess {
+		} else if fallback.Run == nil && s.cfg.Name != task.Cloud || fallback.InProcess() {
 			problems.Warnf(at, "the fallback %s is no agent of this node, so it cannot take over here", name)
 		}
 	}

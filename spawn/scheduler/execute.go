@@ -32,8 +32,8 @@ func (s *Scheduler) failure(code spawn.Code, err error) outcome {
 	return outcome{step: task.Failure(s.clock, code, strings.ToValidUTF8(fmt.Sprintf("%.2000s", err), "?"))}
 }
 
-// execute returns an error only when the store has failed and may recover. ctx ends if the task
-// is cancelled.
+// execute returns an error when there was no attempt that counts: the store has failed and may
+// recover, or the task needs another node. ctx ends if the task is cancelled.
 func (s *Scheduler) execute(ctx context.Context, p *progress) (outcome, error) {
 	r := p.r
 	agentType := r.AgentType
@@ -59,10 +59,22 @@ func (s *Scheduler) execute(ctx context.Context, p *progress) (outcome, error) {
 	if r.Fallback {
 		_, c = s.fallbackOf(cat, r)
 	}
-	if err := s.cannotRun(m, c); err != nil {
-		return s.failure(spawn.CodeNoNode, err), nil
+	x, run := new(remote), runFunc(a.run)
+	if at := s.queue.postOf(r.ID); at.worker.Name != "" || at.resumes {
+		if x, err = s.remoteAt(ctx, at, p, m, c); err != nil {
+			return outcome{}, err
+		}
+		run = x.run
+	} else if s.cannotRun(m, c) != nil {
+		if err := s.cannotPlace(m, c); err != nil {
+			return s.failure(spawn.CodeNoNode, err), nil
+		}
+		s.queue.rewish(s.jobOf(r))
+		return outcome{}, errElsewhere
 	} else if a == nil {
 		return outcome{}, s.ctx.Err() // only a closing scheduler has a run and no agent
+	} else {
+		p.assign(s.cfg.Name)
 	}
 
 	input, err := s.input(r)
@@ -82,11 +94,12 @@ func (s *Scheduler) execute(ctx context.Context, p *progress) (outcome, error) {
 
 	call := s.callOf(r, m, c, input, config)
 	call.Started = func(pid int) { p.started(pid, agentType) }
-	return s.audited(r, m, func() outcome {
-		out := checked(m, a.runIsolated(ctx, r, c, call))
+	result, err := s.audited(r, m, func() outcome {
+		out := checked(m, s.runIsolated(ctx, r, m, c, call, run))
 		s.log.Debug("an attempt ended", "task_id", r.ID, "agent_type", agentType, "input_data", loggable(r, input), "output", loggable(r, out.Output))
 		return s.outcomeOf(r, out)
 	})
+	return result, cmp.Or(err, x.moved)
 }
 
 // input returns a *spawn.Error for an input that will never be read again.

@@ -44,7 +44,7 @@ func (q *queue) takeGuest() *job {
 		}
 		for _, id := range h.awaited {
 			j := q.byID[id]
-			if j == nil || j.index < 0 || j.lane.out || j.lane.full() && !q.stuck(j.lane, map[*job]bool{}) {
+			if j == nil || j.index < 0 || !q.mayStay(j) || j.lane.out || j.lane.full() && !q.stuck(j.lane, map[*job]bool{}) {
 				continue
 			}
 			h.guest = j

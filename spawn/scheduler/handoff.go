@@ -20,14 +20,14 @@ import (
 type Isolation = isolation.Config
 
 // runIsolated makes an attempt at a task that may be a hand-off, or make some.
-func (a *agent) runIsolated(ctx context.Context, r *task.Record, c spawn.Constraints, call executor.Call) executor.Outcome {
-	if len(a.SendsTo) == 0 && !isolation.IsHandoff(call.Config) {
-		return a.run(ctx, c, call)
+func (s *Scheduler) runIsolated(ctx context.Context, r *task.Record, m *registry.Manifest, c spawn.Constraints, call executor.Call, run runFunc) executor.Outcome {
+	if len(m.SendsTo) == 0 && !isolation.IsHandoff(call.Config) {
+		return run(ctx, c, call)
 	}
-	self := isolated(a.Manifest)
+	self := isolated(m)
 	self.Permissions = c.Permissions
-	return a.s.hub.Run(ctx, r.ID, *self, handoffs{a.s, r}, call, func(ctx context.Context, call executor.Call) executor.Outcome {
-		return a.run(ctx, c, call)
+	return s.hub.Run(ctx, r.ID, *self, handoffs{s, r}, call, func(ctx context.Context, call executor.Call) executor.Outcome {
+		return run(ctx, c, call)
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"harnessgateway/internal/task"
 	"harnessgateway/spawn"
+	"harnessgateway/spawn/internal/executor"
 	"harnessgateway/spawn/internal/registry"
 	"harnessgateway/spawn/internal/sandbox"
 )
@@ -36,42 +37,59 @@ type Grant = sandbox.Grant
 // vehicleLabel is the label that every vehicle has, with its name. The cloud routes by it.
 const vehicleLabel = "vehicle"
 
-func (n Node) withDefaults(name string) Node {
+func (n Node) withDefaults(name string, worker bool) Node {
 	n.CPU, n.Memory = cmp.Or(n.CPU, float64(runtime.NumCPU())), cmp.Or(n.Memory, 256*spawn.MiB)
 	n.Sandbox, n.MaxSandbox = strings.ToLower(cmp.Or(n.Sandbox, "auto")), strings.ToLower(cmp.Or(n.MaxSandbox, spawn.SandboxRestricted))
 	labels := map[string]string{}
 	maps.Copy(labels, n.Labels)
-	if n.Labels = labels; name != task.Cloud {
+	if n.Labels = labels; worker {
+		labels[workerLabel] = name
+	} else if name != task.Cloud {
 		labels[vehicleLabel] = name
 	}
 	return n
 }
 
-func noNode(field, format string, args ...any) error {
+func noNode(field, format string, args ...any) *spawn.Error {
 	return &spawn.Error{Code: spawn.CodeNoNode, Field: field, Rule: "placement", Message: fmt.Sprintf(format, args...)}
+}
+
+func (n Node) grants(permission string) bool {
+	_, granted := n.Permissions[permission]
+	return granted
+}
+
+// unmet lists the constraints that the node does not meet.
+func (n Node) unmet(name string, c spawn.Constraints, grants func(permission string) bool) (list []*spawn.Error) {
+	if c.CPU > n.CPU {
+		list = append(list, noNode("constraints.cpu", "the task needs %v, and %s has %v", c.CPU, name, n.CPU))
+	}
+	if c.Memory > n.Memory {
+		list = append(list, noNode("constraints.memory", "the task needs %v, and %s has %v", c.Memory, name, n.Memory))
+	}
+	if c.GPU != "" && !strings.EqualFold(c.GPU, n.GPU) {
+		list = append(list, noNode("constraints.gpu", "%s has no %q", name, c.GPU))
+	}
+	if spawn.Wider(c.Sandbox, n.MaxSandbox) {
+		list = append(list, noNode("constraints.sandbox", "the task needs %s, and node.max_sandbox of %s is %s", c.Sandbox, name, n.MaxSandbox))
+	}
+	for _, label := range slices.Sorted(maps.Keys(c.NodeSelector)) {
+		if have, ok := n.Labels[label]; !ok || have != c.NodeSelector[label] {
+			list = append(list, noNode("constraints.node_selector", "%s has no label %s=%s", name, label, c.NodeSelector[label]))
+		}
+	}
+	for _, p := range c.Permissions {
+		if !grants(p) {
+			list = append(list, noNode("constraints.permissions", "%s does not grant %q", name, p))
+		}
+	}
+	return list
 }
 
 // lacks names the first constraint that the node does not meet, or returns nil.
 func (n Node) lacks(name string, c spawn.Constraints) error {
-	switch {
-	case c.CPU > n.CPU:
-		return noNode("constraints.cpu", "the task needs %v, and %s has %v", c.CPU, name, n.CPU)
-	case c.Memory > n.Memory:
-		return noNode("constraints.memory", "the task needs %v, and %s has %v", c.Memory, name, n.Memory)
-	case c.GPU != "" && !strings.EqualFold(c.GPU, n.GPU):
-		return noNode("constraints.gpu", "%s has no %q", name, c.GPU)
-	case spawn.Wider(c.Sandbox, n.MaxSandbox):
-		return noNode("constraints.sandbox", "the task needs %s, and node.max_sandbox of %s is %s", c.Sandbox, name, n.MaxSandbox)
-	}
-	for _, label := range slices.Sorted(maps.Keys(c.NodeSelector)) {
-		if have, ok := n.Labels[label]; !ok || have != c.NodeSelector[label] {
-			return noNode("constraints.node_selector", "%s has no label %s=%s", name, label, c.NodeSelector[label])
-		}
-	}
-	for _, p := range c.Permissions {
-		if _, granted := n.Permissions[p]; !granted {
-			return noNode("constraints.permissions", "%s does not grant %q", name, p)
-		}
+	if list := n.unmet(name, c, n.grants); len(list) > 0 {
+		return list[0]
 	}
 	return nil
 }
@@ -83,8 +101,18 @@ func (s *Scheduler) cannotRun(m *registry.Manifest, c spawn.Constraints) error {
 		return noNode("agent_type", "the manifest of %s on %s has no run", m.AgentType, s.cfg.Name)
 	case m.Untrusted != nil:
 		return m.Intact()
+	case m.HasImage() && s.engine() == nil:
+		return noNode("agent_type", "%s is an image, which %s does not run", m.AgentType, s.cfg.Name)
 	}
 	return s.cfg.Node.lacks(s.cfg.Name, c)
+}
+
+// engine returns what runs images on this node, or nil.
+func (s *Scheduler) engine() executor.Engine {
+	if s.cfg.runner == nil {
+		return nil
+	}
+	return s.cfg.runner.engine
 }
 
 var networks = map[string]sandbox.Network{

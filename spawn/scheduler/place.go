@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"harnessgateway/internal/task"
@@ -86,7 +87,7 @@ func (p *placing) become(m *registry.Manifest, c spawn.Constraints) {
 // choose picks the node: the one that a route named, or else this one if it can run the task.
 func (p *placing) choose(to string) error {
 	s, r, m := p.s, p.r, p.manifest()
-	here := s.cannotRun(m, r.Constraints)
+	here := s.cannotPlace(m, r.Constraints)
 	there, away := p.otherNode()
 	switch isCloud := s.cfg.Name == task.Cloud; {
 	case m.Untrusted != nil:
@@ -121,7 +122,12 @@ func (p *placing) stay(cannot error) error {
 	if cannot != nil || p.explain == nil {
 		return cannot
 	}
-	p.say("%s can run it", p.s.cfg.Name)
+	if p.s.cannotRun(p.manifest(), p.r.Constraints) == nil {
+		p.say("%s can run it", p.s.cfg.Name)
+	}
+	if names := p.s.fitting(demand{p.manifest(), p.r.Constraints}); len(names) > 0 {
+		p.say("these workers can run it: %s", strings.Join(names, ", "))
+	}
 	if trouble := p.catalog.outOfRotation(p.r.AgentType); trouble != "" {
 		if j := p.s.jobOf(p.r); p.catalog.healthy(j.fallback) {
 			p.say("%s takes it while %s is out of rotation: %s", j.fallback, j.agentType, trouble)
@@ -163,21 +169,25 @@ func (p *placing) standInOffline() bool {
 	return true
 }
 
-// fallbackOf returns a task's fallback agent and its constraints, or nil if it cannot run here.
+// fallbackOf returns a task's fallback agent and its constraints, or nil if it can run neither here
+// nor on a worker.
 func (s *Scheduler) fallbackOf(cat *catalog, r *task.Record) (*registry.Manifest, spawn.Constraints) {
-	fallback := cat.agents[r.Constraints.FallbackAgent]
-	if fallback == nil {
+	fallback := cat.Find(r.Constraints.FallbackAgent)
+	if a := cat.agents[r.Constraints.FallbackAgent]; a != nil {
+		fallback = a.Manifest
+	}
+	if fallback == nil || fallback.InProcess() {
 		return nil, spawn.Constraints{}
 	}
 	first, err := cat.Lookup(r.AgentType)
 	if err != nil {
 		first = new(registry.Manifest)
 	}
-	c := standIn(r.Constraints, first, fallback.Manifest)
-	if s.cannotRun(fallback.Manifest, c) != nil {
+	c := standIn(r.Constraints, first, fallback)
+	if s.cannotPlace(fallback, c) != nil {
 		return nil, c
 	}
-	return fallback.Manifest, c
+	return fallback, c
 }
 
 func (s *Scheduler) linkUp() bool {

@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"cmp"
 	"fmt"
 	"sync"
 	"time"
@@ -47,6 +46,8 @@ type job struct {
 	holds    resources
 	sharing  bool
 	host
+	seated
+	admitted chan struct{} // on a worker: closed when it is taken
 }
 
 // laneKind is how a type's tasks use the node.
@@ -89,6 +90,7 @@ type queue struct {
 	hosts   []*job // running, and waiting for a hand-off
 	used    resources
 	shared  resources // the part of used that lanes hold
+	outposts
 }
 
 func newQueue(n Node, l Limits) *queue {
@@ -105,10 +107,7 @@ func signal(c chan struct{}) {
 	}
 }
 
-// needOf is capped, so that no task waits for more than the node has.
-func (q *queue) needOf(c spawn.Constraints) resources {
-	return resources{min(max(int64(cmp.Or(c.CPU, defaultCPU)*1000), 10), q.total.milli), min(cmp.Or(c.Memory, defaultMemory), q.total.memory)}
-}
+func (q *queue) needOf(c spawn.Constraints) resources { return needWithin(c, q.total) }
 
 func (q *queue) lane(agentType string) *lane {
 	if q.lanes[agentType] == nil {
@@ -124,7 +123,7 @@ func (q *queue) configure(kinds map[string]laneKind) {
 	for agentType := range kinds {
 		q.lane(agentType)
 	}
-	var ready []*job
+	ready := q.drainClasses()
 	for agentType, l := range q.lanes {
 		l.laneKind, ready = kinds[agentType], append(ready, l.ready.drain()...)
 	}
@@ -139,6 +138,7 @@ func (q *queue) enter(j *job) {
 	if l := q.lanes[j.fallback]; j.lane.out && l != nil && !l.out {
 		j.lane, j.diverted = l, true
 	}
+	q.enterClass(j)
 	j.lane.ready.add(j)
 	signal(q.changed)
 }
@@ -148,7 +148,7 @@ func (q *queue) enter(j *job) {
 func (q *queue) reserve(j *job, force bool) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	switch waiting, l, own := q.held-q.running, q.lane(j.agentType), q.shares[j.vehicle]; {
+	switch waiting, l, own := q.held-q.running, q.waitsIn(j), q.shares[j.vehicle]; {
 	case q.byID[j.id] != nil:
 		return task.ErrExists
 	case force:
@@ -215,11 +215,14 @@ func (q *queue) take() *job {
 	if j := q.takeGuest(); j != nil {
 		return q.begin(j)
 	}
-	j := q.first(func(*job) bool { return true })
-	if j == nil {
+	j, kept := q.takePooled()
+	if j != nil {
+		return j
+	}
+	if j = q.first(func(*job) bool { return true }); j == nil {
 		return nil
 	}
-	if need, _ := j.cost(); need != (resources{}) && !q.used.plus(need).fits(q.total) {
+	if need, _ := j.cost(); need != (resources{}) && (kept || !q.used.plus(need).fits(q.total)) {
 		besideShared := q.shared.plus(need).fits(q.total)
 		j = q.first(func(j *job) bool {
 			need, sharing := j.cost()
@@ -236,6 +239,7 @@ func (q *queue) begin(j *job) *job {
 	j.lane.ready.remove(j, len(q.shares) > 0)
 	j.running = true
 	q.running++
+	q.sit(j)
 	q.occupy(j)
 	return j
 }
@@ -281,6 +285,7 @@ func (q *queue) stopped(j *job) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.vacate(j)
+	j.rise()
 	j.running = false
 	q.running--
 }
@@ -290,6 +295,7 @@ func (q *queue) replace(j, with *job) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	j.agentType, j.fallback, j.need, j.private = with.agentType, with.fallback, with.need, with.private
+	j.wish, j.second = with.wish, with.second
 }
 
 // remove gives up a task's place, if it has one. A running task gives it up when it stops.

@@ -32,6 +32,7 @@ func (s *Scheduler) jobOf(r *task.Record) *job {
 	if cat.driverOf(r) != nil {
 		j.need = resources{} // even once its type, and so its lane, is gone
 	}
+	s.wishes(cat, r, j)
 	return j
 }
 

@@ -49,6 +49,8 @@ type Config struct {
 
 	// Wiring joins the scheduler to the rest of this module's programs. Others leave it zero.
 	Wiring task.Wiring
+
+	runner *runner // set on a worker
 }
 
 // Limits bound what a scheduler keeps. A zero field takes the default, which suits a small board.
@@ -128,6 +130,7 @@ func Open(cfg Config) (_ *Scheduler, err error) {
 		return nil, err
 	}
 	s.install(c, new(catalog))
+	s.followWorkers()
 	s.joinCluster()
 	for r, err := range s.store.Local(s.ctx) {
 		if err != nil {
@@ -146,7 +149,7 @@ func Open(cfg Config) (_ *Scheduler, err error) {
 
 // newScheduler reads the files, and touches nothing else.
 func newScheduler(cfg Config, problems *conf.Problems) (*Scheduler, *catalog) {
-	cfg.Node, cfg.Limits = cfg.Node.withDefaults(cfg.Name), cfg.Limits.WithDefaults()
+	cfg.Node, cfg.Limits = cfg.Node.withDefaults(cfg.Name, cfg.runner != nil), cfg.Limits.WithDefaults()
 	s := &Scheduler{
 		cfg: cfg, store: cfg.Wiring.Store, protector: cfg.Wiring.Protector,
 		clock: cmp.Or(cfg.Wiring.Clock, clock.New(clock.Host())),

@@ -152,8 +152,9 @@ func (d *Daemon) Start() *Daemon {
 // Restart is kill -9, if it runs, and a start that waits until the API is healthy.
 func (d *Daemon) Restart() {
 	d.tb.Helper()
-	d.Server.Restart()
-	d.Client.Close()
+	if d.Server.Restart(); d.Client != nil {
+		d.Client.Close()
+	}
 }
 
 // Command runs the daemon's program in its folder, where client commands find it without flags.

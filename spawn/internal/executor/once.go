@@ -34,15 +34,16 @@ func Once(s *sandbox.Sandbox, spec sandbox.Spec, o OnceOptions) Executor {
 	return &once{sandbox: s, spec: spec, options: o}
 }
 
-func (o *once) Run(ctx context.Context, c Call) Outcome {
+// forOnce returns the stdin and the variables of an agent that starts for this attempt.
+func (c *Call) forOnce() (input []byte, env []string, err error) {
 	input, errInput := spawn.Marshal(spawn.JSON, orEmpty(c.Input))
 	config, errConfig := jsonText(orEmpty(c.Config))
 	origin, errOrigin := jsonText(c.Origin)
 	envelope, errEnvelope := jsonText(c.Envelope)
 	if err := errors.Join(errInput, errConfig, errOrigin, errEnvelope); err != nil {
-		return unencodable(err)
+		return nil, nil, err
 	}
-	env := []string{
+	env = []string{
 		pipe.EnvMode + "=" + pipe.ModeOnce,
 		pipe.EnvKey + "=" + c.Key,
 		pipe.EnvAgentType + "=" + c.AgentType,
@@ -59,7 +60,18 @@ func (o *once) Run(ctx context.Context, c Call) Outcome {
 	if c.Envelope != nil {
 		env = append(env, pipe.EnvEnvelope+"="+envelope)
 	}
-	stdout, out := o.run(ctx, o.spec, &c, input, env...)
+	return input, env, nil
+}
+
+func (o *once) Run(ctx context.Context, c Call) Outcome {
+	input, env, err := c.forOnce()
+	if err != nil {
+		return unencodable(err)
+	}
+	return outputOf(o.run(ctx, o.spec, &c, input, env...))
+}
+
+func outputOf(stdout []byte, out Outcome) Outcome {
 	if out.Code != "" {
 		return out
 	}

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -57,6 +58,7 @@ type Manifest struct {
 type Run struct {
 	Pos         conf.Pos
 	Command     []string `yaml:"command"`
+	Image       string   `yaml:"image"`
 	Endpoint    string   `yaml:"endpoint"`
 	Mode        string   `yaml:"mode"`
 	Encoding    string   `yaml:"encoding"`
@@ -66,9 +68,10 @@ type Run struct {
 
 // The values of Run.Mode. Only the first two are written in manifests.
 const (
-	Once     = "once"
-	Resident = "resident"
-	Endpoint = "endpoint"
+	Once      = "once"
+	Resident  = "resident"
+	Endpoint  = "endpoint"
+	Container = "container"
 	// InProcess is a type that the daemon serves itself, such as a workflow.
 	InProcess = "in-process"
 )
@@ -149,8 +152,15 @@ func (m *Manifest) checkRun(problems *conf.Problems) {
 	run := m.Run
 	run.Mode, run.Encoding = strings.ToLower(run.Mode), strings.ToLower(run.Encoding)
 	switch {
+	case run.Image != "":
+		if run.Endpoint != "" || cmp.Or(run.Mode, Once) != Once {
+			problems.Errorf(run.Pos.Key("image"), "an image runs once for each attempt, so it takes no endpoint and no other mode")
+		}
+		if run.Mode = Container; !ValidImage(run.Image) {
+			problems.Errorf(run.Pos.Key("image"), "image must be a reference such as registry.example/team/triage:1.4")
+		}
 	case (run.Endpoint == "") == (len(run.Command) == 0):
-		problems.Errorf(run.Pos, "run needs either a command, such as [./agent, --flag], or an endpoint")
+		problems.Errorf(run.Pos, "run needs either a command, such as [./agent, --flag], an image or an endpoint")
 	case run.Endpoint != "":
 		if run.Mode != "" {
 			problems.Errorf(run.Pos.Key("mode"), "mode is for a command, not an endpoint")
@@ -169,7 +179,7 @@ func (m *Manifest) checkRun(problems *conf.Problems) {
 	if run.Concurrency < 0 || run.Concurrency > maxConcurrency {
 		problems.Errorf(run.Pos.Key("concurrency"), "concurrency must be between 1 and %d", maxConcurrency)
 	}
-	if run.Mode != Once {
+	if run.Mode != Once && run.Mode != Container {
 		run.Concurrency = cmp.Or(run.Concurrency, defaultConcurrency)
 	}
 	if run.Processes < 0 {
@@ -184,8 +194,8 @@ func (m *Manifest) checkHealth(problems *conf.Problems) {
 		problems.Errorf(h.Pos, "health_check: interval is at least %v, and failures at least 1", minInterval)
 	}
 	switch mode := m.Run.Mode; {
-	case (len(h.Command) > 0) != (mode == Once) || (h.URL != "") != (mode == Endpoint):
-		problems.Errorf(h.Pos, "health_check needs a command for a once agent, a url for an endpoint, and neither for a resident agent, which is asked over its pipe")
+	case (len(h.Command) > 0) != (mode == Once || mode == Container) || (h.URL != "") != (mode == Endpoint):
+		problems.Errorf(h.Pos, "health_check needs a command for a once agent or an image, a url for an endpoint, and neither for a resident agent, which is asked over its pipe")
 	case mode == Once:
 		m.checkCommand(h.Command, h.Pos.Key("command"), problems)
 	case mode == Endpoint:
@@ -195,6 +205,14 @@ func (m *Manifest) checkHealth(problems *conf.Problems) {
 		checkURL(h.URL, h.Pos.Key("url"), problems)
 	}
 }
+
+var imagePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:/@-]{0,511}$`)
+
+// ValidImage reports whether a name can be an image's, and so is no option of a command line.
+func ValidImage(name string) bool { return imagePattern.MatchString(name) }
+
+// HasImage reports whether the agent runs in a container.
+func (m *Manifest) HasImage() bool { return m.Run != nil && m.Run.Mode == Container }
 
 func checkURL(text string, at conf.Pos, problems *conf.Problems) {
 	if u, err := url.Parse(text); err != nil || u.Host == "" || !slices.Contains([]string{"http", "https"}, u.Scheme) {

@@ -31,6 +31,7 @@ type Source struct {
 	At       conf.Pos
 	Optional bool         // the folder need not be there
 	Keys     signing.Keys // with any, only the agents that one of them has signed may run
+	NoImages bool         // a run with an image counts as no run
 	// Check adds the problems that only the node can see.
 	Check func(*Manifest, *conf.Problems)
 }
@@ -146,6 +147,9 @@ func (from Source) load(file string, problems *conf.Problems) *Manifest {
 	m := Parse(file, data, problems)
 	if m == nil {
 		return nil
+	}
+	if from.NoImages && m.HasImage() {
+		m.Run = nil
 	}
 	if m.Run != nil && len(from.Keys) > 0 {
 		if m.seal, m.Untrusted = seal, untrusted; untrusted == nil {

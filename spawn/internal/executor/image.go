@@ -1,0 +1,178 @@
+package executor
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"harnessgateway/internal/conf"
+	"harnessgateway/spawn"
+	"harnessgateway/spawn/internal/pipe"
+	"harnessgateway/spawn/internal/sandbox"
+)
+
+// Engine runs containers. Only a worker links one.
+type Engine interface {
+	// Run returns once the container has ended, or ctx has, and leaves nothing behind. An error
+	// with the code UNAVAILABLE is the engine's fault, and any other the image's.
+	Run(ctx context.Context, c Container) (Ending, error)
+}
+
+// Image is an agent that comes as an image, under the constraints of its tasks.
+type Image struct {
+	Name, AgentType string
+	sandbox.Spec    // Command may be empty, and Dir is not used
+	GPU             string
+	NodeSelector    map[string]string
+}
+
+// Container is one run of an image. Env has the permissions' variables and secrets too.
+type Container struct {
+	Image
+	Timeout        time.Duration
+	Stdin          []byte
+	Stdout, Stderr io.Writer
+	// Started begins the timeout, which leaves out the wait for the image. It does not block.
+	Started func(pid int)
+}
+
+// Ending is how a container ended. Code is set if the engine knows better than Status does.
+type Ending struct {
+	Status int
+	Code   spawn.Code
+	Reason string
+}
+
+type image struct {
+	engine  Engine
+	image   Image
+	options OnceOptions
+}
+
+// InContainer returns an executor that starts a container for each attempt, and treats it as Once
+// does a process.
+func InContainer(e Engine, i Image, o OnceOptions) Executor { return &image{e, i, o} }
+
+func (i *image) Close() {}
+
+func (i *image) Run(ctx context.Context, c Call) Outcome {
+	input, env, err := c.forOnce()
+	if err != nil {
+		return unencodable(err)
+	}
+	return outputOf(i.run(ctx, i.image, &c, input, env...))
+}
+
+func (i *image) Health(ctx context.Context) error {
+	if len(i.options.Health) == 0 {
+		return nil
+	}
+	config, err := jsonText(orEmpty(i.options.Config))
+	if err != nil {
+		return err
+	}
+	check := i.image
+	check.Command = i.options.Health
+	stdout, out := i.run(ctx, check, &Call{Timeout: healthTimeout}, nil, pipe.EnvMode+"="+pipe.ModeHealth, pipe.EnvConfig+"="+config)
+	return health(out, spawn.JSON, stdout)
+}
+
+var errTooLarge = errors.New("the output is larger than 16 MiB")
+
+// bounded ends the run when it is full.
+type bounded struct {
+	data bytes.Buffer
+	end  context.CancelCauseFunc
+}
+
+func (b *bounded) Write(p []byte) (int, error) {
+	if b.data.Len()+len(p) > spawn.MaxSize {
+		b.end(errTooLarge)
+		return len(p), nil
+	}
+	return b.data.Write(p)
+}
+
+func (i *image) run(ctx context.Context, what Image, c *Call, stdin []byte, env ...string) (_ []byte, out Outcome) {
+	granted, err := variables(what.Grants)
+	if err == nil && i.options.Check != nil {
+		err = i.options.Check()
+	}
+	if err != nil {
+		return nil, notStarted(err)
+	}
+	what.Env = slices.Concat(granted, env, []string{pipe.EnvProtocol + "=" + pipe.Version})
+	run, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	stdout, stderr := &bounded{end: end}, new(tail)
+	var start time.Time
+	var first sync.Once
+	told, timer := func() {}, time.AfterFunc(time.Hour, func() { end(errTimeout) })
+	timer.Stop()
+	ending, err := i.engine.Run(run, Container{Image: what, Timeout: c.Timeout, Stdin: stdin, Stdout: stdout, Stderr: stderr, Started: func(pid int) {
+		first.Do(func() {
+			start, told = time.Now(), c.started(pid)
+			timer.Reset(c.Timeout)
+		})
+	}})
+	timer.Stop()
+	cause := context.Cause(run)
+	switch {
+	case errors.Is(cause, errTooLarge):
+		out = failure(spawn.CodeInvalidOutput, "%v", cause)
+	case err == nil && ending.Status == 0 && ending.Code == "":
+	case errors.Is(cause, errTimeout):
+		out = timedOut(c.Timeout)
+	case cause != nil:
+		out = cancelled(ctx)
+	case err != nil:
+		out = notStarted(err)
+	default:
+		out = ending.failure(stderr.String())
+	}
+	if out.Stderr = stderr.String(); !start.IsZero() {
+		out.Duration = time.Since(start)
+	}
+	told()
+	return stdout.data.Bytes(), out
+}
+
+func (e Ending) failure(stderr string) Outcome {
+	const killed, signals = 128, 64 // an engine reports a signal as a shell does
+	last := fmt.Sprintf("%.200s", lastLine(stderr))
+	refused := func(words string) bool { return strings.Contains(strings.ToLower(last), words) }
+	switch {
+	case e.Code != "":
+		return failure(e.Code, "%s", e.Reason)
+	case e.Status > killed && e.Status <= killed+signals:
+		return failure(spawn.CodeAgentCrashed, "the agent died of signal %d", e.Status-killed)
+	case slices.ContainsFunc([]string{"permission denied", "operation not permitted", "read-only file system"}, refused):
+		return failure(spawn.CodePermissionDenied, "the agent was refused access: %s", last)
+	case last == "":
+		return failure(spawn.CodeBusinessError, "the agent exited with status %d", e.Status)
+	}
+	return failure(spawn.CodeBusinessError, "the agent exited with status %d: %s", e.Status, last)
+}
+
+func variables(grants []sandbox.Grant) (env []string, err error) {
+	for _, g := range grants {
+		for _, name := range slices.Sorted(maps.Keys(g.Env)) {
+			env = append(env, name+"="+g.Env[name])
+		}
+		for _, name := range slices.Sorted(maps.Keys(g.Secrets)) {
+			secret, err := conf.ReadSecret(g.Secrets[name])
+			if err != nil {
+				return nil, fmt.Errorf("the secret %s: %w", name, err)
+			}
+			env = append(env, name+"="+secret)
+		}
+	}
+	return env, nil
+}

@@ -1,0 +1,91 @@
+package scheduler
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"harnessgateway/internal/task"
+	"harnessgateway/internal/work"
+	"harnessgateway/spawn"
+	"harnessgateway/spawn/internal/executor"
+	"harnessgateway/spawn/internal/registry"
+)
+
+// maxLosses keeps a task that kills its workers from going round them for ever.
+const maxLosses = 10
+
+// remote is an attempt that a worker makes.
+type remote struct {
+	s     *Scheduler
+	p     *progress
+	order work.Order
+	moved error // why it has to be given out again
+}
+
+// remoteAt returns errElsewhere for a job that has nothing to resume, and so needs a seat first.
+func (s *Scheduler) remoteAt(ctx context.Context, at post, p *progress, m *registry.Manifest, c spawn.Constraints) (*remote, error) {
+	r := p.r
+	x := &remote{s: s, p: p, order: work.Order{Worker: at.worker.Name, TaskID: r.ID, RetryCount: r.Retries, Fallback: r.Fallback, AgentType: m.AgentType}}
+	if at.resumes {
+		var found *work.Order
+		if at.worker.Name != "" {
+			var err error
+			if found, err = s.cfg.Wiring.Workers.Find(ctx, x.order); err != nil {
+				return nil, err
+			}
+		}
+		if s.queue.unpin(r.ID, false); found == nil {
+			return nil, errElsewhere
+		}
+		x.order = *found
+		return x, nil
+	}
+	a, own := at.worker.Agents[m.AgentType]
+	x.order.Constraints = over(c, a.Constraints)
+	x.order.Constraints.TimeoutSec = cmp.Or(x.order.Constraints.TimeoutSec, defaultTimeoutSec)
+	if !own && m.HasImage() {
+		x.order.Image = &work.Image{Name: m.Run.Image, Command: m.Run.Command, Processes: m.Run.Processes}
+	}
+	p.assign(at.worker.Name)
+	return x, nil
+}
+
+// assign notes the node of an attempt, unless the task's events name it already.
+func (p *progress) assign(node string) {
+	if p.unwritten = nil; assignee(p.r) != node {
+		p.unwritten = []task.Step{p.s.assignment(p.r, node)}
+	}
+}
+
+func (x *remote) run(ctx context.Context, _ spawn.Constraints, call executor.Call) executor.Outcome {
+	s, r := x.s, x.p.r
+	result, err := s.cfg.Wiring.Workers.Run(ctx, work.Attempt{
+		Order: x.order, Timeout: task.Seconds(x.order.Constraints.TimeoutSec), Started: call.Started,
+		Task: work.Task{
+			Key: call.Key, Input: call.Input, Config: call.Config, Origin: call.Origin,
+			Traceparent: call.Traceparent, Token: call.Token, Envelope: call.Envelope,
+		},
+		Recall: func() bool {
+			left, expires := r.Expiry(s.clock)
+			return expires && left <= 0 || s.queue.betterPlace(r.ID)
+		},
+	})
+	switch {
+	case err == nil:
+		return executor.Outcome{Output: result.Output, Code: result.Code, Reason: result.Reason, Stderr: result.Stderr, Duration: result.Duration}
+	case ctx.Err() != nil:
+		return executor.Outcome{Code: spawn.CodeCancelled, Reason: "the worker had not answered: " + err.Error()}
+	case s.queue.unpin(r.ID, errors.Is(err, work.ErrLost)) >= maxLosses && errors.Is(err, work.ErrLost):
+		return executor.Outcome{Code: spawn.CodeAgentCrashed, Reason: fmt.Sprintf("%d workers were lost while they ran it, the last being %s", maxLosses, x.order.Worker)}
+	}
+	s.log.Warn("a task moves on from its worker", "task_id", r.ID, "worker", x.order.Worker, "reason", err)
+	// The sweep has passed over it while it was out.
+	if left, ok := r.Expiry(s.clock); ok {
+		s.expiry.within(s.clock, max(left, 500*time.Millisecond))
+	}
+	x.moved = err
+	return executor.Outcome{Code: spawn.CodeUnavailable, Reason: err.Error()}
+}
