@@ -76,6 +76,13 @@ func TestPositions(t *testing.T) {
 	}
 }
 
+func TestASectionThatIsNoMappingHasItsPlace(t *testing.T) {
+	s, _ := parse("name: a\nsteps: [fast]")
+	if got := s.Steps[0].Pos.Key("for").String(); got != "/etc/x/c.yaml:2" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestProblemsNameLineAndCause(t *testing.T) {
 	bomb := "data:\n  a0: &a0 [x, x, x, x, x, x, x, x]\n"
 	for _, n := range "123456789" {
@@ -91,6 +98,10 @@ func TestProblemsNameLineAndCause(t *testing.T) {
 		"steps:\n\t- name: a":      "indent with spaces",
 		"name: !stale(x) || y":     "starts with ! in quotes",
 		"name: a\n---\nname: b":    "a second YAML document starts at line 2",
+		"for: 1s":                  `unknown key "for" (did you mean "for" under steps?)`,
+		"steps: [{baud: 1}]":       `unknown key "baud" (did you mean "baud" one level up?)`,
+		"steps: [fast]":            "with the keys for, name",
+		"files: [{a: b}]":          "each entry of files must be the path of a file or folder",
 		"names: [a]":               "names must be a mapping",
 		"steps:\n  -\n  - name: a": "c.yaml:2: steps has an empty entry",
 		"data: [.nan]":             "not a finite number",

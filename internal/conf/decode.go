@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding"
 	"fmt"
-	"maps"
 	"math"
 	"path/filepath"
 	"reflect"
@@ -14,8 +13,6 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
-
-	"harnessgateway/internal/suggest"
 )
 
 // decoder walks the node tree itself, because the YAML library neither suggests keys nor keeps
@@ -23,6 +20,7 @@ import (
 type decoder struct {
 	file, dir string
 	problems  *Problems
+	within    []reflect.Type // the structs being read, outermost first
 }
 
 // Shorthand is a mapping that may also be written as a single value.
@@ -38,6 +36,8 @@ func resolve(n *yaml.Node) *yaml.Node {
 	}
 	return n
 }
+
+const notMapping = "%s must be a mapping (key: value, with a space after the colon)"
 
 func (d *decoder) value(n *yaml.Node, name string, v reflect.Value) {
 	n = resolve(n)
@@ -72,14 +72,17 @@ func (d *decoder) value(n *yaml.Node, name string, v reflect.Value) {
 		for _, key := range n.Content {
 			v.SetMapIndex(reflect.ValueOf(key.Value).Convert(v.Type().Key()), reflect.Zero(v.Type().Elem()))
 		}
-	case (kind == reflect.Struct || kind == reflect.Map) && !isText:
-		if n.Kind != yaml.MappingNode {
-			d.problems.Errorf(d.at(n), "%s must be a mapping (key: value, with a space after the colon)", name)
-		} else if kind == reflect.Map {
-			d.entries(n, name, v)
-		} else {
-			d.fields(n, v)
-		}
+	case kind == reflect.Struct && !isText && n.Kind == yaml.MappingNode:
+		d.fields(n, v)
+	case kind == reflect.Struct && !isText:
+		collectFields(v, d.at(n), map[string]reflect.Value{}) // later checks of it need a place
+		d.problems.Errorf(d.at(n), notMapping+" with the keys %s", name, strings.Join(keyNames(v.Type()), ", "))
+	case kind == reflect.Map && !isText && n.Kind == yaml.MappingNode:
+		d.entries(n, name, v)
+	case kind == reflect.Map && !isText:
+		d.problems.Errorf(d.at(n), notMapping, name)
+	case n.Kind != yaml.ScalarNode && v.Type() == reflect.TypeFor[Path]():
+		d.problems.Errorf(d.at(n), "%s must be the path of a file or folder", name)
 	case n.Kind != yaml.ScalarNode:
 		d.problems.Errorf(d.at(n), "%s must be a single value; put it in quotes if it starts with [ or { or has a colon", name)
 	default:
@@ -104,7 +107,11 @@ func (d *decoder) list(n *yaml.Node, name string, v reflect.Value) {
 		if isNull(resolve(item)) && v.Type().Elem().Kind() != reflect.Interface {
 			d.problems.Errorf(d.at(item), "%s has an empty entry", name)
 		}
-		d.value(item, name, v.Index(i))
+		if v.Type().Elem().Kind() == reflect.String && item.Kind != yaml.ScalarNode {
+			d.value(item, "each entry of "+name, v.Index(i))
+		} else {
+			d.value(item, name, v.Index(i))
+		}
 	}
 }
 
@@ -158,13 +165,13 @@ func (d *decoder) fields(n *yaml.Node, v reflect.Value) {
 	pos := Pos{File: d.file, Line: n.Line, keys: map[string]int{}}
 	known := map[string]reflect.Value{}
 	collectFields(v, pos, known)
+	d.within = append(d.within, v.Type())
+	defer func() { d.within = d.within[:len(d.within)-1] }()
 	for _, kv := range d.pairs(n, strings.ToLower) {
 		key, name := kv[0], strings.ToLower(kv[0].Value)
 		field, ok := known[name]
 		if !ok {
-			names := slices.Sorted(maps.Keys(known))
-			hint := cmp.Or(suggest.Hint(name, names), " (known: "+strings.Join(names, ", ")+")")
-			d.problems.Errorf(d.at(key), "unknown key %q%s", key.Value, hint)
+			d.problems.Errorf(d.at(key), "unknown key %q%s", key.Value, d.hint(name))
 			continue
 		}
 		pos.keys[name] = key.Line
