@@ -6,12 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"reflect"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/fxamacker/cbor/v2"
 
 	"harnessgateway/internal/codec"
+	"harnessgateway/internal/suggest"
 )
 
 // Limits on a request, and on an agent's output, in either encoding.
@@ -165,6 +169,13 @@ func ParseRequest(e Encoding, data []byte) (Request, error) {
 	if err != nil {
 		return Request{}, err
 	}
+	if err := unknownField[Request](o, ""); err != nil {
+		return Request{}, err
+	}
+	constraints, _ := o["constraints"].(Object)
+	if err := unknownField[Constraints](constraints, "constraints."); err != nil {
+		return Request{}, err
+	}
 	input, present := o["input_data"]
 	delete(o, "input_data")
 
@@ -172,9 +183,7 @@ func ParseRequest(e Encoding, data []byte) (Request, error) {
 	var req Request
 	rest, err := json.Marshal(o)
 	if err == nil {
-		dec := json.NewDecoder(bytes.NewReader(rest))
-		dec.DisallowUnknownFields()
-		err = dec.Decode(&req)
+		err = json.Unmarshal(rest, &req)
 	}
 	if err != nil {
 		return Request{}, fieldError(err)
@@ -192,13 +201,39 @@ func ParseRequest(e Encoding, data []byte) (Request, error) {
 	return req, nil
 }
 
+func fieldsOf[T any]() (names []string) {
+	for f := range reflect.TypeFor[T]().Fields() {
+		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+		names = append(names, name)
+	}
+	return names
+}
+
+// unknownField refuses a key of o that T lacks.
+func unknownField[T any](o Object, prefix string) error {
+	known := fieldsOf[T]()
+	for _, name := range slices.Sorted(maps.Keys(o)) {
+		if slices.Contains(known, name) {
+			continue
+		}
+		message := "is not one of " + strings.Join(known, ", ") + suggest.Hint(name, known)
+		if slices.Contains(fieldsOf[Constraints](), name) {
+			message = "belongs under constraints"
+		}
+		return &Error{Code: CodeInvalidRequest, Field: fmt.Sprintf("%s%.64s", prefix, name), Rule: "unknown", Message: message}
+	}
+	return nil
+}
+
+var kindNames = map[reflect.Kind]string{
+	reflect.Float64: "a number", reflect.Int: "a whole number", reflect.String: "text",
+	reflect.Slice: "a list", reflect.Map: "an object", reflect.Struct: "an object",
+}
+
 func fieldError(err error) error {
 	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return &Error{Code: CodeInvalidRequest, Field: e.Field, Rule: "type", Message: "cannot be this " + e.Value}
-	}
-	if name, ok := strings.CutPrefix(err.Error(), "json: unknown field "); ok {
-		return &Error{Code: CodeInvalidRequest, Field: strings.Trim(name, `"`), Rule: "unknown", Message: "is not a field of a request or its constraints"}
+		return &Error{Code: CodeInvalidRequest, Field: e.Field, Rule: "type", Message: "takes " + kindNames[e.Type.Kind()] + ", not this " + e.Value}
 	}
 	// Size is the only field that parses itself.
-	return &Error{Code: CodeInvalidRequest, Field: "constraints.memory", Rule: "format", Message: err.Error()}
+	return &Error{Code: CodeInvalidRequest, Field: "constraints.memory", Rule: "format", Message: fmt.Sprintf("%.400s", err)}
 }

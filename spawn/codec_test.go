@@ -46,7 +46,7 @@ func TestRefusalsNameFieldAndRule(t *testing.T) {
 		{spawn.JSON, `{"agent_type":"x"}`, "INVALID_REQUEST input_data required"},
 		{spawn.JSON, `{"agent_type":"x","input_data":[1]}`, "INVALID_REQUEST input_data type"},
 		{spawn.JSON, `{"agent_type":"x","input_data":{"a":[1e999]}}`, "INVALID_REQUEST input_data.a[0] type"},
-		{spawn.JSON, `{"agent_type":"x","input_data":{},"constraints":{"timeout":1}}`, "INVALID_REQUEST timeout unknown"},
+		{spawn.JSON, `{"agent_type":"x","input_data":{},"constraints":{"timeout":1}}`, "INVALID_REQUEST constraints.timeout unknown"},
 		{spawn.JSON, `{"agent_type":"x","input_data":{},"constraints":{"cpu":"many"}}`, "INVALID_REQUEST constraints.cpu type"},
 		{spawn.JSON, `{"agent_type":"x","input_data":{},"constraints":{"memory":"lots"}}`, "INVALID_REQUEST constraints.memory format"},
 		{spawn.JSON, `{"input_data":` + strings.Repeat("[", 100), "TOO_LARGE  limit"},
@@ -64,6 +64,27 @@ func TestRefusalsNameFieldAndRule(t *testing.T) {
 		_, err := spawn.ParseRequest(c.e, []byte(c.body))
 		if e, ok := errors.AsType[*spawn.Error](err); !ok || fmt.Sprint(e.Code, " ", e.Field, " ", e.Rule) != c.want {
 			t.Errorf("%.70q: got %#v, want %s", c.body, err, c.want)
+		}
+	}
+}
+
+func TestRefusalsSayWhatToWrite(t *testing.T) {
+	for members, want := range map[string]string{
+		`"priority": 9`:                       "priority: belongs under constraints",
+		`"extension": []`:                     `did you mean "extensions"`,
+		`"input": {}`:                         "input: is not one of agent_type, input_data,",
+		`"constraints": {"timeout": 1}`:       "timeout_sec",
+		`"constraints": {"priority": "high"}`: "takes a whole number, not this string",
+		`"constraints": {"gpu": true}`:        "takes text",
+		`"constraints": {"permissions": "a"}`: "takes a list",
+		`"constraints": {"memory": 64}`:       "give a unit",
+	} {
+		req, err := spawn.ParseRequest(spawn.JSON, []byte(`{"agent_type": "x", "input_data": {}, `+members+`}`))
+		if err == nil {
+			err = req.Constraints.Validate()
+		}
+		if !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v, want %q", members, err, want)
 		}
 	}
 }

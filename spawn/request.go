@@ -102,7 +102,7 @@ func (c Constraints) Validate() error {
 		field, want string
 	}{
 		{within(c.CPU, 1e6), "cpu", "must be between 0 and 1000000"},
-		{c.Memory >= 0, "memory", "must not be negative"},
+		{c.Memory == 0 || c.Memory >= MiB, "memory", "must be at least 1Mi; give a unit, as in 64Mi"},
 		{names(c.GPU), "gpu", short},
 		{names(selector...), "node_selector", short},
 		{within(c.TimeoutSec, maxSeconds), "timeout_sec", seconds},
