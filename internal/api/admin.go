@@ -1,8 +1,11 @@
 package api
 
 import (
+	"bytes"
 	"encoding/base64"
+	"errors"
 	"net/http"
+	"strings"
 
 	"harnessgateway/internal/conf"
 	"harnessgateway/spawn"
@@ -54,7 +57,11 @@ func (s *server) storeManifest(w http.ResponseWriter, r *http.Request) (_ spawn.
 		}
 		manifest, _ = spawn.Marshal(spawn.JSON, o) // it is in normal form
 	}
-	return s.Scheduler.Register(manifest, signature)
+	agent, replaced, err := s.Scheduler.Register(manifest, signature)
+	if e, ok := errors.AsType[*spawn.Error](err); ok && strings.Contains(e.Message, "not valid YAML") && !bytes.Contains(manifest, []byte("\n")) {
+		e.Message += " (it arrived as one line; curl keeps line ends only with --data-binary)"
+	}
+	return agent, replaced, err
 }
 
 func (s *server) deregister(w http.ResponseWriter, r *http.Request) {

@@ -20,7 +20,12 @@ import (
 
 func (s *server) spawn(w http.ResponseWriter, r *http.Request) {
 	// A caller who means a dry run must never get a real one.
-	if q := r.URL.Query(); q.Has("dry_run") && !slices.Contains([]string{"false", "0"}, q.Get("dry_run")) {
+	q := r.URL.Query()
+	if err := onlyParameters(q, "dry_run"); err != nil {
+		refuse(w, r, err)
+		return
+	}
+	if q.Has("dry_run") && !slices.Contains([]string{"false", "0"}, q.Get("dry_run")) {
 		s.explain(w, r)
 		return
 	}
@@ -42,12 +47,18 @@ func (s *server) explain(w http.ResponseWriter, r *http.Request) {
 	})
 }
 
+const cborMap = 5 // the major type
+
 func (s *server) withRequest(w http.ResponseWriter, r *http.Request, use func(scheduler.Caller, spawn.Request)) {
 	var req spawn.Request
 	body, release, err := s.body(w, r, spawn.MaxSize)
 	if err == nil {
 		defer release()
 		req, err = spawn.ParseRequest(requestEncoding(r), body)
+	}
+	// No JSON text begins with the byte of a CBOR map.
+	if e, ok := errors.AsType[*spawn.Error](err); ok && requestEncoding(r) == spawn.JSON && len(body) > 0 && body[0]>>5 == cborMap {
+		e.Message += "; for CBOR, send Content-Type: " + string(spawn.CBOR)
 	}
 	if err != nil {
 		refuse(w, r, err)
@@ -123,23 +134,28 @@ func (s *server) tasks(w http.ResponseWriter, r *http.Request) {
 	answer(w, r, page, err)
 }
 
-var filterNames = []string{"status", "agent_type", "vehicle", "since", "until", "limit", "next"}
+// onlyParameters refuses any other, since ignoring it would give a wrong answer with no sign of it.
+func onlyParameters(q url.Values, known ...string) error {
+	for _, name := range slices.Sorted(maps.Keys(q)) {
+		if !slices.Contains(known, name) {
+			return &spawn.Error{
+				Code: spawn.CodeInvalidRequest, Field: fmt.Sprintf("%.64s", name), Rule: "unknown",
+				Message: "is not a parameter of this route, which takes " + strings.Join(known, ", ") + suggest.Hint(name, known),
+			}
+		}
+	}
+	return nil
+}
 
 func parseFilter(q url.Values) (f spawn.Filter, err error) {
-	bad := func(field, rule, message string) (spawn.Filter, error) {
-		return f, &spawn.Error{Code: spawn.CodeInvalidRequest, Field: fmt.Sprintf("%.64s", field), Rule: rule, Message: message}
-	}
-	// An ignored filter would give a wrong list with no sign of it.
-	for _, name := range slices.Sorted(maps.Keys(q)) {
-		if !slices.Contains(filterNames, name) {
-			return bad(name, "unknown", "is not one of "+strings.Join(filterNames, ", ")+suggest.Hint(name, filterNames))
-		}
+	if err := onlyParameters(q, "status", "agent_type", "vehicle", "since", "until", "limit", "next"); err != nil {
+		return f, err
 	}
 	f = spawn.Filter{Status: spawn.Status(strings.ToLower(q.Get("status"))), AgentType: q.Get("agent_type"), Vehicle: q.Get("vehicle"), Next: q.Get("next")}
 	for name, t := range map[string]*time.Time{"since": &f.Since, "until": &f.Until} {
 		// An unescaped + in a zone offset arrives as a space.
 		if text := q.Get(name); text != "" && t.UnmarshalText([]byte(strings.ReplaceAll(text, " ", "+"))) != nil {
-			return bad(name, "format", "must be an RFC 3339 time, such as 2026-01-31T12:00:00Z")
+			return f, &spawn.Error{Code: spawn.CodeInvalidRequest, Field: name, Rule: "format", Message: "must be an RFC 3339 time, such as 2026-01-31T12:00:00Z"}
 		}
 	}
 	if text := q.Get("limit"); text != "" {
@@ -151,6 +167,10 @@ func parseFilter(q url.Values) (f spawn.Filter, err error) {
 }
 
 func (s *server) events(w http.ResponseWriter, r *http.Request) {
+	if err := onlyParameters(r.URL.Query(), "after"); err != nil {
+		refuse(w, r, err)
+		return
+	}
 	if !s.streams.TryAcquire(1) {
 		refuse(w, r, &spawn.Error{Code: spawn.CodeQueueFull, Rule: "limit", Message: fmt.Sprintf("%d event streams are open already", maxStreams)})
 		return
@@ -191,4 +211,20 @@ func (s *server) health(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	reply(w, r, http.StatusOK, map[string]string{"status": "ok"})
+}
+
+// noRoute gives the mux's own two refusals the form of every other.
+func noRoute(mux *http.ServeMux) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		allowed := slices.DeleteFunc([]string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete}, func(method string) bool {
+			_, pattern := mux.Handler(&http.Request{Method: method, URL: r.URL})
+			return pattern == r.Pattern
+		})
+		if len(allowed) == 0 {
+			refuse(w, r, &spawn.Error{Code: spawn.CodeNotFound, Message: fmt.Sprintf("there is no route %.128q; try /v1/status, /v1/agents or /v1/tasks", r.URL.Path)})
+			return
+		}
+		w.Header().Set("Allow", strings.Join(allowed, ", "))
+		reply(w, r, http.StatusMethodNotAllowed, &spawn.Error{Code: spawn.CodeInvalidRequest, Rule: "method", Message: "this route takes " + strings.Join(allowed, " or ")})
+	}
 }

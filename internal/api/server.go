@@ -70,6 +70,7 @@ func Handler(d Daemon) http.Handler {
 	for pattern, h := range d.Routes {
 		mux.HandleFunc(pattern, h)
 	}
+	mux.HandleFunc("/", noRoute(mux))
 	return mux
 }
 

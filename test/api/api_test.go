@@ -80,6 +80,11 @@ func TestSpawnAndItsRefusals(t *testing.T) {
 		send(t, d, "GET /v1/tasks?until=2020-01-01T00:00:00Z", "").want(t, 200, `"tasks":[]`)
 		send(t, d, "GET /v1/tasks?limit=1001", "").want(t, 400, `"field":"limit"`)
 		send(t, d, "GET /v1/tasks?state=failed", "").want(t, 400, `"field":"state"`)
+		send(t, d, "POST /v1/spawn?dry-run=true", echo).want(t, 400, `did you mean \"dry_run\"`)
+		send(t, d, "GET /v1/task", "").want(t, 404, `"error_code":"NOT_FOUND"`)
+		send(t, d, "GET /v1/spawn", "").want(t, 405, `"error_code":"INVALID_REQUEST"`, "takes POST")
+		send(t, d, "POST /v1/spawn", "\xa0").want(t, 400, "Content-Type: application/cbor")
+		send(t, d, "GET /v1/events?since=0", "").want(t, 400, `"field":"since"`)
 		send(t, d, "GET /v1/tasks/1_truck-1_none", "").want(t, 404, "NOT_FOUND")
 		send(t, d, "DELETE /v1/tasks/"+id, "").want(t, 409, "ALREADY_FINISHED")
 
@@ -181,6 +186,7 @@ func TestTokensKeysAndRegistration(t *testing.T) {
 
 		as("usual", "POST /v1/agents", manifest).want(t, 403)
 		as("mighty", "POST /v1/agents", "agent_type: new_v1\nconstraints: {cpu: lots}").want(t, 400, "cpu")
+		as("mighty", "POST /v1/agents", strings.ReplaceAll(manifest, "\n", "")).want(t, 400, "--data-binary")
 		as("mighty", "POST /v1/agents", manifest).want(t, 201, `"local":true`)
 		as("mighty", "POST /v1/agents", `{"agent_type": "new_v1", "description": "second"}`).want(t, 200, `"local":false`)
 		as("usual", "GET /v1/agents/new_v1", "").want(t, 200, "second")
