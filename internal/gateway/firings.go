@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"sync"
@@ -234,7 +235,7 @@ func (f *firings) handle(events []event) {
 		}
 	}
 	if err := cmp.Or(g.Wait(), failed); err != nil && f.mayWarn() {
-		f.log.Warn("cannot journal a firing; a power cut before its capture or session ends would lose it", "error", err)
+		f.log.Warn("cannot journal a firing; a power cut before its capture or session ends would lose it", "error", withoutData(err))
 	}
 }
 
@@ -306,8 +307,16 @@ func (f *firings) count(trigger string, err error) {
 	f.mu.Unlock()
 	// Not for errBehind: that call comes from the triggers, and a log may block too.
 	if err != nil && !errors.Is(err, errBehind) && f.mayWarn() {
-		f.log.Warn("a firing was refused", "trigger", trigger, "refused", o.Refused, "error", err)
+		f.log.Warn("a firing was refused", "trigger", trigger, "refused", o.Refused, "error", withoutData(err))
 	}
+}
+
+// withoutData leaves out the texts that may quote an input before it is masked or encrypted.
+func withoutData(err error) error {
+	if e, ok := errors.AsType[*spawn.Error](err); ok && (e.Code == spawn.CodeInvalidInput || e.Code == spawn.CodeExtensionFailed && e.Rule == "failed") {
+		return &spawn.Error{Code: e.Code, Field: e.Field, Message: fmt.Sprintf("%s (%s); status has the details", e.Code, e.Rule)}
+	}
+	return err
 }
 
 func (f *firings) mayWarn() bool {

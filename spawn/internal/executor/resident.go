@@ -95,7 +95,11 @@ func (r *resident) supervise() {
 		if r.ctx.Err() != nil {
 			return
 		}
-		r.Log.Warn("a resident agent ended", "error_code", s.end.Code, "error", s.end.Reason, "restart_in", pause)
+		reason := s.end.Reason
+		if s.served || s.busyAtEnd {
+			reason = "not logged, since it may quote a task's data; the tasks that it failed have it"
+		}
+		r.Log.Warn("a resident agent ended", "error_code", s.end.Code, "error", reason, "restart_in", pause)
 	}
 }
 
