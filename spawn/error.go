@@ -17,6 +17,7 @@ const (
 	CodeUnauthorized    Code = "UNAUTHORIZED"       // credentials are missing or wrong
 	CodeExtensionFailed Code = "EXTENSION_FAILED"   // an extension is unknown, failed or took too long
 	CodeFinished        Code = "ALREADY_FINISHED"   // the task ended before it could be cancelled
+	CodeNotRetriable    Code = "NOT_RETRIABLE"      // the task has not failed, or cannot be repeated by itself
 )
 
 // Why a task fails.

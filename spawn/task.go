@@ -30,6 +30,8 @@ type Task struct {
 	Route         string      `json:"route,omitempty"`          // the rule that placed it
 	RunAs         string      `json:"run_as,omitempty"`         // the agent that ran last, if not AgentType
 	Parent        string      `json:"parent_task_id,omitempty"` // the workflow run or the agent's task that spawned it
+	RetryOf       string      `json:"retry_of,omitempty"`       // the failed task that it repeats
+	RetriedAs     string      `json:"retried_as,omitempty"`     // the task that repeats it
 	NodeID        string      `json:"node_id,omitempty"`
 	TraceID       TraceID     `json:"trace_id"`
 	ParentSpanID  SpanID      `json:"parent_span_id,omitzero"` // from the caller's traceparent

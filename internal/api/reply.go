@@ -56,6 +56,7 @@ var statusOf = map[spawn.Code]int{
 	spawn.CodeNotFound:         http.StatusNotFound,
 	spawn.CodeNoNode:           http.StatusConflict,
 	spawn.CodeFinished:         http.StatusConflict,
+	spawn.CodeNotRetriable:     http.StatusConflict,
 	spawn.CodeTooLarge:         http.StatusRequestEntityTooLarge,
 	spawn.CodeKeyReused:        http.StatusUnprocessableEntity,
 	spawn.CodeQueueFull:        http.StatusTooManyRequests,

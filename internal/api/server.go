@@ -54,6 +54,7 @@ func Handler(d Daemon) http.Handler {
 	mux.HandleFunc("GET /v1/tasks/{id}", s.task)
 	mux.HandleFunc("POST /v1/tasks/{id}/cancel", s.cancel)
 	mux.HandleFunc("DELETE /v1/tasks/{id}", s.cancel)
+	mux.HandleFunc("POST /v1/tasks/{id}/retry", s.retry)
 	mux.HandleFunc("GET /v1/tasks", s.tasks)
 	mux.HandleFunc("GET /v1/events", s.events)
 	mux.HandleFunc("GET /v1/agents", Serve(func() map[string][]spawn.Agent { return map[string][]spawn.Agent{"agents": d.Scheduler.Agents()} }))

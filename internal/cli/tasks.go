@@ -52,7 +52,7 @@ func (m moment) Set(text string) error {
 
 func (p Program) tasksCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "tasks [TASK_ID]", Short: "List tasks, newest first, or show one", Args: cobra.MaximumNArgs(1)}
-	cmd.AddCommand(p.exportCommand())
+	cmd.AddCommand(p.exportCommand(), p.retryCommand())
 	flags := cmd.Flags()
 	var f spawn.Filter
 	flags.StringVar((*string)(&f.Status), "status", "", "only requested, assigned, started, completed or failed")
@@ -110,7 +110,7 @@ func (s Session) printTask(t spawn.Task) error {
 	if t.Parent != "" {
 		table.Row("parent", t.Parent)
 	}
-	table.Row("status", Phrases(string(t.Status), Count(t.RetryCount, "retries")))
+	table.Row("status", Phrases(string(t.Status), Count(t.RetryCount, "retries"), labelled("retry of", t.RetryOf), labelled("retried as", t.RetriedAs)))
 	table.Row("origin", Phrases(o.Vehicle, o.Trigger, fmt.Sprintf("%s (%s)", Time(o.Time), o.TimeSource), map[bool]string{true: "truncated"}[o.Truncated]))
 	table.Row("input", brief(t.InputData, 200))
 	for _, e := range t.Events {

@@ -15,6 +15,7 @@ import (
 	"harnessgateway/internal/api"
 	"harnessgateway/internal/daemon"
 	"harnessgateway/internal/jetstore"
+	"harnessgateway/internal/sink"
 	"harnessgateway/internal/statedir"
 	"harnessgateway/internal/tracing"
 	"harnessgateway/internal/version"
@@ -32,6 +33,7 @@ type cloud struct {
 	sched   *scheduler.Scheduler
 	workers *pool.Pool
 	spans   *tracing.Exporter // nil without tracing
+	sinks   *sink.Set
 	link    atomic.Pointer[bridge.Cloud]
 }
 
@@ -102,6 +104,9 @@ func (c *cloud) serve(ctx context.Context, store *jetstore.Store) (err error) {
 	}
 	defer c.sched.Close()
 	daemon.ReloadOnHangup(ctx, c.sched)
+	if err := c.openSinks(ctx); err != nil {
+		return err
+	}
 
 	parts := bridge.Parts{Store: store, Scheduler: c.sched.Wired(), Clock: sc.Wiring.Clock, Log: c.log}
 	link, err := c.openLink(ctx, parts)
@@ -116,6 +121,7 @@ func (c *cloud) serve(ctx context.Context, store *jetstore.Store) (err error) {
 	defer stop()
 	background.Go(func() { link.Run(ctx) })
 	background.Go(func() { rollouts.Run(ctx) })
+	background.Go(func() { c.sinks.Run(ctx) })
 	background.Go(func() { store.PublishEvents(ctx, c.sched.Wired().Published) })
 	if c.own != nil {
 		close(c.own.ready)
@@ -125,7 +131,7 @@ func (c *cloud) serve(ctx context.Context, store *jetstore.Store) (err error) {
 	c.log.Info("the cloud is running", "version", version.Version, "replica", store.Replica())
 	return api.Run(ctx, c.cfg.Config.Config, api.Daemon{
 		Scheduler: c.sched, Log: c.log, Trouble: c.trouble, Metrics: c.metrics,
-		Routes: withRolloutRoutes(rollouts, map[string]http.HandlerFunc{
+		Routes: withRolloutRoutes(rollouts, c.withSinkRoutes(map[string]http.HandlerFunc{
 			"GET /v1/status":            api.Serve(c.status),
 			"GET /v1/vehicles":          api.Respond(c.vehicles),
 			"GET /v1/workers":           api.Serve(c.listWorkers),
@@ -133,7 +139,7 @@ func (c *cloud) serve(ctx context.Context, store *jetstore.Store) (err error) {
 			"GET /v1/routes":            api.Serve(c.sharedRoutes),
 			"PUT /v1/routes":            api.Admin(api.Respond(c.putRoutes)),
 			"DELETE /v1/routes":         api.Admin(api.Respond(c.deleteRoutes)),
-		}),
+		})),
 	})
 }
 
@@ -162,6 +168,7 @@ type Status struct {
 	Online   int               `json:"vehicles_online"`
 	Replica  string            `json:"replica"`
 	Replicas []jetstore.Member `json:"replicas,omitempty"`
+	Sinks    []sink.Status     `json:"sinks,omitempty"`
 }
 
 func (c *cloud) status() Status {
@@ -171,6 +178,7 @@ func (c *cloud) status() Status {
 	}
 	s := Status{Version: version.Version, UptimeSec: int64(time.Since(c.started).Seconds()), Problem: c.trouble(), Tasks: c.sched.Stats(), Condition: c.sched.Condition(), Link: link.Status(broker)}
 	s.Vehicles, s.Online = link.Count()
+	s.Sinks = c.sinks.Status()
 	s.Replica, s.Replicas = c.store.Replica(), c.store.Members()
 	return s
 }
@@ -179,6 +187,7 @@ func (c *cloud) metrics(m api.Metrics) {
 	s := c.status()
 	m.Link(s.Link)
 	c.workerMetrics(m)
+	c.sinkMetrics(m, s.Sinks)
 	m.Gauge("replicas", "Replicas that this one takes to be alive.", float64(max(len(s.Replicas), 1)))
 	if c.spans != nil {
 		spans := c.spans.Stats()

@@ -34,7 +34,7 @@ func Command() *cobra.Command {
 			cli.SignCommand(), cli.KeygenCommand(),
 			cli.PKICommand(), rolloutCommand(), workersCommand(),
 			cli.Show(program, "status", "Show the tasks, the link and the fleet in figures", "/v1/status", Status.print),
-			vehiclesCommand(),
+			vehiclesCommand(), sinksCommand(),
 		},
 	)...)
 }
@@ -53,6 +53,7 @@ func (s Status) print(t *cli.Table) {
 	t.Scheduler(s.Tasks, s.Condition)
 	t.Link(s.Link)
 	t.Row("vehicles", fmt.Sprintf("%d online of %d", s.Online, s.Vehicles))
+	Sinks{s.Sinks}.print(t)
 	for _, r := range s.Replicas {
 		facts := []string{r.Name, fmt.Sprintf("drives %d tasks", r.Tasks)}
 		if r.Name == s.Replica {

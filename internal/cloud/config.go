@@ -14,6 +14,7 @@ import (
 	"harnessgateway/internal/conf"
 	"harnessgateway/internal/daemon"
 	"harnessgateway/internal/jetstore"
+	"harnessgateway/internal/sink"
 	"harnessgateway/internal/task"
 	"harnessgateway/internal/tracing"
 	"harnessgateway/spawn"
@@ -32,6 +33,7 @@ type Config struct {
 	Events  jetstore.EventLimits `yaml:"events"`
 	Workers workersConfig        `yaml:"workers"`
 	Tracing tracing.Config       `yaml:"tracing"`
+	Sinks   sink.Configs         `yaml:"sinks"`
 }
 
 // noShare is for a broker without shared subscriptions, which sends every replica every message.
@@ -44,6 +46,7 @@ func Read(file string, problems *conf.Problems) *Config {
 		return nil
 	}
 	cfg.Resolve(file, problems)
+	cfg.Sinks.Resolve()
 	if !cfg.usesStateDir() {
 		// Only an audit log goes there, and replicas that share a folder must not share that.
 		cfg.StateDir = conf.Path(filepath.Join(string(cfg.StateDir), notInNode.ReplaceAllString(cfg.API, "-")))
@@ -74,6 +77,7 @@ func (c *Config) Validate(problems *conf.Problems) {
 	c.Check(task.Cloud, problems)
 	c.MQTT.Check(problems)
 	c.Tracing.Check(problems)
+	c.Sinks.Check(problems)
 	c.NATS.check(problems)
 	if m := c.MQTT; m.Share != "" && m.Broker == "" {
 		problems.Errorf(m.Pos.Key("share"), "share is for your own broker")
@@ -111,8 +115,8 @@ func (c *Config) checkListener(problems *conf.Problems) {
 }
 
 func (c *Config) scheduler() scheduler.Config {
-	sc := c.Scheduler(task.Cloud, slices.Concat(c.NATS.Secrets(), c.Tracing.Secrets(), []conf.Path{c.MQTT.Key, c.MQTT.PasswordFile})...)
-	sc.Wiring.Linked = true
+	sc := c.Scheduler(task.Cloud, slices.Concat(c.NATS.Secrets(), c.Tracing.Secrets(), c.Sinks.Secrets(), []conf.Path{c.MQTT.Key, c.MQTT.PasswordFile})...)
+	sc.Wiring.Linked, sc.Wiring.SinkTypes = true, c.Sinks.Types()
 	// A server on loopback may well trust whoever reaches it.
 	nearby := slices.DeleteFunc(c.NATS.Hosts(), func(host string) bool { is, _ := api.Loopback(host); return !is })
 	for _, address := range append(nearby, c.MQTT.Listen, c.NATS.Listen) {

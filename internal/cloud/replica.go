@@ -48,6 +48,7 @@ func (c *cloud) connect(ctx context.Context) (err error) {
 func (c *cloud) openStore(ctx context.Context) error {
 	n := c.cfg.NATS
 	o := jetstore.Options{History: c.cfg.Tasks.History, MaxWaiting: maxWaiting, MaxUnfetched: maxUnfetched, Events: c.cfg.Events, Copies: n.Replicas, Log: c.log}
+	o.Holds = c.cfg.Sinks.Holds()
 	o.Bulky, o.Events.Unsynced = rollout.FetchType, c.own != nil
 	if n.URL != "" || n.Listen != "" {
 		o.Lease = n.Lease

@@ -109,8 +109,13 @@ func (x *index) below(horizon uint64) (move, forget []entry) {
 }
 
 func (s *Store) trim(ctx context.Context) error {
+	// While a hold stays where it was, sorting the history again would find nothing.
+	held, err := s.heldAt(ctx)
+	if err != nil || held <= s.trimmed {
+		return err
+	}
 	room := int64(s.opts.History)
-	horizon := s.index.horizonFor(room)
+	horizon := min(s.index.horizonFor(room), held)
 	// Events that are yet to be published hold retention back, but not for ever.
 	if s.events != nil && s.Usage().Bytes[task.Done] < 2*room+unpublishedRoom {
 		position, err := s.published(ctx)
@@ -121,6 +126,7 @@ func (s *Store) trim(ctx context.Context) error {
 	}
 	move, forget := s.index.below(horizon)
 	if len(forget) == 0 {
+		s.trimmed = horizon
 		return nil
 	}
 	var g errgroup.Group

@@ -42,6 +42,7 @@ type Options struct {
 	// MaxUnfetched bounds the results that one vehicle has not receipted; 0 for no bound.
 	MaxUnfetched int
 	Events       EventLimits
+	Holds        []Hold
 	// Bulky names a type whose outputs are kept apart, whatever their size, so that Forget frees them.
 	Bulky string
 
@@ -66,6 +67,7 @@ type Store struct {
 	members  members
 	shared   shared
 	early    early
+	trimmed  uint64 // the last horizon that left nothing to forget; only retention uses it
 
 	ctx  context.Context
 	stop context.CancelCauseFunc

@@ -53,10 +53,11 @@ type Head struct {
 
 // Lineage is what a task that another task spawned has from it. It crosses the link as it is.
 type Lineage struct {
-	Parent string  `cbor:"1,keyasint,omitempty"`
-	Config Payload `cbor:"2,keyasint,omitzero"`  // laid over the manifest's; always holds its Data
-	Token  string  `cbor:"3,keyasint,omitempty"` // a workflow run's consistency token
-	Masked bool    `cbor:"4,keyasint,omitempty"` // the agent learns nothing of the origin or the trace
+	Parent  string  `cbor:"1,keyasint,omitempty"`
+	Config  Payload `cbor:"2,keyasint,omitzero"`  // laid over the manifest's; always holds its Data
+	Token   string  `cbor:"3,keyasint,omitempty"` // a workflow run's consistency token
+	Masked  bool    `cbor:"4,keyasint,omitempty"` // the agent learns nothing of the origin or the trace
+	RetryOf string  `cbor:"5,keyasint,omitempty"` // the failed task that it repeats, which is no parent
 }
 
 // MaxConfig bounds a Lineage's Config, which has to fit an environment variable.
@@ -78,7 +79,8 @@ type State struct {
 	Fresh      int `cbor:"9,keyasint,omitempty"`
 	OutputSize int `cbor:"10,keyasint,omitempty"`
 	// Summary is what an in-process type keeps of a finished task, beside its output.
-	Summary []byte `cbor:"11,keyasint,omitempty"`
+	Summary   []byte `cbor:"11,keyasint,omitempty"`
+	RetriedAs string `cbor:"12,keyasint,omitempty"` // the task that repeats this failed one
 	// Owner is the replica that drives a local task in the cloud. Term counts the take-overs, and an
 	// attempt writes only in the term in which it began.
 	Owner string `cbor:"20,keyasint,omitempty"`
@@ -258,7 +260,7 @@ func (r *Record) fixed(c *clock.Clock) *Fixed {
 // Waited returns how long the task has provably been queued, here and before.
 func (h *Head) Waited(c *clock.Clock) time.Duration {
 	waited := c.Since(h.Queued) + time.Duration(h.WaitedMS)*time.Millisecond
-	if h.From != "" {
+	if h.From != "" && h.Lineage.RetryOf == "" { // a retry arose long before it was queued
 		// The sender's figure dates from its first try, which may be long ago.
 		waited = max(waited, c.Since(h.Arose)-time.Duration(h.LeadMS)*time.Millisecond)
 	}

@@ -48,7 +48,7 @@ func (r *Record) View(c *clock.Clock, input, output spawn.Object) spawn.Task {
 	t := spawn.Task{
 		TaskID: r.ID, AgentType: r.AgentType, Status: r.Status(), TraceID: r.TraceID(), Origin: r.Origin(c),
 		Constraints: r.Constraints, Extensions: r.Extensions, InputData: input, Output: output, RetryCount: r.Retries,
-		RequestedType: r.Requested, Route: r.Route, Parent: r.Lineage.Parent,
+		RequestedType: r.Requested, Route: r.Route, Parent: r.Lineage.Parent, RetryOf: r.Lineage.RetryOf, RetriedAs: r.RetriedAs,
 	}
 	copy(t.ParentSpanID[:], r.Trace[min(len(r.Trace), len(t.TraceID)):])
 	event := func(status spawn.Status, ms int64) spawn.Event {

@@ -35,6 +35,8 @@ type Wiring struct {
 	Hidden, Listeners []string
 	// Builtins are the program's own types, which only the other end of the link can spawn.
 	Builtins map[string]Builtin
+	// SinkTypes are those that a sink names, with the place where it does. They need no agent.
+	SinkTypes map[string]conf.Pos
 	// Finished is told of each task that ends, without its payloads. It must not block.
 	Finished func(spawn.Task)
 }

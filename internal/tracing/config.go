@@ -3,16 +3,14 @@ package tracing
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 
-	"golang.org/x/net/http/httpguts"
-
 	"harnessgateway/internal/conf"
+	"harnessgateway/internal/headers"
 	"harnessgateway/internal/pki"
 )
 
@@ -62,21 +60,9 @@ func (c Config) url() (string, error) {
 }
 
 func (c Config) header() (http.Header, error) {
-	h := http.Header{}
-	for name, value := range c.Headers {
-		h.Set(name, value)
-	}
-	for name, file := range c.HeaderFiles {
-		value, err := conf.ReadSecret(file)
-		if err != nil {
-			return nil, err
-		}
-		h.Set(name, value)
-	}
-	for name := range h {
-		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(h.Get(name)) {
-			return nil, fmt.Errorf("the header %q or its value is not valid in HTTP", name)
-		}
+	h, err := headers.Read(c.Headers, c.HeaderFiles)
+	if err != nil {
+		return nil, err
 	}
 	h.Set("Content-Type", "application/x-protobuf")
 	return h, nil

@@ -18,6 +18,7 @@ import (
 // and the given uses of them. It serves this module's check commands.
 func Check(cfg Config, uses []task.Use, problems *conf.Problems) {
 	s, c := newScheduler(cfg, problems)
+	s.checkSinkTypes(c, problems)
 	for _, use := range uses {
 		s.checkUse(c, use, problems)
 	}

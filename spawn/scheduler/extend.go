@@ -83,8 +83,8 @@ func (p *placing) gatherExtensions() error {
 		if slices.Contains(p.r.Extensions, name) {
 			continue
 		}
-		// The other end of the link has applied the ones that it lists.
-		if p.r.From == "" || !slices.Contains(p.req.Extensions, name) {
+		// The other end of the link has applied the ones that it lists, and so has a task that is retried.
+		if p.r.From == "" && p.r.Lineage.RetryOf == "" || !slices.Contains(p.req.Extensions, name) {
 			if err := p.s.checkExtension(p.catalog, name); err != nil {
 				return err
 			}

@@ -53,6 +53,10 @@ func (p *placing) place() error {
 			to = rule.To
 		}
 	}
+	if p.s.endsAtSink(p.catalog, r) {
+		p.say("it has no agent, and goes to the sinks alone")
+		return nil
+	}
 	return p.choose(to)
 }
 

@@ -135,6 +135,9 @@ func (s *Scheduler) validate(m *registry.Manifest, input spawn.Object) error {
 
 // accept stores a task and sets it going.
 func (s *Scheduler) accept(ctx context.Context, r *task.Record) error {
+	if err := s.settle(r); err != nil {
+		return err
+	}
 	r.InputSize = len(r.Input.Data)
 	var j *job
 	if r.Phase() == task.Local {

@@ -139,7 +139,7 @@ func (w Wired) Adopt(ctx context.Context, r *task.Record) (duplicate bool, err e
 	}
 
 	r.Queued = s.clock.Now()
-	if r.Withdrawn != "" {
+	if sent := r.Extensions; r.Withdrawn != "" {
 		r.Steps = []task.Step{task.Withdrawal(s.clock, r.Withdrawn)}
 	} else if err := w.vet(ctx, r); ctx.Err() != nil {
 		return false, ctx.Err()
@@ -148,6 +148,10 @@ func (w Wired) Adopt(ctx context.Context, r *task.Record) (duplicate bool, err e
 		if _, read := errors.AsType[*spawn.Error](err); read {
 			r.Steps[0] = s.sealStep(r, r.Steps[0])
 		}
+		r.Extensions = appliedOnly(r, sent)
+	}
+	if err := s.adoptRetry(ctx, r); err != nil {
+		return false, err
 	}
 	if r.Constraints.Validate() != nil {
 		r.Constraints = spawn.Constraints{}

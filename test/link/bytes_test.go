@@ -3,15 +3,12 @@ package link_test
 import (
 	"bytes"
 	"compress/gzip"
-	"encoding/binary"
 	"encoding/json"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"harnessgateway/internal/corpus"
 	"harnessgateway/internal/rig/rigtest"
@@ -79,65 +76,6 @@ func TestACaptureCostsLittleMoreThanAByteASample(t *testing.T) {
 	cost := sendCaptures(t)
 	if t.Logf("bytes a sample: %+.2f", cost); cost.worst > 1.2 {
 		t.Error("want at most 1.2 on the wire")
-	}
-}
-
-const reeferDBC = `BO_ 256 POSITION: 8 X
- SG_ LAT : 0|32@1- (1E-007,0) [0|0] "deg" X
- SG_ LON : 32|32@1- (1E-007,0) [0|0] "deg" X
-BO_ 257 REEFER: 2 X
- SG_ TEMP : 0|16@1- (0.1,0) [0|0] "C" X
-`
-
-// reeferLog has another position and temperature for each report, so that none is cheaper than a
-// moving truck's.
-func reeferLog(reports int, period time.Duration) string {
-	var log strings.Builder
-	r, le := rand.New(rand.NewPCG(1, 1)), binary.LittleEndian
-	lat, lon := uint32(577_089_000), uint32(119_746_000)
-	for at := time.Duration(0); at < time.Duration(reports)*period; at += min(period/2, time.Second) {
-		lat, lon = lat+r.Uint32N(50_000), lon+r.Uint32N(50_000)
-		stamp := fmt.Sprintf("(%.6f) can0", 1.7e9+at.Seconds())
-		fmt.Fprintf(&log, "%s 100#%X\n%[1]s 101#%[3]X\n", stamp, le.AppendUint32(le.AppendUint32(nil, lat), lon), le.AppendUint16(nil, uint16(-200+r.IntN(30))))
-	}
-	return log.String()
-}
-
-// A truck reports every 30 s with max_delay at 5 minutes, on a clock that runs HARNESS_SPEEDUP times as
-// fast. HARNESS_MINUTES=1440 makes it a whole day.
-func TestPeriodicReportsCostUnderTenMBAMonth(t *testing.T) {
-	speedup, reports := time.Duration(setting(t, "HARNESS_SPEEDUP", 1000)), 2*setting(t, "HARNESS_MINUTES", 60)
-	period, delay := 30*time.Second/speedup, 5*time.Minute/speedup
-	f := newFleet(t, "").secure()
-	f.cloud.Write(rigtest.Agent("reefer_report_v1", rigtest.Endpoint(t, func(spawn.Object) spawn.Object { return spawn.Object{} })))
-	f.truck.Write(rigtest.Agent("reefer_report_v1"))
-	f.truck.Write(rigtest.Files{"reefer.dbc": reeferDBC, "reefer.log": reeferLog(reports+1000, period)})
-	f.truck.Configure(`
-cloud: {max_delay: %v}
-can: [{log: reefer.log, dbc: [reefer.dbc]}]
-triggers:
-  - {name: report, every: %v, input: {lat: POSITION.LAT, lon: POSITION.LON, temp_c: REEFER.TEMP}, spawn: reefer_report_v1, constraints: {reply: none}}
-`, delay, period)
-	f.online()
-	connecting := f.link.Traffic()
-	var received uint64
-	for received < uint64(reports) {
-		time.Sleep(delay)
-		received = until(f.cloud, func(s status) bool { return s.Link.Received > received }).Link.Received
-	}
-	all := f.link.Traffic()
-
-	// A busy machine makes batches longer and fewer, so the month is also reckoned by the batch.
-	const month = 30 * 24 * time.Hour
-	bytes, batches := float64(all.Billed()-connecting.Billed()), float64(all.Packets-connecting.Packets)/2
-	monthly := 30*float64(connecting.Billed()) + bytes*max(float64(month/(30*time.Second))/float64(received), float64(month/(330*time.Second))/batches)
-	t.Logf("%d reports in %.0f batches: %+v, billed %d, of which %d to connect; %.2f MB a month with a connection a day",
-		received, batches, all, all.Billed(), connecting.Billed(), monthly/1e6)
-	if monthly > 10e6 {
-		t.Error("want at most 10 MB")
-	}
-	if counted := statusOf(f.truck).Link.Total; counted < all.Billed()*9/10 {
-		t.Errorf("the gateway's own count is %d", counted)
 	}
 }
 

@@ -126,6 +126,8 @@ func DecodeTask(entry cbor.RawMessage, from string) (*task.Record, error) {
 		return nil, errors.New("a name is too long")
 	case t.Lineage.Parent != "" && !ValidID(t.Lineage.Parent) || len(t.Lineage.Config.Data) > 2*task.MaxConfig:
 		return nil, errors.New("its parent is not a task id, or its configuration is too large")
+	case t.Lineage.RetryOf != "" && !ValidID(t.Lineage.RetryOf):
+		return nil, errors.New("what it repeats is not a task id")
 	case t.Vehicle != "" && (from != task.Cloud || !spawn.ValidNode(t.Vehicle)):
 		return nil, errors.New("only the cloud can name a vehicle as a task's origin")
 	case len(t.Input.Data) > maxPayload:

@@ -1,0 +1,75 @@
+package scheduler
+
+import (
+	"context"
+	"slices"
+
+	"harnessgateway/internal/conf"
+	"harnessgateway/internal/task"
+	"harnessgateway/internal/work"
+	"harnessgateway/spawn"
+)
+
+// endsAtSink reports whether a task needs no agent, because a sink names its type, its manifest has
+// no run, and no worker offers it, not even one that is down. A missing manifest does not count: it may
+// only be broken, and its agent still wanted.
+func (s *Scheduler) endsAtSink(c *catalog, r *task.Record) bool {
+	if _, named := s.cfg.Wiring.SinkTypes[r.AgentType]; !named || r.Constraints.NodeSelector[vehicleLabel] != "" {
+		return false
+	}
+	m, err := c.Lookup(r.AgentType)
+	return err == nil && m.Run == nil && !slices.ContainsFunc(s.workers(), func(w work.Worker) bool {
+		_, ok := offered(w, m)
+		return ok
+	})
+}
+
+// settle ends such a task before it is stored, so that it costs one write and no place in a queue.
+func (s *Scheduler) settle(r *task.Record) (err error) {
+	if r.Phase() != task.Local || !s.endsAtSink(s.catalog.Load(), r) || s.isHandoff(r) || r.Expire(s.clock) == nil {
+		return nil
+	}
+	if r.Output, err = s.seal(r, spawn.Object{}); err != nil {
+		return err
+	}
+	r.Fix(s.clock)
+	r.OutputSize = len(r.Output.Data)
+	assigned := s.assignment(r, s.cfg.Name)
+	return r.Add(assigned, task.Step{Kind: task.Started, WallMS: assigned.WallMS}, task.Step{Kind: task.Completed, WallMS: assigned.WallMS})
+}
+
+// checkSinkTypes only warns, since a type can also be registered later.
+func (s *Scheduler) checkSinkTypes(c *catalog, problems *conf.Problems) {
+	for name, at := range s.cfg.Wiring.SinkTypes {
+		if _, err := c.Lookup(name); err != nil {
+			problems.Warnf(at, "%s, so its tasks will fail; with a manifest that has no run, they go to the sink alone", refusal(err).Message)
+		}
+	}
+}
+
+// omittedLost is beside spawn.OmittedEncrypted: the part was never sent, or is no longer readable.
+const omittedLost = "lost"
+
+// Finished returns a finished task with the chosen parts, and says why if it lacks one.
+func (w Wired) Finished(ctx context.Context, r *task.Record, parts task.Parts) (_ spawn.Task, omitted string, err error) {
+	s := w.s
+	secret := (encrypted(r) || r.Input.KeyID != "") && !parts.Decrypt
+	read := func(wanted bool, stored func(context.Context, *task.Record) (task.Payload, error)) (o spawn.Object) {
+		switch {
+		case !wanted || err != nil:
+		case secret:
+			omitted = spawn.OmittedEncrypted
+		default:
+			p, failure := stored(ctx, r)
+			if o, err = s.show(r, p, failure); o == nil {
+				omitted = omittedLost
+			}
+		}
+		return o
+	}
+	input, output := read(parts.Input, s.store.Input), read(parts.Output && r.Status() == spawn.Completed, s.store.Output)
+	if parts.Decrypt {
+		r = s.openSteps(r)
+	}
+	return r.View(s.clock, input, output), omitted, err
+}
