@@ -29,6 +29,8 @@ type Wiring struct {
 	// Signals names the vehicle's signals that routes may read, and Signal reads one.
 	Signals []string
 	Signal  func(name string) (value any, known bool)
+	// Uses are the triggers of the configuration that the scheduler is opened with.
+	Uses []Use
 	// Protector serves the built-in extensions. Nil gives the default masking, and no encryption.
 	Protector Protector
 	// Hidden lists the files and folders that no agent may reach, and Listeners the addresses.
