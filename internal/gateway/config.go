@@ -70,11 +70,8 @@ func (c *Config) Validate(problems *conf.Problems) *vehicle.Plan {
 	}
 
 	plan := c.Plan(problems)
-	var uses []task.Use
-	for _, s := range plan.Spawns() {
-		uses = append(uses, task.Use(s))
-	}
-	scheduler.Check(c.scheduler(plan), uses, problems)
+	sc := c.scheduler(plan)
+	scheduler.Check(sc, sc.Wiring.Uses, problems)
 	return plan
 }
 
@@ -85,5 +82,8 @@ func (c *Config) scheduler(plan *vehicle.Plan) scheduler.Config {
 	}
 	sc := c.Scheduler(c.Vehicle, secrets...)
 	sc.Wiring.Linked, sc.Wiring.Signals = c.Cloud != nil, plan.NamedSignals()
+	for _, s := range plan.Spawns() {
+		sc.Wiring.Uses = append(sc.Wiring.Uses, task.Use(s))
+	}
 	return sc
 }

@@ -35,6 +35,8 @@ type catalog struct {
 type sources struct {
 	agents, workflows, routes string
 	signals                   []string // that routes may read
+	// edit, in a trial, changes what the agents' files give.
+	edit func(*registry.Registry)
 }
 
 // load reads the files. What is faulty in them is taken from old, if there is one.
@@ -45,6 +47,9 @@ func (s *Scheduler) load(from sources, old *catalog, problems *conf.Problems) *c
 	// Stamped first, so that a change during the reading is not missed.
 	before := from.stamp(old)
 	c.Registry = s.loadAgents(from.agents, old, problems)
+	if from.edit != nil {
+		from.edit(c.Registry)
+	}
 	for name, builtin := range s.cfg.Wiring.Builtins {
 		if c.Add(&registry.Manifest{AgentType: name}, problems) {
 			c.drivers[name] = builtinDriver(builtin)
@@ -175,6 +180,7 @@ func (s *Scheduler) reload() []string {
 	}
 	var problems conf.Problems
 	c := s.load(old.from, old, &problems)
+	s.checkTriggers(c, &problems)
 	c.faults = faultsOf(problems)
 	for _, fault := range c.faults {
 		if !slices.Contains(old.faults, fault) {

@@ -30,6 +30,9 @@ func (s *Scheduler) checkConfig(problems *conf.Problems) {
 	if n.CPU < 0 || n.CPU > 1e6 {
 		problems.Errorf(at.Entry("node", "cpu"), "cpu must be between 0 and 1000000")
 	}
+	if err := (spawn.Constraints{Memory: n.Memory}).Validate(); err != nil {
+		problems.Errorf(at.Entry("node", "memory"), "memory %s", refusal(err).Message)
+	}
 	if s.cfg.Limits.MaxQueued < 0 {
 		problems.Errorf(at.Entry("tasks", "max_queued"), "max_queued must not be negative")
 	}
@@ -87,6 +90,9 @@ func (s *Scheduler) checkReferences(c *catalog, m *registry.Manifest, problems *
 		} else if fallback.Run == nil && s.cfg.Name != task.Cloud || fallback.InProcess() {
 			problems.Warnf(at, "the fallback %s is no agent of this node, so it cannot take over here", name)
 		}
+	}
+	if m.Priority != 0 && len(m.Capabilities) == 0 && m.Constraints.Priority == nil {
+		problems.Warnf(m.Pos.Key("priority"), "priority ranks the agents of a capability, and this one has none; to order its tasks in the queue, put priority under constraints")
 	}
 	checkSendsTo(c, m, problems)
 	for i, name := range m.Extensions {

@@ -48,6 +48,9 @@ func (s *Scheduler) cannotExtend(m *registry.Manifest) error {
 	if m.SideEffects || m.Run.Mode == registry.InProcess {
 		return extensionError(m.AgentType, "known", "is not an agent without side effects")
 	}
+	if len(m.Extensions) > 0 {
+		return extensionError(m.AgentType, "known", "requires extensions of its own, so it cannot be one")
+	}
 	return nil
 }
 
@@ -77,6 +80,10 @@ func (p *placing) gatherExtensions() error {
 	var names []string
 	for _, m := range p.manifests {
 		names = append(names, m.Extensions...)
+	}
+	// A fallback's other steps can wait until it takes over, but the input is stored now.
+	if m := p.catalog.Find(p.r.Constraints.FallbackAgent); m != nil && p.r.To == "" && slices.Contains(m.Extensions, extension.Encryption) {
+		names = append(names, extension.Encryption)
 	}
 	p.r.Extensions = nil
 	for _, name := range append(names, p.req.Extensions...) {

@@ -169,7 +169,7 @@ func newScheduler(cfg Config, problems *conf.Problems) (*Scheduler, *catalog) {
 		s.protector = extension.New(extension.Config{}, cfg.Name, problems)
 	}
 	s.checkConfig(problems)
-	c := s.load(sources{cfg.Agents, cfg.Workflows, cfg.Routes, cfg.Wiring.Signals}, nil, problems)
+	c := s.load(sources{agents: cfg.Agents, workflows: cfg.Workflows, routes: cfg.Routes, signals: cfg.Wiring.Signals}, nil, problems)
 	s.catalog.Store(c)
 	return s, c
 }

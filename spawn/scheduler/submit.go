@@ -125,7 +125,10 @@ func (p *placing) admit() (err error) {
 			return err
 		}
 	}
-	return p.gatherExtensions()
+	if err := p.gatherExtensions(); err != nil {
+		return err
+	}
+	return p.sideDoors()
 }
 
 func (s *Scheduler) validate(m *registry.Manifest, input spawn.Object) error {

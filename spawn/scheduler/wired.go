@@ -14,7 +14,6 @@ import (
 	"harnessgateway/internal/conf"
 	"harnessgateway/internal/task"
 	"harnessgateway/spawn"
-	"harnessgateway/spawn/internal/registry"
 )
 
 // Wired is the side of a scheduler that triggers and the link use. Its arguments are internal to
@@ -55,7 +54,8 @@ func (w Wired) Protect(ctx context.Context, f task.Firing) (_ task.Payload, appl
 	p.catalog = w.s.catalog.Load()
 	m, err := p.catalog.Lookup(f.Request.AgentType)
 	if err == nil {
-		p.manifests = []*registry.Manifest{m}
+		p.r.Constraints = over(f.Request.Constraints, m.Constraints)
+		p.manifests = p.mayBecome(m)
 		err = p.gatherExtensions()
 	}
 	if err == nil {
@@ -109,7 +109,7 @@ func (w Wired) Switch(agents, workflows, routes string, signals []string) error 
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
 	var problems conf.Problems
-	old, c := s.catalog.Load(), s.load(sources{agents, workflows, routes, signals}, nil, &problems)
+	old, c := s.catalog.Load(), s.load(sources{agents: agents, workflows: workflows, routes: routes, signals: signals}, nil, &problems)
 	c.faults = faultsOf(slices.Clone(problems)) // as at a start, an agent's own fault costs only that agent
 	if err := cmp.Or(problems.Err(), s.ctx.Err()); err != nil {
 		return err

@@ -89,6 +89,22 @@ triggers:
 	command(t, d, 1, []string{"run", "-c", "mine.yaml"}, "beyond loopback")
 }
 
+func TestARefusedFiringIsLoggedWithoutItsData(t *testing.T) {
+	d := rigtest.NewGateway(t, "truck-1", "", `triggers: [{name: tick, every: 100ms, input: {note: '"at home"'}, spawn: a_v1}]`,
+		rigtest.Files{"agents/a.yaml": "agent_type: a_v1\ninput_schema: {properties: {note: {pattern: ^x}}}\n" + rigtest.Cat}).Start()
+	rigtest.Eventually(t, func() error {
+		if !strings.Contains(d.LogTail(), "a firing was refused") {
+			return errors.New("no refusal is logged")
+		}
+		return nil
+	})
+	if log := d.LogTail(); strings.Contains(log, "at home") || !strings.Contains(log, "input_data.note") {
+		t.Errorf("want the field without its value in:\n%s", log)
+	}
+	command(t, d, 0, []string{"status"}, "at home")
+	d.Stop()
+}
+
 func TestTheGatewayLinksNoCloudCode(t *testing.T) {
 	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "harnessgateway/cmd/harness-gateway", "harnessgateway/cmd/firmware-sim").Output()
 	rigtest.Check(t, err)

@@ -103,6 +103,13 @@ func (r *Registry) Add(m *Manifest, problems *conf.Problems) bool {
 	return true
 }
 
+// Replace gives a type another manifest, or with nil takes it out.
+func (r *Registry) Replace(agentType string, m *Manifest) {
+	if delete(r.byType, agentType); m != nil {
+		r.byType[agentType] = m
+	}
+}
+
 func manifestFiles(dir string) (files []string, err error) {
 	stem := func(name string) (string, bool) {
 		ext := filepath.Ext(name)

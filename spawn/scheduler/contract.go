@@ -1,0 +1,75 @@
+package scheduler
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"harnessgateway/internal/task"
+	"harnessgateway/spawn"
+	"harnessgateway/spawn/internal/registry"
+	"harnessgateway/spawn/internal/routing"
+)
+
+// conform holds a stored input to the manifest that is about to run it. That may be another than
+// accepted it: a fallback's, or one that has been reloaded.
+func (s *Scheduler) conform(ctx context.Context, r *task.Record, m *registry.Manifest, input spawn.Object) (spawn.Object, error) {
+	stricter := *r
+	stricter.Extensions = m.Extensions
+	p := &placing{s: s, req: &spawn.Request{InputData: input}, r: &stricter}
+	if _, err := p.applySteps(ctx, r.Extensions); err != nil {
+		return nil, err
+	}
+	return p.req.InputData, m.Input.Check("input_data", p.req.InputData)
+}
+
+// ruleFor returns the route that the request would take now if it asked for m's type, or nil.
+func (p *placing) ruleFor(m *registry.Manifest) *routing.Rule {
+	if p.catalog.routes == nil {
+		return nil
+	}
+	other, r := *p, *p.r
+	other.r, r.AgentType, r.Constraints = &r, m.AgentType, over(p.req.Constraints, m.Constraints)
+	return p.catalog.routes.Match(other.facts(), nil)
+}
+
+// sideDoors keeps a caller from running a type that a route refuses by naming it as the fallback
+// or as an extension. What the node's own files name is not the caller's choice.
+func (p *placing) sideDoors() error {
+	if r := p.r; r.From != "" || r.Trigger != "" || r.Lineage.Parent != "" || r.Lineage.RetryOf != "" {
+		return nil
+	}
+	own := p.manifest()
+	for i, name := range append([]string{p.req.Constraints.FallbackAgent}, p.req.Extensions...) {
+		m := p.catalog.Find(name)
+		if m == nil || name == own.Constraints.FallbackAgent && i == 0 || slices.Contains(own.Extensions, name) && i > 0 {
+			continue
+		}
+		if rule := p.ruleFor(m); rule != nil && rule.Refuse != "" {
+			field := "extensions"
+			if i == 0 {
+				field = "constraints.fallback_agent"
+			}
+			return noNode(field, "route %s refuses %s: %s", rule.Name, name, rule.Refuse)
+		}
+	}
+	return nil
+}
+
+// mayBecome returns m, and every manifest that placing the request now could turn it into.
+func (p *placing) mayBecome(m *registry.Manifest) []*registry.Manifest {
+	var names []string
+	if rule := p.ruleFor(m); rule != nil {
+		names = append(slices.Sorted(maps.Keys(rule.Split)), rule.AgentType)
+	}
+	if m.Prefer == registry.PreferCloud && !p.s.linkUp() && p.s.cannotRun(m, p.r.Constraints) != nil {
+		names = append(names, p.r.Constraints.FallbackAgent)
+	}
+	manifests := []*registry.Manifest{m}
+	for _, name := range names {
+		if other := p.catalog.Find(name); other != nil {
+			manifests = append(manifests, other)
+		}
+	}
+	return manifests
+}
