@@ -85,8 +85,8 @@ func (s *Scheduler) execute(ctx context.Context, p *progress) (outcome, error) {
 	if err == nil {
 		config, err = s.config(r)
 	}
-	if err == nil && r.Fallback {
-		err = m.Input.Check("input_data", input)
+	if err == nil {
+		input, err = s.conform(ctx, r, m, input)
 	}
 	if err != nil {
 		return s.failure(spawn.CodeDamaged, err), nil

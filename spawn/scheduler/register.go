@@ -61,6 +61,8 @@ func (s *Scheduler) Register(manifest, signature []byte) (_ spawn.Agent, replace
 		if err := s.shareManifest(c, m.AgentType, task.Entry{Text: manifest, Signature: signature}); err != nil {
 			return spawn.Agent{}, false, err
 		}
+	} else if err := s.stillStarts(c.from, m.AgentType, m); err != nil {
+		return spawn.Agent{}, false, err
 	} else if err := storeManifest(file, manifest, signature); err != nil {
 		return spawn.Agent{}, false, refusal(fmt.Errorf("the manifest cannot be stored: %w", err))
 	} else {
@@ -104,6 +106,9 @@ func (s *Scheduler) Deregister(agentType string) error {
 		return &spawn.Error{Code: spawn.CodeNotFound, Message: fmt.Sprintf("no manifest defines %.128q", agentType)}
 	}
 	if err := s.rolledOut(c); err != nil {
+		return err
+	}
+	if err := s.stillStarts(c.from, agentType, nil); err != nil {
 		return err
 	}
 	if err := os.Remove(m.Pos.File); err != nil && !errors.Is(err, os.ErrNotExist) {
