@@ -6,7 +6,6 @@ package rollout
 import (
 	"errors"
 	"fmt"
-	"path"
 	"regexp"
 	"strconv"
 	"time"
@@ -95,9 +94,9 @@ func (x Index) checkFiles() error {
 	// Nothing is ever written through a link, since no entry lies below another.
 	listed := map[string]bool{}
 	for _, f := range x.Files {
-		for dir := path.Dir(f.Path); dir != "."; dir = path.Dir(dir) {
-			if listed[dir] {
-				return fmt.Errorf("%s is both a file and a folder", dir)
+		for i, c := range f.Path {
+			if c == '/' && listed[f.Path[:i]] {
+				return fmt.Errorf("%s is both a file and a folder", f.Path[:i])
 			}
 		}
 		listed[f.Path] = true

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"harnessgateway/internal/conf"
+	"harnessgateway/internal/signing"
 	"harnessgateway/internal/vehicle"
 )
 
@@ -72,10 +73,31 @@ func ReadContents(dir string, problems *conf.Problems) *Contents {
 			inside(fence.Pos.Key("geojson"), fence.GeoJSON)
 		}
 	}
+	if problems.Err() == nil {
+		checkSchemas(dir, c.Agents, problems)
+		checkSchemas(dir, c.Workflows, problems)
+	}
 	if !hasFile && c.Agents+c.Workflows+c.Routes == "" {
 		problems.Errorf(conf.Pos{File: dir}, "this is not a bundle: it has no %s, agents, workflows or routes.yaml", File)
 	}
 	return c
+}
+
+// checkSchemas keeps a folder's manifests or workflows from having one of the vehicle's own files
+// read, which a message could then quote to the cloud.
+func checkSchemas(bundle string, folder conf.Path, problems *conf.Problems) {
+	if folder == "" {
+		return
+	}
+	for _, pattern := range []string{"*.[yY]*[lL]", "*/*.[yY]*[lL]"} {
+		names, _ := fs.Glob(os.DirFS(string(folder)), pattern) // the patterns are well formed
+		for _, name := range names {
+			file := filepath.Join(string(folder), name)
+			for _, foreign := range signing.ForeignSchemas(bundle, file) {
+				problems.Errorf(conf.Pos{File: file}, "it names %s, and a bundle can name only its own files", foreign)
+			}
+		}
+	}
 }
 
 // Over returns a vehicle's own inputs with each section that the bundle has in place of theirs.

@@ -106,7 +106,12 @@ func TestPackSignsEachArchitecture(t *testing.T) {
 }
 
 func TestWhatCannotBePacked(t *testing.T) {
+	foreign := files{"s.json": "{}"}.write(t) + "/s.json"
 	cases := map[string]files{
+		"a.yaml: it names " + foreign:             {"agents/a.yaml": "input_schema: " + foreign},
+		"b.yaml: it names " + foreign:             {"agents/b.yaml": "output_schema: b.json", "agents/b.json": `{"$ref": "file://` + foreign + `"}`},
+		"w.yaml: it names " + foreign:             {"workflows/w.yaml": "state_schema: " + foreign},
+		"workflow.yml: it names " + foreign:       {"workflows/w/workflow.yml": "input_schema: {$ref: " + foreign + "}"},
 		"this is not a bundle":                    {"notes.txt": "x"},
 		"has a gateway.yaml":                      {"gateway.yaml": "vehicle: a", "agents/a.yaml": "agent_type: a"},
 		"has a cloud.yaml":                        {"cloud.yaml": "", "agents/a.yaml": "agent_type: a"},
@@ -128,6 +133,19 @@ func TestWhatCannotBePacked(t *testing.T) {
 		if _, err := fs.pack(t, 1, 1); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%v, want %q", err, want)
 		}
+	}
+}
+
+func TestWorkflowsMayShareTheBundlesSchemas(t *testing.T) {
+	fs := files{"workflows/w.yaml": "state_schema: ../s.json\ninput_schema: {$ref: 'https://example.com/etc'}", "s.json": "{}"}
+	_, err := fs.pack(t, 1, 1)
+	must(t, err)
+}
+
+func TestAnIndexWithAnEndlessPath(t *testing.T) {
+	x := Index{Name: "a", Serial: 1, Arch: AnyArch, Files: []signing.File{{Path: strings.Repeat("a/", 2048) + "a"}}}
+	if _, err := x.Sign(signer(t, 1)); err == nil || !strings.Contains(err.Error(), "4096 bytes") {
+		t.Error(err)
 	}
 }
 
@@ -155,16 +173,20 @@ func FuzzParseIndex(f *testing.F) {
 	seed, err := os.ReadFile("testdata/v1-arm64.index")
 	must(f, err)
 	f.Add(seed)
-	s := signer(f, 1)
+	f.Add([]byte("harness-bundle-signature 1\narch any\nname a\nserial 1\ntrial_ms 0\nlink \"a\" \"b\"\nlink \"b/a\" \"c\"\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		x, err := ParseIndex(data)
 		if err != nil {
 			return
 		}
-		signed, err := x.Sign(s)
-		must(t, err)
-		if again, err := OpenIndex(s.Keys(), signed); err != nil || !reflect.DeepEqual(again, x) {
-			t.Errorf("%+v became %+v, %v", x, again, err)
+		// Laying it out must write inside its folder, once to each place, and through no link.
+		for i, file := range x.Files {
+			if !filepath.IsLocal(file.Path) || slices.ContainsFunc(x.Files[i+1:], func(other signing.File) bool {
+				a, b := filepath.Clean(file.Path)+"/", filepath.Clean(other.Path)+"/"
+				return strings.HasPrefix(a, b) || strings.HasPrefix(b, a)
+			}) {
+				t.Errorf("%q is taken among %+v", file.Path, x.Files)
+			}
 		}
 	})
 }

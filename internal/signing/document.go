@@ -27,7 +27,10 @@ var (
 // MaxFiles bounds the files that one signature covers.
 const MaxFiles = 20_000
 
-const maxSignatures = 8
+const (
+	maxSignatures = 8
+	maxPath       = 4096 // as in Linux
+)
 
 // Hash is a SHA-256 digest.
 type Hash [sha256.Size]byte
@@ -160,6 +163,9 @@ func parse(kind, text string) (Document, error) {
 			continue
 		}
 		f, ok := parseFile(word, value)
+		if len(f.Path) > maxPath {
+			return Document{}, fmt.Errorf("the path %.80q is longer than %d bytes", f.Path, maxPath)
+		}
 		if !ok || len(d.Files) > 0 && d.Files[len(d.Files)-1].Path >= f.Path {
 			return Document{}, fmt.Errorf("the signature has a malformed or misplaced line: %.80q", line)
 		}

@@ -60,7 +60,7 @@ func Manifests(path string) ([]string, error) {
 type references struct {
 	dir     string
 	files   paths
-	outside []string // named by a relative path, and not in the folder
+	outside []string // not in the folder, nor a program or an argument of the system's
 	// loads says that the agent's command may read any file beside it.
 	loads bool
 }
@@ -86,13 +86,7 @@ func referencesOf(dir string, manifest []byte) *references {
 			}
 		}
 	}
-	for _, schema := range []any{m.Input, m.Output} {
-		if file, ok := schema.(string); ok {
-			r.addSchema(dir, file)
-		} else {
-			r.addRefs(dir, schema)
-		}
-	}
+	r.addSchemas(dir, m.Input, m.Output)
 	return r
 }
 
@@ -120,7 +114,36 @@ func (r *references) add(from, name string) (file string) {
 	return file
 }
 
+// ForeignSchemas returns the schemas outside dir that a manifest or a workflow below it names.
+func ForeignSchemas(dir, file string) []string {
+	var named struct {
+		Input  any `yaml:"input_schema"`
+		Output any `yaml:"output_schema"`
+		States any `yaml:"state_schema"`
+	}
+	conf.Load(file, &named, new(conf.Problems))
+	r := &references{dir: dir, files: paths{}}
+	r.addSchemas(filepath.Dir(file), named.Input, named.Output, named.States)
+	return r.outside
+}
+
+// addSchemas takes schemas as a manifest has them: inline, or as paths.
+func (r *references) addSchemas(from string, schemas ...any) {
+	for _, schema := range schemas {
+		if file, ok := schema.(string); ok {
+			r.addSchema(from, file)
+		} else {
+			r.addRefs(from, schema)
+		}
+	}
+}
+
 func (r *references) addSchema(from, name string) {
+	if target, err := filepath.EvalSymlinks(name); filepath.IsAbs(name) && err == nil {
+		if rel, _ := filepath.Rel(r.dir, target); !filepath.IsLocal(rel) {
+			r.outside = append(r.outside, name)
+		}
+	}
 	if file := r.add(from, name); file != "" {
 		var schema any
 		conf.Load(file, &schema, new(conf.Problems))
@@ -138,7 +161,7 @@ func (r *references) addRefs(from string, schema any) {
 		for key, e := range schema {
 			if ref, ok := e.(string); !ok || key != "$ref" {
 				r.addRefs(from, e)
-			} else if u, err := url.Parse(ref); err == nil && u.Path != "" {
+			} else if u, err := url.Parse(ref); err == nil && u.Path != "" && (u.Scheme == "" || u.Scheme == "file") {
 				r.addSchema(from, u.Path)
 			}
 		}
