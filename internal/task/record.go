@@ -102,7 +102,7 @@ type Step struct {
 	Node   string     `cbor:"3,keyasint,omitempty"`
 	MS     int64      `cbor:"4,keyasint,omitempty"` // time in the queue, or the attempt's duration
 	PID    int        `cbor:"5,keyasint,omitempty"`
-	Code   spawn.Code `cbor:"6,keyasint,omitempty"`
+	Code   spawn.Code `cbor:"6,keyasint,omitempty"` // also on the start of an attempt that failed and was not the last
 	Reason string     `cbor:"7,keyasint,omitempty"`
 	Stderr string     `cbor:"8,keyasint,omitempty"`
 	RunAs  string     `cbor:"9,keyasint,omitempty"` // the agent, if not the one requested

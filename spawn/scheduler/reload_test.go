@@ -157,6 +157,14 @@ func TestOnlySignedAgentsRun(t *testing.T) {
 	rigtest.Check(t, err)
 	want(t, "registered", result(n.run("b_v1")), "{}")
 
+	n.write(rigtest.Files{"schema.json": "{}"})
+	manifest = []byte("agent_type: c_v1\ninput_schema: " + filepath.Join(n.dir, "schema.json") + "\n" + rigtest.Cat)
+	signature, err = signer.SignManifest(manifest)
+	rigtest.Check(t, err)
+	_, _, err = n.Register(manifest, signature)
+	rigtest.Check(t, err)
+	want(t, "a schema from elsewhere", n.refused("c_v1").Code, spawn.CodePermissionDenied)
+
 	// Whether or not a reload has seen the change yet, the agent must not run.
 	n.write(rigtest.Files{"agents/a/answer": `{"signed": false}`})
 	id, err := n.Submit(t.Context(), scheduler.Caller{}, request(t, "a_v1"))

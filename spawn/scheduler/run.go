@@ -165,7 +165,11 @@ func (s *Scheduler) conclude(j *job, p *progress, out outcome) (retryIn time.Dur
 			r.Output, r.OutputSize, r.Summary = out.output, len(out.output.Data), out.summary
 			return p.add(r, s.sealStep(r, out.step))
 		}
-		return p.add(r)
+		err := p.add(r)
+		if last := len(r.Steps) - 1; err == nil && last >= 0 && r.Steps[last].Kind == task.Started {
+			r.Steps[last].Code = cmp.Or(r.Steps[last].Code, out.step.Code)
+		}
+		return err
 	})
 	switch {
 	case stored == nil:

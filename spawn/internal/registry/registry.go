@@ -179,8 +179,13 @@ func (from Source) load(file string, problems *conf.Problems) *Manifest {
 // uncovered names a file of the agent that its signature leaves out. A program outside the agents'
 // folder is the system's, like one found on PATH.
 func (m *Manifest) uncovered() error {
+	programs := m.Run.Command
+	if m.HealthCheck != nil {
+		programs = slices.Concat(programs, m.HealthCheck.Command)
+	}
 	for _, file := range m.files {
-		if strings.HasPrefix(file, filepath.Dir(m.Dir)+string(filepath.Separator)) && !m.seal.Covers(file) {
+		systems := slices.Contains(programs, file) && !strings.HasPrefix(file, filepath.Dir(m.Dir)+string(filepath.Separator))
+		if !systems && !m.seal.Covers(file) {
 			return fmt.Errorf("its signature does not cover %s", file)
 		}
 	}
