@@ -2,6 +2,7 @@ package codec
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
@@ -33,7 +34,11 @@ func Compress(data []byte) ([]byte, bool) {
 	if err != nil {
 		return nil, false
 	}
-	out := enc.EncodeAll(data, nil)
+	// Growing by steps would leave several copies of a large result as garbage.
+	out := enc.EncodeAll(data, make([]byte, 0, enc.MaxEncodedSize(len(data))))
+	if len(out) < cap(out)/2 {
+		out = slices.Clone(out)
+	}
 	return out, len(out)+envelope < len(data)
 }
 
