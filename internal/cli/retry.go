@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"harnessgateway/internal/rollout"
 	"harnessgateway/spawn"
 )
 
@@ -73,7 +74,7 @@ func (s Session) printRetry(failed, id, line string) error {
 }
 
 // choose returns the failed tasks that have no retry yet, oldest first. A step or a hand-off is left to
-// its parent.
+// its parent, and a roll-out's task to its roll-out.
 func (r retrial) choose(s Session) (ids []string, err error) {
 	for more := true; more; more = r.filter.Next != "" {
 		page, err := s.Page(s.Cmd.Context(), r.filter)
@@ -82,7 +83,8 @@ func (r retrial) choose(s Session) (ids []string, err error) {
 		}
 		for _, t := range page.Tasks {
 			named := slices.ContainsFunc(r.codes, func(code string) bool { return strings.EqualFold(code, string(t.ErrorCode)) })
-			if t.RetriedAs == "" && t.Parent == "" && (named || len(r.codes) == 0 && t.ErrorCode != spawn.CodeCancelled) {
+			part := t.Parent != "" || t.AgentType == rollout.InstallType || t.AgentType == rollout.FetchType
+			if t.RetriedAs == "" && !part && (named || len(r.codes) == 0 && t.ErrorCode != spawn.CodeCancelled) {
 				ids = append(ids, t.TaskID)
 			}
 		}
@@ -112,6 +114,8 @@ func (r retrial) all(s Session) error {
 			}
 		case !answered || slices.Contains([]spawn.Code{spawn.CodeQueueFull, spawn.CodeUnavailable, spawn.CodeUnauthorized}, e.Code):
 			return fmt.Errorf("%w; %d of %d tasks are left, and the same command goes on with them", err, len(ids)-i, len(ids))
+		case e.Code == spawn.CodeNotRetriable: // nothing that the user could put right
+			fmt.Fprintln(s.Cmd.ErrOrStderr(), printable("skipped: "+e.Message))
 		default:
 			refused++
 			fmt.Fprintln(s.Cmd.ErrOrStderr(), printable(fmt.Sprintf("%s: %v", failed, err)))

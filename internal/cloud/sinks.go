@@ -53,12 +53,9 @@ func (c *cloud) withSinkRoutes(routes map[string]http.HandlerFunc) map[string]ht
 		list, err := c.sinks.Refused(r.Context(), r.PathValue("name"))
 		return Refusals{list}, err
 	})
-	routes["GET "+refused+"/{id}"] = api.Respond(func(r *http.Request) (record spawn.Object, err error) {
-		line, err := c.sinks.Record(r.Context(), r.PathValue("name"), r.PathValue("id"))
-		if err != nil {
-			return nil, err
-		}
-		return spawn.ParseObject(spawn.JSON, line)
+	routes["GET "+refused+"/{id}"] = api.Respond(func(r *http.Request) (json.RawMessage, error) {
+		r.Header.Set("Accept", string(spawn.JSON)) // as the receiver got it
+		return c.sinks.Record(r.Context(), r.PathValue("name"), r.PathValue("id"))
 	})
 	routes["POST "+refused+"/{id}/resend"] = admin(c.sinks.Resend)
 	routes["DELETE "+refused+"/{id}"] = admin(c.sinks.Discard)
@@ -99,7 +96,11 @@ func (list Sinks) print(t *cli.Table) {
 func refusedRoute(name string) string { return "/v1/sinks/" + url.PathEscape(name) + "/refused" }
 
 func sinksCommand() *cobra.Command {
-	cmd := cli.Show(program, "sinks", "Show the sinks, and deal with the records that they have set aside", "/v1/sinks", Sinks.print)
+	cmd := cli.Show(program, "sinks", "Show the sinks, and deal with the records that they have set aside", "/v1/sinks", func(list Sinks, t *cli.Table) {
+		if list.print(t); len(list.Sinks) == 0 {
+			t.Row("no sinks are configured")
+		}
+	})
 	cmd.AddCommand(
 		program.Command(&cobra.Command{Use: "refused SINK [TASK_ID]", Short: "List the records that a receiver has refused, or print one", Args: cobra.RangeArgs(1, 2)}, showRefused),
 		eachRefused("resend", "Offer the refused records again, or only the named ones", http.MethodPost, "/resend"),

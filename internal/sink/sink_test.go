@@ -217,7 +217,7 @@ func TestFilesRotateByAgeAndOnlyTheirOwnAreRemoved(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFiles(&FileConfig{Dir: conf.Path(dir), MaxSize: spawn.MiB, MaxAge: time.Hour, MaxFiles: 2})
 		send := func(line string) { rigtest.Check(t, f.send(t.Context(), [][]byte{[]byte(line + "\n")})) }
-		for _, line := range strings.Fields("1 2 3 4 5") {
+		for line := range strings.FieldsSeq("1 2 3 4 5") {
 			send(line)
 			time.Sleep(40 * time.Minute)
 		}

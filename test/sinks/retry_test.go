@@ -84,6 +84,12 @@ func TestRetryingAtBothEndsRunsEachTaskOnce(t *testing.T) {
 		t.Errorf("%d runs and %d of the extension, and then %q", runs.Load(), steps.Load(), out)
 	}
 
+	sent := cloud.Await(cloud.Spawn(spawn.Request{AgentType: "late_v1", InputData: spawn.Object{}, Constraints: spawn.Constraints{NodeSelector: map[string]string{"vehicle": "truck-1"}}}))
+	_, err = truck.Client.Retry(t.Context(), sent.TaskID, spawn.Constraints{})
+	wantCode(t, err, spawn.CodeNotRetriable, "origin")
+	if out := truck.Run("tasks", "retry", "--error-code", string(sent.ErrorCode)); out != "" {
+		t.Errorf("the cloud's task was not skipped: %s", out)
+	}
 	_, err = truck.Client.Retry(t.Context(), own.TaskID, spawn.Constraints{})
 	wantCode(t, err, spawn.CodeNotRetriable, "status")
 	_, err = truck.Client.Retry(t.Context(), "1_truck-1_x", spawn.Constraints{})
