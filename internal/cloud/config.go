@@ -93,7 +93,7 @@ func (c *Config) Validate(problems *conf.Problems) {
 	if c.MQTT.Listen != "" {
 		c.checkListener(problems)
 	}
-	scheduler.Check(c.scheduler(), nil, problems)
+	scheduler.Check(c.scheduler(), problems)
 }
 
 func (c *Config) checkListener(problems *conf.Problems) {

@@ -70,8 +70,7 @@ func (c *Config) Validate(problems *conf.Problems) *vehicle.Plan {
 	}
 
 	plan := c.Plan(problems)
-	sc := c.scheduler(plan)
-	scheduler.Check(sc, sc.Wiring.Uses, problems)
+	scheduler.Check(c.scheduler(plan), problems)
 	return plan
 }
 

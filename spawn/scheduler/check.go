@@ -15,13 +15,11 @@ import (
 )
 
 // Check reports, without touching any state, what is wrong with the node, the manifests, the routes
-// and the given uses of them. It serves this module's check commands.
-func Check(cfg Config, uses []task.Use, problems *conf.Problems) {
+// and the triggers' uses of them. It serves this module's check commands.
+func Check(cfg Config, problems *conf.Problems) {
 	s, c := newScheduler(cfg, problems)
 	s.checkSinkTypes(c, problems)
-	for _, use := range uses {
-		s.checkUse(c, use, problems)
-	}
+	s.checkTriggers(c, problems)
 }
 
 // checkConfig also reads the trusted keys.

@@ -60,20 +60,21 @@ func (s *Scheduler) execute(ctx context.Context, p *progress) (outcome, error) {
 		_, c = s.fallbackOf(cat, r)
 	}
 	x, run := new(remote), runFunc(a.run)
-	if at := s.queue.postOf(r.ID); at.worker.Name != "" || at.resumes {
+	switch at := s.queue.postOf(r.ID); {
+	case at.worker.Name != "" || at.resumes:
 		if x, err = s.remoteAt(ctx, at, p, m, c); err != nil {
 			return outcome{}, err
 		}
 		run = x.run
-	} else if s.cannotRun(m, c) != nil {
+	case s.cannotRun(m, c) != nil:
 		if err := s.cannotPlace(m, c); err != nil {
 			return s.failure(spawn.CodeNoNode, err), nil
 		}
 		s.queue.rewish(s.jobOf(r))
 		return outcome{}, errElsewhere
-	} else if a == nil {
-		return outcome{}, s.ctx.Err() // only a closing scheduler has a run and no agent
-	} else {
+	case a == nil: // or the scheduler is closing, and no outcome counts
+		return s.failure(spawn.CodeNoNode, fmt.Errorf("%s is no longer an agent", agentType)), nil
+	default:
 		p.assign(s.cfg.Name)
 	}
 

@@ -148,11 +148,12 @@ func (w Wired) Published(ctx context.Context, cursor string, maxSize int) (iter.
 		secret := encrypted(r) || r.Input.KeyID != ""
 		read := func(e *spawn.Event, size int, payload func(context.Context, *task.Record) (task.Payload, error)) spawn.Object {
 			var o spawn.Object
-			if secret {
+			switch {
+			case secret:
 				e.Omitted = spawn.OmittedEncrypted
-			} else if size > maxSize || s.cfg.Wiring.Builtins[r.AgentType] != nil { // the chunks of a roll-out
+			case size > maxSize || s.cfg.Wiring.Builtins[r.AgentType] != nil: // the chunks of a roll-out
 				e.Omitted = spawn.OmittedSize
-			} else if err == nil {
+			case err == nil:
 				o, err = task.Object(payload(ctx, r))
 			}
 			return o
