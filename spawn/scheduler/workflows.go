@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -130,6 +131,9 @@ func (h runHost) LastGood(ctx context.Context, step string) (spawn.Object, error
 func (h runHost) Spawn(ctx context.Context, c workflow.Child) (string, error) {
 	if m, err := h.Agents().Lookup(c.Request.AgentType); err == nil {
 		c.Request.Constraints = capped(c.Request.Constraints, m.Constraints, h.task.Constraints)
+		if m.Constraints.Reply == spawn.ReplyNone { // the run would take a failure for a success
+			c.Request.Constraints.Reply = cmp.Or(c.Request.Constraints.Reply, spawn.ReplyResult)
+		}
 	}
 	return h.s.spawnChild(ctx, h.task, child{key: c.Key, request: c.Request, config: c.Config, token: c.Token})
 }
@@ -173,7 +177,7 @@ func (h runHost) Await(ctx context.Context, id string, impatient bool) (workflow
 	if err != nil {
 		return workflow.Result{}, err
 	}
-	result := workflow.Result{TaskID: id, Node: t.NodeID, Started: s.mayHaveRun(r), Output: t.Output, Code: t.ErrorCode, Reason: t.ErrorMessage}
+	result := workflow.Result{TaskID: id, Node: t.NodeID, Started: s.mayHaveRun(r), Cut: s.wasCut(r), Output: t.Output, Code: t.ErrorCode, Reason: t.ErrorMessage}
 	switch {
 	case t.Status == spawn.Completed && t.Output == nil:
 		result.Code, result.Reason = spawn.CodeDamaged, "its output can no longer be read"
@@ -183,11 +187,22 @@ func (h runHost) Await(ctx context.Context, id string, impatient bool) (workflow
 	return result, nil
 }
 
-// mayHaveRun does not rest on a started event alone, which a power cut can take.
+// rebooted reports whether a power cut may have taken a started event from the task.
+func (s *Scheduler) rebooted(r *task.Record) bool {
+	return r.To == "" && r.Queued.Boot != s.clock.Now().Boot
+}
+
 func (s *Scheduler) mayHaveRun(r *task.Record) bool {
-	return r.To == "" && r.Queued.Boot != s.clock.Now().Boot || slices.ContainsFunc(r.Steps, func(step task.Step) bool {
+	return s.rebooted(r) || slices.ContainsFunc(r.Steps, func(step task.Step) bool {
 		return step.Kind == task.Started || step.Kind == task.Completed || step.Code == spawn.CodeTimeout
 	})
+}
+
+// wasCut reports whether an attempt before the last may have timed out, crashed or met a restart.
+// In the cloud, another boot is as a rule just another replica.
+func (s *Scheduler) wasCut(r *task.Record) bool {
+	starts := slices.DeleteFunc(slices.Clone(r.Steps), func(step task.Step) bool { return step.Kind != task.Started })
+	return s.cfg.Name != task.Cloud && s.rebooted(r) || slices.ContainsFunc(starts[:max(0, len(starts)-1)], func(step task.Step) bool { return step.Code != spawn.CodeBusinessError })
 }
 
 // rotationPoll is how often a queued task of an optional or dynamic step looks at its agent's health.

@@ -34,10 +34,11 @@ steps:
     depends_on: [ticket]
 `
 
-// fates has the calls that follow when one agent, or none, fails.
+// fates has the calls that follow when one agent, or none, fails. A step that a kill has cut
+// short is rolled back whatever it says afterwards; the cloud is never killed.
 var fates = map[string]string{
 	"":        "reserve open notify",
-	"reserve": "reserve",
+	"reserve": "reserve release",
 	"open":    "reserve open release",
 	"notify":  "reserve open notify close release",
 }
@@ -91,6 +92,9 @@ func TestKillAtEveryBoundary(t *testing.T) {
 				}
 			}
 			each(func(run, _, agent string) { f.await(run, agent, called) })
+			rigtest.Until(f.truck, "/v1/tasks?agent_type=reserve", func(p spawn.Page) bool {
+				return !slices.ContainsFunc(p.Tasks, func(t spawn.Task) bool { return t.Status != spawn.Started && !t.Status.Final() })
+			})
 			kill()
 			each(func(run, _, agent string) { f.await(run, agent, func(c call) bool { return c.waiting }) })
 			each(func(run, _, agent string) { f.let(run, agent) })
@@ -127,7 +131,10 @@ func (f fleet) awaitChild(parent, agent string) {
 func (f fleet) judge(id, name, fail string) {
 	t, task, run := f.t, f.truck.Await(id), runOf(f.truck, id)
 	t.Helper()
-	want := cmp.Or(map[string]spawn.RunStatus{"": spawn.RunCompleted, "reserve": spawn.RunFailed}[fail], spawn.RunCompensated)
+	want := spawn.RunCompensated
+	if fail == "" {
+		want = spawn.RunCompleted
+	}
 	if run.Status != want || fail == "" && len(task.Output) != 3 || fail != "" && task.ErrorCode != spawn.CodeBusinessError {
 		t.Errorf("run %s is not %s: %s", name, want, jsonOf(run))
 	}

@@ -39,8 +39,9 @@ type slots struct {
 }
 
 var (
-	quoted = regexp.MustCompile(`^(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|` + "`[^`]*`)")
-	word   = regexp.MustCompile(`^(?:[\pL_][\pL\pN_]*|\d[\w.]*)`)
+	quoted    = regexp.MustCompile(`^(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|` + "`[^`]*`)")
+	templated = regexp.MustCompile(`\{\{\s*\$\.`)
+	word      = regexp.MustCompile(`^(?:[\pL_][\pL\pN_]*|\d[\w.]*)`)
 )
 
 func compileExpression(source string) (*expression, error) {
@@ -60,6 +61,29 @@ func compileExpression(source string) (*expression, error) {
 		return nil, fmt.Errorf("%s in %q", explain(err), e.source)
 	}
 	return e, nil
+}
+
+// compileCondition takes {{ }} for brackets, as those who think of a condition as a template write it.
+func compileCondition(source string) (*expression, error) {
+	if len(source) > maxSource {
+		return compileExpression(source) // which refuses it
+	}
+	var out strings.Builder
+	for source != "" {
+		token := max(source[:1], quoted.FindString(source))
+		if inner, ok := strings.CutPrefix(source, "{{"); ok {
+			if end := templateEnd(inner); end >= 0 {
+				out.WriteString("(" + strings.TrimSpace(inner[:end]) + ")")
+				source = inner[end+len("}}"):]
+				continue
+			}
+		} else if templated.MatchString(token) {
+			return nil, fmt.Errorf("%s is only text; write the path with no quotes around it", token)
+		}
+		out.WriteString(token)
+		source = source[len(token):]
+	}
+	return compileExpression(out.String())
 }
 
 // scan collects the paths, and returns the source with a slot in the place of each.

@@ -137,7 +137,11 @@ func (l *loader) read(file string, old *workflow) *draft {
 	}
 	if d.fresh = w; !spawn.ValidAgentType(def.Name) {
 		d.fresh = nil
-		d.problems.Errorf(def.Pos.Key("name"), "name is required: up to 128 letters, digits, underscores, hyphens and dots, such as incident_v1")
+		fault := "name is required:"
+		if def.Name != "" {
+			fault = fmt.Sprintf("the name %.140q is not", def.Name)
+		}
+		d.problems.Errorf(def.Pos.Key("name"), "%s up to 128 ASCII letters, digits, underscores, hyphens and dots, such as incident_v1", fault)
 	}
 	return d
 }

@@ -57,6 +57,9 @@ func TestProblems(t *testing.T) {
 		`agent: any, type: script`:                                            `type "script" is neither`,
 		`agent: any, konditions: x`:                                           `unknown key "konditions" (did you mean "condition"?)`,
 		`agent: any, condition: "$.read.kph >"`:                               `step s: condition: unexpected token`,
+		`agent: any, condition: "{{ $.read.kph }} > 1 && {{ $.input.x }}"`:    "",
+		`agent: any, condition: "{{ $.read.unit }} > 1"`:                      cv + `, condition: $.read.unit is compared with a number`,
+		`agent: any, condition: "'{{ $.read.unit }}' == 'kph'"`:               `step s: condition: '{{ $.read.unit }}' is only text`,
 		`agent: any, condition: `:                                             `step s: the condition is empty`,
 		`agent: number, input_mapping: {v: "{{ $.read.kph"}`:                  `step s: input_mapping.v: no }} closes`,
 		`agent: any, input_mapping: {v: $}`:                                   `step s: a path here starts with $.input or a step's name`,
@@ -77,6 +80,7 @@ func TestProblemsOfWholeFiles(t *testing.T) {
 	for _, c := range []struct{ file, want string }{
 		{"", "w.yaml: a workflow needs steps"},
 		{"steps: [{name: s, agent: any}]", "w.yaml:1: name is required"},
+		{"name: my flow\nsteps: [{name: s, agent: any}]", `w.yaml:1: the name "my flow" is not`},
 		{"name: any\nsteps: [{name: s, agent: sensor}]", `w.yaml:1: "any" is already defined`},
 		{"name: w\nsteps: [{name: s, agent: w}]", "w.yaml:2: ContractViolation: workflow w calls itself"},
 		{"name: w\n#" + strings.Repeat(" ", maxFile), "w.yaml: a workflow's file is limited to 256Ki"},
@@ -148,4 +152,13 @@ func TestReload(t *testing.T) {
 	reload(files{"a.yaml": calls("a", "b"), "b.yaml": calls("b", "any"), "0.yaml": calls("b", "sensor")}, `0.yaml:1: "b" is already defined`, before)
 	check(t, os.Remove(filepath.Join(dir, "a.yaml")))
 	reload(files{"0.yaml": calls("c", "b"), "b.yaml": calls("b", "sensor")}, "", map[string]string{"c": "b", "b": "sensor"})
+}
+
+func TestAStateFileThatYAMLReadsAsText(t *testing.T) {
+	_, got := load(t, t.TempDir(), agentsOf(t, typed), nil, files{
+		"w.yaml": "name: w\nstate_schema: s.json\nsteps: [{name: s, agent: any}]", "s.json": "// states\n" + `{"initial_state":"a","states":{"a":{}}}`,
+	})
+	if !strings.HasPrefix(got, "s.json:1: ") || !strings.Contains(got, "comments") || strings.Contains(got, "\n") {
+		t.Error(got)
+	}
 }

@@ -70,10 +70,7 @@ func compileStep(def *stepDef, problems *conf.Problems) *step {
 	}
 	var err error
 	if source := strings.TrimSpace(def.Condition); source != "" {
-		if inner, ok := strings.CutPrefix(source, "{{"); ok {
-			source = strings.TrimSuffix(inner, "}}")
-		}
-		if s.condition, err = compileExpression(source); err != nil {
+		if s.condition, err = compileCondition(source); err != nil {
 			problems.Errorf(def.Pos.Key("condition"), "%s: condition: %v", label, err)
 		}
 	} else if def.Pos.Has("condition") {

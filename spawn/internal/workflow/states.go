@@ -52,12 +52,17 @@ func (s *states) unknown(name string) string {
 
 // resolve leaves States empty if it has reported that they cannot be used.
 func (s *states) resolve(problems *conf.Problems) {
-	if s.file != "" {
-		data, err := conf.ReadFile(s.file)
+	if file := s.file; file != "" {
+		data, err := conf.ReadFile(file)
 		if err != nil {
 			problems.Errorf(s.Pos, "state_schema: %s: %v", s.file, err)
 		}
 		if err != nil || !conf.Parse(s.file, data, s, problems) {
+			return
+		}
+		if s.file != file { // SetShort has taken the whole file for a name
+			s.file = file
+			problems.Errorf(s.Pos, "a state schema is an object with initial_state and states; JSON has no comments")
 			return
 		}
 	}
