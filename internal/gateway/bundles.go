@@ -165,7 +165,7 @@ func (b *bundles) swap(cfg *Config, plan *vehicle.Plan) error {
 	err := inputs.Switch(plan, func() {
 		b.g.firings.then(func() {
 			err := b.g.sched.Wired().Switch(string(cfg.Agents), string(cfg.Workflows), string(cfg.Routes), plan.NamedSignals())
-			b.begin()
+			b.begin(cfg.Agents != b.cfg.Agents)
 			switched <- err
 		})
 	})

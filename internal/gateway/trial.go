@@ -21,6 +21,8 @@ type trial struct {
 	since   time.Time
 	firings map[string]Outcome // as they stood then
 	types   map[string]tally
+	// newAgents is false if the bundle left the agents alone, so that their health is not its doing.
+	newAgents bool
 }
 
 type tally struct {
@@ -35,10 +37,11 @@ func (t tally) condemns(final bool) bool {
 	return t.good == 0 && (t.bad >= strikes || final && t.bad > 0)
 }
 
-func (t *trial) begin() {
+func (t *trial) begin(newAgents bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.since, t.firings, t.types = t.g.clock.Now().Time(), t.g.firings.status(), map[string]tally{}
+	t.newAgents = newAgents
 }
 
 var agentFaults = []spawn.Code{
@@ -81,7 +84,7 @@ func (t *trial) Fault(final bool) error {
 			return fmt.Errorf("every firing of %s was refused", name)
 		}
 	}
-	if final && len(sick) > 0 { // until then, it may be starting
+	if final && t.newAgents && len(sick) > 0 { // until then, it may be starting
 		name := slices.Min(slices.Collect(maps.Keys(sick)))
 		return fmt.Errorf("%s is out of rotation: %s", name, sick[name])
 	}

@@ -239,3 +239,15 @@ func TestBudgetHoldsADownloadBack(t *testing.T) {
 		t.Errorf("%s, after %d bytes", k.tell(), spent)
 	}
 }
+
+func TestABundleIsNotBlamedForAnAgentThatWasDownBefore(t *testing.T) {
+	t.Parallel()
+	d := newDepot(t)
+	d.Start()
+	const down = "health_check: {command: ['false'], interval: 50ms}"
+	k := d.truck("truck-1", "", rigtest.Agent("camera_v1", rigtest.Cat, down))
+	k.Start()
+	k.until(func(s gateway.Status) bool { return len(s.OutOfRotation) == 1 })
+	d.bundle("triggers", rigtest.Files{"bundle.yaml": "triggers: []"})
+	d.reaches(d.rollOut("triggers"), "truck-1 installed")
+}
