@@ -78,6 +78,8 @@ func (c *compiler) call(name string, args []ast.Node) term {
 		return c.failf("%s takes a signal and a time, as in %[1]s(x, 5s)", name)
 	case ofNumbers[name] != nil:
 		return c.failf("%s takes two numbers", name)
+	case name == "distance" && c.session != nil:
+		return c.failf("distance takes two positions, as in distance(gnss.lat, gnss.lon, 57.7, 11.97); the way of the whole session is distance()")
 	case name == "distance":
 		return c.failf("distance takes two positions, as in distance(gnss.lat, gnss.lon, 57.7, 11.97)")
 	case name == "signal":

@@ -43,14 +43,15 @@ const (
 )
 
 type sessionState struct {
-	phase   Phase
-	id      uint64
-	began   time.Duration
-	saved   time.Duration // the latest checkpoint
-	tallies []tally
-	summary Firing // as at the onset of Ending
-	silent  bool   // Ending for want of signals
-	carried map[string]float64
+	phase    Phase
+	id       uint64
+	began    time.Duration
+	saved    time.Duration // the latest checkpoint
+	savedEnd bool          // it was made while Ending
+	tallies  []tally
+	summary  Firing // as at the onset of Ending
+	silent   bool   // Ending for want of signals
+	carried  map[string]float64
 }
 
 func (e *Engine) newSession(s *Session) *sessionState {
@@ -101,7 +102,9 @@ func (e *Engine) settleSession(i int) {
 	case ss.phase == Ending && (end == 0 || ss.silent && !math.IsNaN(start)):
 		ss.phase, ss.summary = Open, Firing{}
 		e.deadlines.Set(i, signals.Never)
-		e.planCheckpoint(i)
+		if e.planCheckpoint(i); ss.savedEnd {
+			e.deadlines.Set(len(e.triggers)+i, max(e.now, ss.saved+endCheckpoint))
+		}
 	case ss.phase == Open && math.IsNaN(start) && math.IsNaN(end):
 		e.beginEnding(i, s.Session.Silence, true)
 	}
@@ -159,8 +162,7 @@ func (e *Engine) interruptSession(i int) {
 
 func (e *Engine) checkpoint(i int) {
 	ss := e.triggers[i].session
-	ss.saved = e.now
-	if ss.phase == Ending {
+	if ss.saved, ss.savedEnd = e.now, ss.phase == Ending; ss.savedEnd {
 		f := ss.summary
 		f.Input = clone(f.Input).(spawn.Object)
 		e.deadlines.Set(len(e.triggers)+i, signals.Never)

@@ -121,7 +121,13 @@ type ExternalConfig struct {
 	StaleAfter time.Duration `yaml:"stale_after"`
 	Min        *float64      `yaml:"min"`
 	Max        *float64      `yaml:"max"`
+	// These are only for the reader of the file.
+	Unit        string `yaml:"unit"`
+	Description string `yaml:"description"`
 }
+
+// SetShort takes `name: type`.
+func (e *ExternalConfig) SetShort(text string, at conf.Pos) { e.Type, e.Pos = text, at }
 
 // PrivacyConfig names the places whose positions must not be kept, and what counts as a position.
 type PrivacyConfig struct {

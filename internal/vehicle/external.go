@@ -19,7 +19,10 @@ const (
 	maxFedText        = 1024
 )
 
-var externalKinds = map[string]signals.Kind{"": signals.Number, "number": signals.Number, "bool": signals.Bool, "text": signals.Text}
+var externalKinds = map[string]signals.Kind{
+	"": signals.Number, "number": signals.Number, "float": signals.Number,
+	"bool": signals.Bool, "boolean": signals.Bool, "text": signals.Text, "string": signals.Text,
+}
 
 // fedSignal is an external signal in use.
 type fedSignal struct {
@@ -63,6 +66,10 @@ type fedValue struct {
 // accept checks values in normal form against the declarations. Its errors are *spawn.Error, and
 // quote no value, since that may be a position.
 func (p *Plan) accept(values spawn.Object) ([]fedValue, error) {
+	// As in a recording's line. No signal's value is an object, so this has no other meaning.
+	if inner, ok := values["signals"].(spawn.Object); ok && len(values) == 1 {
+		values = inner
+	}
 	var accepted []fedValue
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		refuse := func(rule, format string, args ...any) error {
@@ -70,7 +77,12 @@ func (p *Plan) accept(values spawn.Object) ([]fedValue, error) {
 		}
 		s := p.fed[name]
 		if s == nil {
-			return nil, refuse("unknown", "is not declared under external_signals%s", suggest.Hint(fmt.Sprintf("%.128s", name), slices.Sorted(maps.Keys(p.fed))))
+			declared := slices.Sorted(maps.Keys(p.fed))
+			hint := suggest.Hint(fmt.Sprintf("%.128s", name), declared)
+			if hint == "" && len(declared) > 0 {
+				hint = fmt.Sprintf("; give each value under its signal's name, as in {%q: …}", declared[0])
+			}
+			return nil, refuse("unknown", "is not declared under external_signals%s", hint)
 		}
 		kind, value := asSignal(values[name])
 		number, isNumber := value.(float64)

@@ -75,6 +75,24 @@ func TestAFeedIsTakenWholeOrNotAtAll(t *testing.T) {
 	})
 }
 
+func TestExternalSignalsAsPeopleWriteThem(t *testing.T) {
+	plan := compile(t, "external_signals: {a: number, b: {type: boolean}, c: string, d: {type: float, unit: °C, description: cargo}}")
+	synctest.Test(t, func(t *testing.T) {
+		b := boot(plan)
+		defer b.Close()
+		if err := b.Feed(spawn.Object{"signals": spawn.Object{"a": 1.5, "b": true, "c": "x", "d": 2.5}}); err != nil {
+			t.Fatal(err)
+		}
+		synctest.Wait()
+		if v, _ := b.Signal("d"); v != 2.5 {
+			t.Errorf("d is %v", v)
+		}
+		if err := b.Feed(spawn.Object{"name": "a", "value": 1.5}); err == nil || !strings.Contains(err.Error(), `{"a": …}`) {
+			t.Errorf("another shape gives %v", err)
+		}
+	})
+}
+
 func TestVars(t *testing.T) {
 	const vars = "vars: {limit: 50, depot: {lat: 48.01, lon: 11, name: north}, gears: [1, 2], cold: true, codes: [P1], none: }\n"
 	play(t, []scenario{{

@@ -78,7 +78,7 @@ func TestEachMistakeGetsOneMessage(t *testing.T) {
 		{"vars: {set-point: 1}", "only letters, digits and underscores"},
 		{car + "external_signals: {SPEED.KPH: {}}", "already has this name"},
 		{"external_signals: {a: {}}\nsignals: {a: gnss.lat}", "already has this name"},
-		{"external_signals: {a: {type: float}}", "number, bool or text"},
+		{"external_signals: {a: {type: list}}", "number, bool or text"},
 		{"privacy: {signals: gnss.lat}", "warning: privacy has no zones"},
 		{"privacy: {zones: [{lat: 48, lon: 11}]}", "privacy.zones: give either lat, lon and radius_m"},
 		{"privacy: {" + home + ", signals: NAV.LAT}", `privacy.signals: unknown signal "NAV.LAT"`},

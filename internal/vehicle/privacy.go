@@ -65,6 +65,7 @@ var (
 	// LAT and LONG are as often lateral and longitudinal, so they need a hint of navigation.
 	short      = regexp.MustCompile(`(\b|gps|gnss)(latt?|lon|lng|long)\b`)
 	navigation = regexp.MustCompile(`gps|gnss|\bnav|\bgeo|location|coord|latitude|longitude`)
+	degrees    = regexp.MustCompile(`(?i)^\s*(deg(rees?)?\.?|grad|°)\s*$`)
 	motion     = regexp.MustCompile(`\b(acc|accel|acceleration|speed|vel|velocity|jerk)\b`)
 )
 
@@ -73,6 +74,11 @@ func namedAsPosition(name string) bool {
 	words := func(s string) string { return strings.ToLower(wordBreak.ReplaceAllString(s, "$1$3 $2$4")) }
 	own := words(name[strings.LastIndexByte(name, '.')+1:])
 	return !motion.MatchString(own) && (sure.MatchString(own) || short.MatchString(own) && navigation.MatchString(words(name)))
+}
+
+// measuredAsPosition takes the unit for the hint of navigation.
+func measuredAsPosition(s *dbc.Signal) bool {
+	return degrees.MatchString(s.Unit) && namedAsPosition("gps."+s.Name)
 }
 
 // positions collects the signals that are not computed, and that tell where the vehicle is.
@@ -132,7 +138,9 @@ func (p *Plan) addPrivacy(all Config, problems *conf.Problems) {
 	}
 
 	ps, scratch := positions{map[*dbc.Signal]bool{}, map[string]bool{}}, newBinding(p.buses, p.ownNames)
-	p.eachDBCSignal(func(_ *bus, m *dbc.Message, s *dbc.Signal) { ps.dbc[s] = namedAsPosition(m.Name + "." + s.Name) })
+	p.eachDBCSignal(func(_ *bus, m *dbc.Message, s *dbc.Signal) {
+		ps.dbc[s] = namedAsPosition(m.Name+"."+s.Name) || measuredAsPosition(s)
+	})
 	for _, name := range slices.Concat(slices.Collect(maps.Keys(p.named)), slices.Collect(maps.Keys(p.externals))) {
 		if namedAsPosition(name) {
 			_ = ps.mark(scratch, name, true) // a faulty one has been reported

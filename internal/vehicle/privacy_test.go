@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -169,6 +171,21 @@ func TestAnExternalPosition(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAPositionIsKnownByItsUnit(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "tcu.dbc")
+	text := "BO_ 1 TCU: 8 X\n"
+	for i, s := range [][2]string{{"POS_LAT", "deg"}, {"VehLon", "°"}, {"OBJ_POS_LAT", "m"}, {"YAW", "deg"}, {"LAT_RATE", "deg/s"}} {
+		text += fmt.Sprintf(" SG_ %s : %d|8@1+ (1,0) [0|0] \"%s\" X\n", s[0], 8*i, s[1])
+	}
+	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	plan := compile(t, fmt.Sprintf("can: {interface: can0, dbc: %q}\nprivacy: {%s}", file, home))
+	if got := fmt.Sprint(plan.privacy.names); got != "[TCU.POS_LAT TCU.VehLon]" {
+		t.Error(got)
+	}
 }
 
 func TestNamesOfPositions(t *testing.T) {

@@ -107,6 +107,22 @@ func TestCheckpointsAreFewAndRecent(t *testing.T) {
 	})
 }
 
+// Else a power cut would report the trip as whole, and leave nothing for its next part.
+func TestAnEndThatIsCalledOffIsCheckpointed(t *testing.T) {
+	plan := compile(t, car+session(whilePressed+", end_for: 1m, checkpoint: 1h"))
+	synctest.Test(t, func(t *testing.T) {
+		b := boot(plan)
+		defer b.Close()
+		for _, pressure := range []int{60, 0, 60} {
+			b.buses["can0"].batches <- records(time.Now(), brake(0, pressure))
+			time.Sleep(3 * time.Second)
+		}
+		if saved := b.requests(&b.opened); len(saved) != 3 || saved[1].Truncated || !saved[2].Truncated {
+			t.Errorf("the checkpoints are %v", saved)
+		}
+	})
+}
+
 func TestTheNextSessionCountsWhatARestartMissed(t *testing.T) {
 	plan := compile(t, car+session(whilePressed+", input: {up: increase(BRAKE.PRESSURE)}"))
 	for _, c := range []struct {
