@@ -65,7 +65,7 @@ func (p Program) Command(cmd *cobra.Command, run func(s Session, args []string) 
 			var problems conf.Problems
 			cfg := p.Read(*file, &problems)
 			if cfg == nil {
-				return fmt.Errorf("%v; give -c FILE or --api ADDRESS", problems.Err())
+				return fmt.Errorf("%s; give -c FILE or --api ADDRESS", problems.Err().Error())
 			}
 			s.File, *address = *file, cmp.Or(*address, dialable(cfg.API))
 			if auth.Token == "" && auth.TokenFile == "" {
@@ -113,7 +113,7 @@ func NotRunning(err error) bool {
 }
 
 // Show returns a command that prints a route's answer: as it is with --json, otherwise as a table.
-func Show[T any](p Program, use, short, route string, print func(T, *Table)) *cobra.Command {
+func Show[T any](p Program, use, short, route string, tabulate func(T, *Table)) *cobra.Command {
 	return p.Command(&cobra.Command{Use: use, Short: short, Args: cobra.NoArgs}, func(s Session, _ []string) error {
 		body, err := s.Open(s.Cmd.Context(), route)
 		if err != nil {
@@ -129,7 +129,7 @@ func Show[T any](p Program, use, short, route string, print func(T, *Table)) *co
 			return err
 		}
 		t := NewTable(s.Out)
-		print(v, t)
+		tabulate(v, t)
 		return t.Flush()
 	})
 }

@@ -55,11 +55,11 @@ func (d *decoder) value(n *yaml.Node, name string, v reflect.Value) {
 		}
 		v = v.Elem()
 	}
-	if s, ok := v.Addr().Interface().(Shorthand); ok && n.Kind == yaml.ScalarNode {
+	if s, ok := reflect.TypeAssert[Shorthand](v.Addr()); ok && n.Kind == yaml.ScalarNode {
 		s.SetShort(n.Value, d.at(n))
 		return
 	}
-	_, isText := v.Addr().Interface().(encoding.TextUnmarshaler)
+	_, isText := reflect.TypeAssert[encoding.TextUnmarshaler](v.Addr())
 	switch kind := v.Kind(); {
 	case kind == reflect.Interface:
 		if data := d.schemaless(n, name); data != nil {

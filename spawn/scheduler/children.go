@@ -46,7 +46,7 @@ func (s *Scheduler) spawnChild(ctx context.Context, parent *task.Record, c child
 	}
 
 	trace, span := parent.TraceID(), task.SpanID(parent.ID, task.RunSpan)
-	r.Trace, r.Trigger, r.Truncated = append(trace[:], span[:]...), parent.Trigger, parent.Truncated
+	r.Trace, r.Trigger, r.Truncated = slices.Concat(trace[:], span[:]), parent.Trigger, parent.Truncated
 	r.Arose, r.Lineage = cmp.Or(parent.Arose, parent.Queued), task.Lineage{Parent: parent.ID, Token: c.token, Masked: c.masked}
 	if s.cfg.Name == task.Cloud {
 		r.Vehicle = parent.Origin(s.clock).Vehicle

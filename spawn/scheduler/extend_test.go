@@ -7,10 +7,9 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
-	"harnessgateway/internal/conf"
-	"harnessgateway/internal/extension"
 	"harnessgateway/internal/rig/rigtest"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/scheduler"
@@ -49,12 +48,7 @@ func TestABadExtensionRefusesTheTaskWithItsName(t *testing.T) {
 
 func TestAnEncryptedTaskLeavesNoPlaintext(t *testing.T) {
 	const secret = "driver-7-at-home"
-	n := prepare(t, scheduler.Config{}, rigtest.Files{"key": string(extension.NewKey("truck-1").File())},
-		rigtest.Agent("echo_v1", rigtest.Cat), rigtest.Agent("blurt_v1", shell("cat >&2; exit 1")))
-	var problems conf.Problems
-	keys := extension.EncryptionConfig{Keys: []conf.Path{conf.Path(filepath.Join(n.dir, "key"))}}
-	n.cfg.Wiring.Protector = extension.New(extension.Config{Encryption: keys}, "truck-1", &problems)
-	rigtest.Check(t, problems.Err())
+	n := prepare(t, scheduler.Config{}, rigtest.Agent("echo_v1", rigtest.Cat), rigtest.Agent("blurt_v1", shell("cat >&2; exit 1"))).withKey()
 	var log bytes.Buffer
 	n.cfg.Log = slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	n.open()
@@ -88,4 +82,21 @@ func TestPayloadsAreLoggedOnlyAtDebugLevel(t *testing.T) {
 	want(t, "code", task.ErrorCode, spawn.CodeBusinessError)
 	wantText(t, log.String(), "task_id="+task.TaskID)
 	want(t, "the payload in the log", bytes.Contains(log.Bytes(), []byte("private")), false)
+}
+
+func TestAResidentAgentsLastWordsAreNotLogged(t *testing.T) {
+	log := filepath.Join(t.TempDir(), "log")
+	file, err := os.Create(log)
+	rigtest.Check(t, err)
+	defer file.Close()
+	blurting := strings.Replace(resident("{}"), "do\n", "do\ncase $line in *private*) echo private >&2; exit 1; esac\n", 1)
+	n := start(t, scheduler.Config{Log: slog.New(slog.NewTextHandler(file, nil))},
+		rigtest.Files{"agents/agent": blurting}, rigtest.Agent("a_v1", "run: {command: [./agent], mode: resident}"))
+	wantText(t, n.run("a_v1", `"input_data": {"note": "private"}`).ErrorMessage, "private")
+	n.run("a_v1") // by the next process, so the first one's end has been logged
+	n.close()
+	text, err := os.ReadFile(log)
+	rigtest.Check(t, err)
+	wantText(t, string(text), "a resident agent ended")
+	want(t, "the payload in the log", bytes.Contains(text, []byte("private")), false)
 }

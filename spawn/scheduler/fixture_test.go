@@ -213,8 +213,9 @@ func newService(t *testing.T) *service {
 	return s
 }
 
-func (s *service) run(concurrency int) string {
-	return fmt.Sprintf("run: {endpoint: %q, concurrency: %d}", s.url, concurrency)
+// run is a manifest's line for the service, which takes one task at a time.
+func (s *service) run() string {
+	return fmt.Sprintf("run: {endpoint: %q, concurrency: 1}", s.url)
 }
 
 func (s *service) next() call {

@@ -56,7 +56,7 @@ func TestRetriesKeepTheKeyAndThenTheFallbackRuns(t *testing.T) {
 			t.Parallel()
 			s := newService(t)
 			n := start(t, scheduler.Config{}, says("simple_v1"),
-				rigtest.Agent("a_v1", s.run(1), "constraints: {max_retries: 1, fallback_agent: simple_v1, retry_policy: "+policy+"}"))
+				rigtest.Agent("a_v1", s.run(), "constraints: {max_retries: 1, fallback_agent: simple_v1, retry_policy: "+policy+"}"))
 			id := n.spawn("a_v1")
 			first := s.next()
 			first.answer <- ""
@@ -80,7 +80,7 @@ func TestARequestOverridesTheRetries(t *testing.T) {
 
 func TestCancel(t *testing.T) {
 	s := newService(t)
-	n := start(t, scheduler.Config{}, rigtest.Agent("a_v1", s.run(1), "constraints: {max_retries: 5}"))
+	n := start(t, scheduler.Config{}, rigtest.Agent("a_v1", s.run(), "constraints: {max_retries: 5}"))
 	running := n.spawn("a_v1")
 	c := s.next()
 	queued, last := n.spawn("a_v1"), n.spawn("a_v1", `"input_data": {"last": true}`)
@@ -128,7 +128,7 @@ func TestIdempotencyKeys(t *testing.T) {
 
 func TestHigherPrioritiesGoFirst(t *testing.T) {
 	s := newService(t)
-	n := start(t, scheduler.Config{}, rigtest.Agent("a_v1", s.run(1)))
+	n := start(t, scheduler.Config{}, rigtest.Agent("a_v1", s.run()))
 	n.spawn("a_v1")
 	c := s.next()
 	for _, p := range []int{0, 9, 5} {
@@ -145,7 +145,7 @@ func TestHigherPrioritiesGoFirst(t *testing.T) {
 
 func TestAFullQueueRefusesAndAWaitExpires(t *testing.T) {
 	s := newService(t)
-	n := start(t, scheduler.Config{Limits: scheduler.Limits{MaxQueued: 2}}, rigtest.Agent("a_v1", s.run(1)))
+	n := start(t, scheduler.Config{Limits: scheduler.Limits{MaxQueued: 2}}, rigtest.Agent("a_v1", s.run()))
 	n.spawn("a_v1")
 	s.next()
 	n.spawn("a_v1")
@@ -159,7 +159,7 @@ func TestAFullQueueRefusesAndAWaitExpires(t *testing.T) {
 
 func TestUnfinishedTasksResume(t *testing.T) {
 	s := newService(t)
-	n := start(t, scheduler.Config{}, rigtest.Agent("a_v1", s.run(1)))
+	n := start(t, scheduler.Config{}, rigtest.Agent("a_v1", s.run()))
 	ids := []string{n.spawn("a_v1"), n.spawn("a_v1")}
 	key := s.next().Header.Get("Idempotency-Key")
 	n.close()

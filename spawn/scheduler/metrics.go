@@ -22,16 +22,16 @@ type metrics struct {
 func newMetrics() *metrics {
 	m := &metrics{registry: prometheus.NewRegistry()}
 	with := promauto.With(m.registry)
-	seconds := func(name, help string, from float64, buckets int) prometheus.HistogramOpts {
-		return prometheus.HistogramOpts{Name: "harness_" + name + "_seconds", Help: help, Buckets: prometheus.ExponentialBuckets(from, 4, buckets)}
+	seconds := func(name, help string, from float64) prometheus.HistogramOpts {
+		return prometheus.HistogramOpts{Name: "harness_" + name + "_seconds", Help: help, Buckets: prometheus.ExponentialBuckets(from, 4, 9)}
 	}
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return with.NewCounterVec(prometheus.CounterOpts{Name: "harness_" + name + "_total", Help: help}, labels)
 	}
-	m.validator = with.NewHistogram(seconds("validator_duration", "Checks of an input against its schema.", 1e-5, 9))
-	m.router = with.NewHistogram(seconds("router_duration", "Choices of a version and a node.", 1e-6, 9))
-	m.startLatency = with.NewHistogram(seconds("spawn_started_latency", "From a task's acceptance on this node to its first start.", 1e-3, 9))
-	m.duration = with.NewHistogramVec(seconds("task_duration", "The runs of the tasks that completed.", 1e-3, 9), []string{"agent_type"})
+	m.validator = with.NewHistogram(seconds("validator_duration", "Checks of an input against its schema.", 1e-5))
+	m.router = with.NewHistogram(seconds("router_duration", "Choices of a version and a node.", 1e-6))
+	m.startLatency = with.NewHistogram(seconds("spawn_started_latency", "From a task's acceptance on this node to its first start.", 1e-3))
+	m.duration = with.NewHistogramVec(seconds("task_duration", "The runs of the tasks that completed.", 1e-3), []string{"agent_type"})
 	m.tasks = counter("spawn_tasks", "Tasks that reached a status.", "agent_type", "status")
 	m.failures = counter("spawn_failures", "Tasks that failed.", "agent_type", "error_code")
 	m.retries = counter("spawn_retries", "Failed attempts that were followed by another.", "agent_type")

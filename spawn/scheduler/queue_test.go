@@ -11,8 +11,8 @@ import (
 )
 
 func TestBackoff(t *testing.T) {
-	for retries, exponential := range []time.Duration{1, 2, 4, 8, 16, 32, 60, 60} {
-		exponential *= time.Second
+	for retries, seconds := range []int{1, 2, 4, 8, 16, 32, 60, 60} {
+		exponential := time.Duration(seconds) * time.Second
 		if got := [...]time.Duration{backoff("", retries), backoff(spawn.RetryExponential, retries), backoff(spawn.RetryFixed, retries)}; got != [...]time.Duration{exponential, exponential, time.Second} {
 			t.Errorf("after %d retries: %v", retries, got)
 		}

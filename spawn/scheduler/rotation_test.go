@@ -12,7 +12,7 @@ const healthCheck = "health_check: {url: /health, interval: 20ms, timeout: 2m}"
 
 func TestASickAgentWaitsOrIsStoodInFor(t *testing.T) {
 	s := newService(t)
-	n := start(t, scheduler.Config{Limits: scheduler.Limits{MaxQueued: 4}}, rigtest.Agent("a_v1", s.run(1), healthCheck), says("simple_v1"))
+	n := start(t, scheduler.Config{Limits: scheduler.Limits{MaxQueued: 4}}, rigtest.Agent("a_v1", s.run(), healthCheck), says("simple_v1"))
 	s.sick.Store(true)
 	n.awaitRotation("a_v1", false)
 
@@ -32,7 +32,7 @@ func TestASickAgentWaitsOrIsStoodInFor(t *testing.T) {
 func TestASplitSkipsASickVersion(t *testing.T) {
 	s := newService(t)
 	s.sick.Store(true)
-	n := start(t, scheduler.Config{}, says("a_v1"), rigtest.Agent("a_v2", s.run(1), healthCheck), rigtest.Files{"routes.yaml": "routes: [{split: {a_v1: 1, a_v2: 99}}]"})
+	n := start(t, scheduler.Config{}, says("a_v1"), rigtest.Agent("a_v2", s.run(), healthCheck), rigtest.Files{"routes.yaml": "routes: [{split: {a_v1: 1, a_v2: 99}}]"})
 	n.awaitRotation("a_v2", false)
 	for range 20 {
 		want(t, "version", n.Explain(scheduler.Caller{}, request(t, "a_v2")).AgentType, "a_v1")

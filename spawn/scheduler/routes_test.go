@@ -84,7 +84,7 @@ routes:
 
 func TestLoadSpillsToTheCloud(t *testing.T) {
 	s := newService(t)
-	n := start(t, new(world).config(), rigtest.Agent("a_v1", s.run(1)), rigtest.Files{"routes.yaml": "routes: [{name: busy, when: load.queued >= 1, to: cloud}]"})
+	n := start(t, new(world).config(), rigtest.Agent("a_v1", s.run()), rigtest.Files{"routes.yaml": "routes: [{name: busy, when: load.queued >= 1, to: cloud}]"})
 	n.spawn("a_v1")
 	s.next()
 	want(t, "second", n.goes("", "a_v1"), "a_v1 on truck-1 by default")

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"harnessgateway/internal/task"
@@ -27,7 +28,7 @@ const maxKey = 256
 func (s *Scheduler) Submit(ctx context.Context, caller Caller, req spawn.Request) (taskID string, err error) {
 	r := s.newRecord()
 	if caller.Trace != (spawn.TraceID{}) {
-		r.Trace = append(caller.Trace[:], caller.Span[:]...)
+		r.Trace = slices.Concat(caller.Trace[:], caller.Span[:])
 	}
 	if req.TaskID != "" {
 		if r.Key, r.Digest, err = identify(caller, &req); err != nil {
