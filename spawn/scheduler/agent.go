@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
@@ -45,7 +46,7 @@ func (a *agent) executor(c spawn.Constraints) executor.Executor {
 	case registry.Once:
 		return executor.Once(a.s.sandbox, spec, once)
 	case registry.Container:
-		return executor.InContainer(a.s.engine(), executor.Image{Name: a.Run.Image, AgentType: a.AgentType, Spec: spec, GPU: c.GPU, NodeSelector: c.NodeSelector}, once)
+		return executor.InContainer(a.s.engine(), executor.Image{Name: a.Run.Image, AgentType: a.AgentType, Spec: spec, Share: cmp.Or(c.CPU, defaultCPU), GPU: c.GPU, NodeSelector: c.NodeSelector}, once)
 	}
 	o := executor.ResidentOptions{Config: a.Config, Check: a.Intact, Log: a.s.log.With("agent_type", a.AgentType)}
 	if a.Run.Encoding == "cbor" {

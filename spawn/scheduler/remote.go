@@ -60,8 +60,12 @@ func (p *progress) assign(node string) {
 	}
 }
 
-func (x *remote) run(ctx context.Context, _ spawn.Constraints, call executor.Call) executor.Outcome {
+func (x *remote) run(ctx context.Context, c spawn.Constraints, call executor.Call) executor.Outcome {
 	s, r := x.s, x.p.r
+	if call.Envelope != nil && x.order.Lease == "" {
+		// The sender was held against these rights, so the worker's manifest adds none.
+		x.order.Constraints.Permissions = append([]string{}, c.Permissions...)
+	}
 	result, err := s.cfg.Wiring.Workers.Run(ctx, work.Attempt{
 		Order: x.order, Timeout: task.Seconds(x.order.Constraints.TimeoutSec), Started: call.Started,
 		Task: work.Task{

@@ -17,12 +17,12 @@ func TestATaskMovesOnFromADeadOrStalledWorker(t *testing.T) {
 			t.Parallel()
 			g := newGate(t)
 			s := newSite(t, "", types("job")).start()
-			w1 := s.worker("w1", "lease: 3s", g.agent("job", 1))
+			w1 := s.worker("w1", "lease: 3s", g.agent(1))
 			id := s.Spawn(spawn.Request{AgentType: "job", Constraints: slow})
 			first := g.next()
 			s.started(id)
 			w1.Signal(sig)
-			s.worker("w2", "", g.agent("job", 1))
+			s.worker("w2", "", g.agent(1))
 			second := g.next()
 			s.AwaitWorker("w1", work.Absent)
 			w1.Signal(syscall.SIGCONT)
@@ -40,7 +40,7 @@ func TestADrainingWorkerFinishesItsTasksAndOthersWaitForIt(t *testing.T) {
 	t.Parallel()
 	g := newGate(t)
 	s := newSite(t, "api_auth: {admin_token: a-token-for-the-admin}", types("job")).start()
-	w := s.worker("w1", "", g.agent("job", 2))
+	w := s.worker("w1", "", g.agent(2))
 	request := spawn.Request{AgentType: "job", Constraints: slow}
 	begun := s.Spawn(request)
 	v := g.next()
@@ -80,7 +80,7 @@ func TestAnAttemptOutlivesItsScheduler(t *testing.T) {
 	t.Parallel()
 	g := newGate(t)
 	s := newSite(t, "", types("job")).start()
-	s.worker("w1", "lease: 30s", g.agent("job", 2))
+	s.worker("w1", "lease: 30s", g.agent(2))
 	request := spawn.Request{AgentType: "job", InputData: spawn.Object{"n": 1}, Constraints: slow}
 	var ids []string
 	var visits []*visit

@@ -1,6 +1,7 @@
 package workers
 
 import (
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -82,12 +83,20 @@ func want(t *testing.T, got spawn.Task, node string, code spawn.Code) {
 	}
 }
 
-// large is 16 MiB of JSON that does not compress to less than many messages.
-func large() spawn.Object {
-	random := rand.NewChaCha8([32]byte{})
+// echoLarge sends an idle cloud 16 MiB of JSON, which compresses only by half, and wants it back.
+func (s *site) echoLarge(agentType string) {
+	s.t.Helper()
 	data := make([]byte, 8<<20-8)
-	_, _ = random.Read(data)
-	return spawn.Object{"text": fmt.Sprintf("%x", data)}
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	text := hex.EncodeToString(data)
+	id := s.Spawn(spawn.Request{AgentType: agentType, InputData: spawn.Object{"text": text}, Constraints: slow})
+	// Asking for the task itself would fetch its input each time.
+	rigtest.Until(s.Daemon, "/v1/status", func(status struct{ Tasks struct{ Queued, Running int } }) bool {
+		return status.Tasks.Queued+status.Tasks.Running == 0
+	})
+	if done := s.Await(id); done.Output["text"] != text {
+		s.t.Fatalf("16 MiB did not come back: %s %s", done.ErrorCode, done.ErrorMessage)
+	}
 }
 
 // gate is a service whose calls wait until the test lets them end.
@@ -133,8 +142,8 @@ func newGate(t *testing.T) *gate {
 	return g
 }
 
-func (g *gate) agent(name string, concurrency int, lines ...string) rigtest.Files {
-	return rigtest.Agent(name, append(lines, fmt.Sprintf("run: {endpoint: %q, concurrency: %d}", g.url, concurrency))...)
+func (g *gate) agent(concurrency int, lines ...string) rigtest.Files {
+	return rigtest.Agent("job", append(lines, fmt.Sprintf("run: {endpoint: %q, concurrency: %d}", g.url, concurrency))...)
 }
 
 func (g *gate) setSick(sick bool) {

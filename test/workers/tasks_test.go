@@ -51,10 +51,7 @@ func TestATaskKeepsItsContractOnAWorker(t *testing.T) {
 	want(t, s.run("broken", nil, spawn.Constraints{FallbackAgent: "spare"}), "cloud", "")
 	want(t, s.run("broken", nil, spawn.Constraints{FallbackAgent: "big"}), "w1", "")
 
-	input := large()
-	if done = s.run("big", input, slow); done.Output["text"] != input["text"] {
-		t.Errorf("16 MiB did not come back: %s %s", done.ErrorCode, done.ErrorMessage)
-	}
+	s.echoLarge("big")
 
 	for field, c := range map[string]spawn.Constraints{
 		"constraints.gpu":           {GPU: "H100", CPU: 8}, // w1 misses both, but w2 has the cpu
@@ -80,9 +77,9 @@ func TestATaskKeepsItsContractOnAWorker(t *testing.T) {
 func TestTheLeastLoadedNodeTakesATask(t *testing.T) {
 	t.Parallel()
 	g := newGate(t)
-	s := newSite(t, "", g.agent("job", 2)).start()
-	s.worker("small", "", g.agent("job", 2))
-	s.worker("large", "", g.agent("job", 8))
+	s := newSite(t, "", g.agent(2)).start()
+	s.worker("small", "", g.agent(2))
+	s.worker("large", "", g.agent(8))
 	taken := map[string]int{}
 	for range 6 {
 		taken[s.started(s.Spawn(spawn.Request{AgentType: "job", Constraints: slow})).NodeID]++
@@ -96,7 +93,7 @@ func TestTasksWaitInOrderAndCanBeCancelledOrExpire(t *testing.T) {
 	t.Parallel()
 	g := newGate(t)
 	s := newSite(t, "", types("job")).start()
-	s.worker("w1", "", g.agent("job", 1))
+	s.worker("w1", "", g.agent(1))
 	submit := func(name string, c spawn.Constraints) string {
 		c.TimeoutSec = slow.TimeoutSec
 		return s.Spawn(spawn.Request{AgentType: "job", InputData: spawn.Object{"name": name}, Constraints: c})
@@ -124,8 +121,10 @@ func TestAnUnhealthyAgentIsPassedOver(t *testing.T) {
 	g := newGate(t)
 	g.setSick(true)
 	s := newSite(t, "", types("job"), rigtest.Agent("spare", rigtest.Cat)).start()
-	s.worker("w1", "", g.agent("job", 1, "health_check: {url: /health, interval: 100ms, timeout: 1m}"))
-	rigtest.Until(s.Daemon, "/v1/agents", func(list struct{ Agents []spawn.Agent }) bool { return strings.Contains(list.Agents[0].Problem, "on w1") })
+	s.worker("w1", "", g.agent(1, "health_check: {url: /health, interval: 100ms, timeout: 1m}"))
+	rigtest.Until(s.Daemon, "/v1/agents", func(list struct{ Agents []spawn.Agent }) bool {
+		return strings.Contains(list.Agents[0].Problem, "on w1")
+	})
 	waiting := s.Spawn(spawn.Request{AgentType: "job", Constraints: slow})
 	want(t, s.run("job", nil, spawn.Constraints{FallbackAgent: "spare"}), "cloud", "")
 	g.setSick(false)
@@ -172,6 +171,20 @@ func TestAnEncryptedTaskLeavesNoPlaintextInJetStream(t *testing.T) {
 	}))
 	if hidden, public := bytes.Contains(stored, []byte("hidden-words")), bytes.Contains(stored, []byte("public-words")); hidden || !public {
 		t.Errorf("on disk: the encrypted task's text %v, the other's %v", hidden, public)
+	}
+}
+
+func TestAHandOffReachesAWorkerAndGainsNoRightThere(t *testing.T) {
+	t.Parallel()
+	const relay = `echo '{"type":"send","message":{"agent_type":"review","data":{}}}' >&3; read -r sent <&3
+printf '%s\n' "$sent" | sed 's/"reply"/"receive"/' >&3; read -r reply <&3; printf '%s\n' "$reply"`
+	s := newSite(t, "", types("review"), script("relay", relay, "sends_to: [review]")).start()
+	s.worker("w1", "node: {permissions: {maps: {env: {RIGHT: granted}}}}",
+		script("review", `echo "{\"seen\": \"right=$RIGHT, envelope=${HARNESS_ENVELOPE:+yes}\"}"`, "constraints: {permissions: [maps]}"))
+	for agentType, wanted := range map[string]string{"review": "right=granted, envelope=]", "relay": "right=, envelope=yes"} {
+		if done := s.run(agentType, nil, slow); !strings.Contains(fmt.Sprint(done.Output), wanted) {
+			t.Errorf("%s: got %v %s, want %s", agentType, done.Output, done.ErrorMessage, wanted)
+		}
 	}
 }
 

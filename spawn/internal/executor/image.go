@@ -28,7 +28,8 @@ type Engine interface {
 // Image is an agent that comes as an image, under the constraints of its tasks.
 type Image struct {
 	Name, AgentType string
-	sandbox.Spec    // Command may be empty, and Dir is not used
+	sandbox.Spec            // Command may be empty, and Dir is not used
+	Share           float64 // the cores that it counts as; CPU is its cap
 	GPU             string
 	NodeSelector    map[string]string
 }
@@ -132,6 +133,8 @@ func (i *image) run(ctx context.Context, what Image, c *Call, stdin []byte, env 
 		out = timedOut(c.Timeout)
 	case cause != nil:
 		out = cancelled(ctx)
+	case err != nil && stderr.String() != "":
+		out = notStarted(fmt.Errorf("%w: %s", err, lastLine(stderr.String())))
 	case err != nil:
 		out = notStarted(err)
 	default:

@@ -19,22 +19,25 @@ import (
 	"harnessgateway/internal/task"
 	"harnessgateway/internal/work"
 	"harnessgateway/spawn"
+	"harnessgateway/spawn/internal/container"
 	"harnessgateway/spawn/internal/executor"
+	"harnessgateway/spawn/internal/kube"
 	"harnessgateway/spawn/scheduler"
 )
 
 // config is worker.yaml.
 type config struct {
 	Pos         conf.Pos
-	Version     int             `yaml:"config_version"`
-	Name        string          `yaml:"worker"`
-	NATS        natsconf.Config `yaml:"nats"`
-	Agents      conf.Path       `yaml:"agents"`
-	TrustedKeys []conf.Path     `yaml:"trusted_keys"`
-	Node        scheduler.Node  `yaml:"node"`
-	Lease       time.Duration   `yaml:"lease"`
-	Drain       time.Duration   `yaml:"drain"`
-	//ENGINES
+	Version     int               `yaml:"config_version"`
+	Name        string            `yaml:"worker"`
+	NATS        natsconf.Config   `yaml:"nats"`
+	Agents      conf.Path         `yaml:"agents"`
+	TrustedKeys []conf.Path       `yaml:"trusted_keys"`
+	Node        scheduler.Node    `yaml:"node"`
+	Lease       time.Duration     `yaml:"lease"`
+	Drain       time.Duration     `yaml:"drain"`
+	Containers  *container.Config `yaml:"containers"`
+	Kubernetes  *kube.Config      `yaml:"kubernetes"`
 
 	file   string
 	engine engine // nil if it runs no images
@@ -84,7 +87,16 @@ func (c *config) resolve(file string, problems *conf.Problems) {
 	if c.Lease < work.MinLease || c.Lease > work.MaxLease {
 		problems.Errorf(c.Pos.Key("lease"), "lease must be between %v and %v", work.MinLease, work.MaxLease)
 	}
-	//CHOOSE
+	switch {
+	case c.Containers != nil && c.Kubernetes != nil:
+		problems.Errorf(c.Pos.Key("kubernetes"), "give containers or kubernetes, not both; two workers can share a machine")
+	case c.Containers != nil:
+		c.engine = container.New(*c.Containers, c.Name, c.Node.Proxy, problems)
+	case c.Kubernetes != nil:
+		c.engine = kube.New(*c.Kubernetes, kube.Host{Name: c.Name, GPU: c.Node.GPU, Proxy: c.Node.Proxy}, problems)
+	case c.Pos.Has("containers") || c.Pos.Has("kubernetes"):
+		problems.Errorf(c.Pos, "an empty section turns nothing on: write containers: {engine: podman}, or kubernetes: {}")
+	}
 }
 
 func (c *config) scheduler() scheduler.Config {
