@@ -48,24 +48,26 @@ func Topics(vehicle string) (up, down string) { return wire.Up(vehicle), wire.Do
 
 // Cloud is the cloud's end of the link of every vehicle whose home it is.
 type Cloud struct {
-	cfg    Config
-	parts  Parts
-	roster Roster
-	relay  func(replica, vehicle string, data []byte)
-	end    *link.End
-	client *mqtt.Client // nil with NATS as the broker
-	review chan struct{}
+	cfg            Config
+	parts          Parts
+	roster         Roster
+	relay          func(replica, vehicle string, data []byte)
+	end            *link.End
+	client         *mqtt.Client // nil with NATS as the broker
+	review, toSave chan struct{}
 
 	mu        sync.Mutex
 	listening bool
 	vehicles  map[string]*vehicleState
+	unsaved   map[string]bool
 	names     []string // sorted when asked for
 	sorted    int
 }
 
 // NewCloud prepares the cloud's end.
 func NewCloud(ctx context.Context, cfg Config, p Parts, pieces task.Pieces, roster Roster, w Wires) (*Cloud, error) {
-	c := &Cloud{cfg: cfg.withDefaults(), parts: p, roster: roster, relay: w.Relay, review: make(chan struct{}, 1), vehicles: map[string]*vehicleState{}}
+	c := &Cloud{cfg: cfg.withDefaults(), parts: p, roster: roster, relay: w.Relay, vehicles: map[string]*vehicleState{}, unsaved: map[string]bool{}}
+	c.review, c.toSave = make(chan struct{}, 1), make(chan struct{}, 1)
 	if cfg.Broker != "" {
 		o := c.cfg.clientOptions("harness-cloud", p)
 		o.Subscription, o.Receive, o.Connected, o.Disconnected = wire.Up("+"), c.Receive, c.Connected, c.Disconnected
@@ -95,9 +97,10 @@ func NewCloud(ctx context.Context, cfg Config, p Parts, pieces task.Pieces, rost
 
 // Run serves the vehicles until ctx ends.
 func (c *Cloud) Run(ctx context.Context) {
-	var client sync.WaitGroup
+	var work sync.WaitGroup
+	work.Go(func() { c.keepSaved(ctx) })
 	if c.client != nil {
-		client.Go(func() { c.client.Run(ctx) })
+		work.Go(func() { c.client.Run(ctx) })
 	}
 	var overdue <-chan time.Time
 	for {
@@ -109,12 +112,12 @@ func (c *Cloud) Run(ctx context.Context) {
 		case <-reshuffled:
 		case <-c.review:
 		case <-overdue:
-			if overdue = nil; c.giveUp(ctx) {
+			if overdue = nil; c.giveUp() {
 				overdue = time.After(c.cfg.Timeout)
 			}
 		case <-ctx.Done():
+			work.Wait()
 			c.roster.Serve(false)
-			client.Wait()
 			c.end.Close()
 			return
 		}

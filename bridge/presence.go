@@ -3,8 +3,11 @@ package bridge
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"harnessgateway/bridge/internal/wire"
 )
@@ -75,8 +78,7 @@ func (c *Cloud) heard(name string, m wire.Message) {
 		return
 	}
 	state, home := c.recall(name, state, m.Hello), c.isHome(name)
-	var p Presence
-	var save, pause bool
+	var pause bool
 	c.with(name, func(v *vehicleState) {
 		// The broker may report the end of an old connection long after a new one began.
 		stale := m.Bye != 0 && m.Bye != v.Connection
@@ -84,7 +86,7 @@ func (c *Cloud) heard(name string, m wire.Message) {
 		if pause = m.Bye != 0 && !stale || late || !home; stale || late {
 			return
 		}
-		save = m.Hello != nil || v.Online != (m.Bye == 0) || !v.expected.IsZero() || time.Since(v.saved) > saveSeen
+		news := m.Hello != nil || v.Online != (m.Bye == 0) || !v.expected.IsZero() || time.Since(v.saved) > saveSeen
 		v.here, v.State, v.Online, v.expected, v.bye = home, state, m.Bye == 0, time.Time{}, time.Time{}
 		if v.Online {
 			v.LastSeen = c.parts.Clock.Now().Time()
@@ -94,45 +96,87 @@ func (c *Cloud) heard(name string, m wire.Message) {
 		if m.Hello != nil {
 			v.Connection, v.Health = m.Hello.Connection, *cmp.Or(m.Hello.Health, &v.Health)
 		}
-		if p = v.Presence; save {
-			v.saved = time.Now()
+		if news {
+			c.unsave(v)
 		}
 	})
 	if pause {
 		c.end.Pause(name)
 	}
-	if save {
-		c.save(context.Background(), p)
+}
+
+// unsave has a vehicle's presence stored soon. The caller holds mu.
+func (c *Cloud) unsave(v *vehicleState) {
+	v.saved, c.unsaved[v.Vehicle] = time.Now(), true
+	select {
+	case c.toSave <- struct{}{}:
+	default:
 	}
 }
 
-func (c *Cloud) save(ctx context.Context, p Presence) {
-	if err := c.roster.SaveVehicle(ctx, p); err != nil && ctx.Err() == nil {
-		c.parts.Log.Warn("cannot store a vehicle's presence", "vehicle", p.Vehicle, "error", err)
+// keepSaved stores presence apart from the vehicles' messages, and only the latest of each, so that
+// a fleet that comes back at once waits for no disk and leaves the store to its tasks.
+func (c *Cloud) keepSaved(ctx context.Context) {
+	for {
+		select {
+		case <-c.toSave:
+		case <-ctx.Done():
+			last, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+			defer cancel()
+			_ = c.saveAll(last) // the next home asks each vehicle anyway
+			return
+		}
+		if err := c.saveAll(ctx); err != nil && ctx.Err() == nil {
+			c.parts.Log.Warn("cannot store the vehicles' presence; trying again", "error", err)
+			select {
+			case <-time.After(time.Second):
+			case <-ctx.Done():
+			}
+		}
 	}
+}
+
+func (c *Cloud) saveAll(ctx context.Context) error {
+	const sideBySide = 8
+	c.mu.Lock()
+	names := slices.Collect(maps.Keys(c.unsaved))
+	c.mu.Unlock()
+	g, ctx := errgroup.WithContext(ctx)
+	g.SetLimit(sideBySide)
+	for _, name := range names {
+		g.Go(func() (err error) {
+			var p Presence
+			c.with(name, func(v *vehicleState) {
+				// This replica's doubt is not for the others yet.
+				p = v.Presence
+				p.Online = v.Online || !v.expected.IsZero()
+				delete(c.unsaved, name)
+			})
+			if c.isHome(name) { // else its new home knows better
+				err = c.roster.SaveVehicle(ctx, p)
+			}
+			if err != nil {
+				c.with(name, c.unsave)
+			}
+			return err
+		})
+	}
+	return g.Wait()
 }
 
 // giveUp tells the other replicas of the vehicles that left while nobody listened. It reports
 // whether any are still expected.
-func (c *Cloud) giveUp(ctx context.Context) (expecting bool) {
-	for _, p := range c.Vehicles() {
-		gone := false
-		c.with(p.Vehicle, func(v *vehicleState) {
-			if !v.here || v.expected.IsZero() {
-				return
-			}
-			if gone = time.Since(v.expected) >= c.cfg.Timeout; gone {
-				p, v.expected, v.saved = v.Presence, time.Time{}, time.Time{}
-			}
-			expecting = expecting || !gone
-		})
-		if gone {
-			c.save(ctx, p)
-			// It may have come back during the write, whose answer would then be the older.
-			c.with(p.Vehicle, func(v *vehicleState) { p = v.Presence })
-			if p.Online {
-				c.save(ctx, p)
-			}
+func (c *Cloud) giveUp() (expecting bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, v := range c.vehicles {
+		switch {
+		case !v.here || v.expected.IsZero():
+		case time.Since(v.expected) < c.cfg.Timeout:
+			expecting = true
+		default:
+			v.expected = time.Time{}
+			c.unsave(v)
 		}
 	}
 	return expecting

@@ -124,7 +124,7 @@ func (c *cloud) serve(ctx context.Context, store *jetstore.Store) (err error) {
 	background.Go(func() { c.sinks.Run(ctx) })
 	background.Go(func() { store.PublishEvents(ctx, c.sched.Wired().Published) })
 	if c.own != nil {
-		close(c.own.ready)
+		background.Go(func() { c.own.letIn(ctx, c.nc) })
 		background.Go(func() { c.own.dropRevoked(ctx) })
 	}
 

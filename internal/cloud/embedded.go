@@ -10,9 +10,11 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"golang.org/x/time/rate"
 
 	"harnessgateway/bridge"
 	"harnessgateway/internal/pki"
@@ -25,8 +27,8 @@ type embedded struct {
 	nats  NATS
 	certs *pki.Server
 	mtls  bool
-	// ready holds vehicles back until the cloud listens, or their first messages would be lost.
-	ready chan struct{}
+	// turn holds vehicles back until the cloud listens, or their first messages would be lost.
+	turn  chan struct{}
 	fatal chan error
 
 	mu       sync.Mutex
@@ -38,14 +40,14 @@ const handshakePatience = 30 * time.Second
 
 func startEmbedded(cfg *Config, log *slog.Logger) (e *embedded, err error) {
 	m := cfg.MQTT
-	e = &embedded{log: log, nats: cfg.NATS, mtls: m.CA != "", ready: make(chan struct{}), fatal: make(chan error, 1), admitted: map[uint64]*x509.Certificate{}}
+	e = &embedded{log: log, nats: cfg.NATS, mtls: m.CA != "", turn: make(chan struct{}), fatal: make(chan error, 1), admitted: map[uint64]*x509.Certificate{}}
 	opts := &server.Options{
 		ServerName: "harness-cloud", DontListen: true, NoSigs: true, CustomClientAuthentication: e,
 		JetStream: true, StoreDir: string(cfg.StateDir),
 		SyncAlways: true, // a receipt must be true after a power cut
 	}
 	if m.Listen != "" {
-		opts.MQTT = server.MQTTOpts{AuthTimeout: handshakePatience.Seconds(), TLSTimeout: handshakePatience.Seconds()}
+		opts.MQTT = server.MQTTOpts{AuthTimeout: handshakePatience.Seconds(), TLSTimeout: handshakePatience.Seconds(), JSAPITimeout: handshakePatience}
 		opts.MQTT.Host, opts.MQTT.Port = hostPort(m.Listen)
 	}
 	if cfg.NATS.Listen != "" {
@@ -62,7 +64,7 @@ func startEmbedded(cfg *Config, log *slog.Logger) (e *embedded, err error) {
 	if e.Server, err = server.NewServer(opts); err != nil {
 		return nil, err
 	}
-	e.SetLogger(natsLog{log, e.fatal}, false, false)
+	e.SetLogger(natsLog{log, e.fatal, rate.NewLimiter(5, 100), new(atomic.Int64)}, false, false)
 	e.Start()
 	for len(e.fatal) == 0 {
 		if e.ReadyForConnections(50 * time.Millisecond) {
@@ -101,7 +103,7 @@ func (e *embedded) Check(c server.ClientAuthentication) bool {
 		}
 	}
 	select {
-	case <-e.ready:
+	case <-e.turn:
 	case <-time.After(handshakePatience / 2):
 		return false
 	}
@@ -159,9 +161,22 @@ var (
 type natsLog struct {
 	log   *slog.Logger
 	fatal chan error
+	// A fleet decides how often the server has something to warn of.
+	warnings *rate.Limiter
+	skipped  *atomic.Int64
 }
 
 func (l natsLog) at(level slog.Level, format string, v []any) {
+	if level == slog.LevelWarn {
+		if !l.warnings.Allow() {
+			l.skipped.Add(1)
+			return
+		}
+		if n := l.skipped.Swap(0); n > 0 {
+			l.log.Warn("NATS", "message", fmt.Sprintf(format, v...), "skipped_before", n)
+			return
+		}
+	}
 	if l.log.Enabled(context.Background(), level) {
 		l.log.Log(context.Background(), level, "NATS", "message", fmt.Sprintf(format, v...))
 	}

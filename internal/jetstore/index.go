@@ -46,7 +46,7 @@ func (g groups) set(key name, e *entry, in bool) {
 func newIndex() *index {
 	return &index{
 		byID: map[string]*entry{}, local: groups{}, outgoing: groups{}, away: groups{}, results: map[name]int{},
-		expiring: map[*entry]struct{}{}, tail: tail{ahead: map[uint64][]byte{}},
+		expiring: map[*entry]struct{}{}, tail: tail{apart: map[uint64][]byte{}},
 	}
 }
 
@@ -109,7 +109,7 @@ func (x *index) written(e entry, data []byte) {
 	defer x.mu.Unlock()
 	if e.last > x.followed {
 		x.apply(e)
-		x.tail.keepAhead(e.last, data)
+		x.tail.keepApart(e.last, data)
 	}
 }
 
@@ -143,6 +143,12 @@ func (x *index) recent(seq uint64) []byte {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	return x.tail.data(seq)
+}
+
+func (x *index) fetched(seq uint64, data []byte) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.tail.keepApart(seq, data)
 }
 
 // backlog counts what a peer has yet to receipt.

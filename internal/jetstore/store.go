@@ -31,8 +31,8 @@ const (
 	patience = 5 * time.Second
 	// persistence is for a request with its repeats.
 	persistence = 30 * time.Second
-	// maxRequests keeps a storm of vehicles from overflowing the server's own queues.
-	maxRequests = 256
+	// maxRequests has a storm of vehicles wait here, where no request times out and comes again.
+	maxRequests = 64
 )
 
 // Options describe a store.
@@ -80,7 +80,7 @@ func Open(ctx context.Context, nc *nats.Conn, opts Options) (_ *Store, err error
 	s := &Store{opts: opts, index: newIndex(), requests: make(chan struct{}, maxRequests)}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	defer context.AfterFunc(ctx, func() { s.stop(nil) })()
-	if s.js, err = jetstream.New(nc, jetstream.WithDefaultTimeout(persistence), jetstream.WithPublishAsyncTimeout(patience)); err != nil {
+	if s.js, err = jetstream.New(nc, jetstream.WithDefaultTimeout(persistence), jetstream.WithPublishAsyncTimeout(2*patience)); err != nil {
 		return nil, err
 	}
 	for _, step := range []func() error{s.openStreams, s.followTasks, s.followShared, s.join} {
@@ -169,13 +169,17 @@ func Passing(err error) bool {
 
 // ask makes a request, and again while its failure is passing.
 func ask[T any](ctx context.Context, s *Store, request func(context.Context) (T, error)) (answer T, err error) {
+	wait := patience
+	if s.opts.Lease == 0 { // a server in this process loses no request
+		wait = persistence
+	}
 	for start := time.Now(); ; {
 		select {
 		case s.requests <- struct{}{}:
 		case <-ctx.Done():
 			return answer, ctx.Err()
 		}
-		once, cancel := context.WithTimeout(ctx, patience)
+		once, cancel := context.WithTimeout(ctx, wait)
 		answer, err = request(once)
 		cancel()
 		<-s.requests

@@ -21,25 +21,25 @@ type tail struct {
 	messages []message
 	bytes    int
 
-	ahead      map[uint64][]byte // written here, and not followed yet
-	aheadBytes int
+	apart      map[uint64][]byte // written here and not followed yet, or old and just read
+	apartBytes int
 }
 
 func (t *tail) add(m message) {
-	t.aheadBytes -= len(t.ahead[m.seq])
-	delete(t.ahead, m.seq)
+	t.apartBytes -= len(t.apart[m.seq])
+	delete(t.apart, m.seq)
 	t.messages, t.bytes = append(t.messages, m), t.bytes+m.weight()
 	for t.bytes > maxTail {
 		t.dropBelow(t.messages[0].seq + 1)
 	}
 }
 
-func (t *tail) keepAhead(seq uint64, data []byte) {
-	if t.aheadBytes > maxTail {
-		clear(t.ahead)
-		t.aheadBytes = 0
+func (t *tail) keepApart(seq uint64, data []byte) {
+	if t.apartBytes > maxTail/4 {
+		clear(t.apart)
+		t.apartBytes = 0
 	}
-	t.ahead[seq], t.aheadBytes = data, t.aheadBytes+len(data)
+	t.apart[seq], t.apartBytes = data, t.apartBytes+len(data)-len(t.apart[seq])
 }
 
 func (t *tail) dropBelow(seq uint64) {
@@ -57,5 +57,5 @@ func (t *tail) data(seq uint64) []byte {
 	if rest := t.from(seq); len(rest) > 0 && rest[0].seq == seq {
 		return rest[0].data
 	}
-	return t.ahead[seq]
+	return t.apart[seq]
 }

@@ -187,7 +187,12 @@ func (s *Store) Input(ctx context.Context, r *task.Record) (task.Payload, error)
 func (s *Store) Output(ctx context.Context, r *task.Record) (task.Payload, error) {
 	// A final output never changes, so a version that may be stale will do.
 	v, err := s.indexed(ctx, r.ID)
-	if err != nil || !v.State.Status().Final() || v.OutputAt != v.seq {
+	if err == nil && (!v.State.Status().Final() || v.OutputAt == 0) {
+		err = task.ErrNotFound
+	} else if err == nil && v.OutputAt != v.seq {
+		v, err = s.at(ctx, v.OutputAt)
+	}
+	if err != nil {
 		v, err = s.holder(ctx, r.ID, func(v *version) uint64 { return v.OutputAt })
 	}
 	if err != nil {

@@ -102,7 +102,11 @@ func (s *Store) at(ctx context.Context, seq uint64) (*version, error) {
 	if data := s.index.recent(seq); data != nil {
 		return parse(seq, data)
 	}
-	return parseMsg(ask(ctx, s, func(ctx context.Context) (*jetstream.RawStreamMsg, error) { return s.tasks.GetMsg(ctx, seq) }))
+	m, err := ask(ctx, s, func(ctx context.Context) (*jetstream.RawStreamMsg, error) { return s.tasks.GetMsg(ctx, seq) })
+	if err == nil { // a task that comes out of a long queue is read several times
+		s.index.fetched(seq, m.Data)
+	}
+	return parseMsg(m, err)
 }
 
 // stored asks the stream's leader for a task's last version.

@@ -39,7 +39,8 @@ const (
 )
 
 func echoAgent(tb testing.TB) rigtest.Files {
-	return rigtest.Agent(echo, rigtest.Endpoint(tb, func(input spawn.Object) spawn.Object { return input }))
+	run := rigtest.Endpoint(tb, func(input spawn.Object) spawn.Object { return input })
+	return rigtest.Agent(echo, strings.Replace(run, "{", "{concurrency: 64, ", 1))
 }
 
 // replicas starts two on the servers, and returns once each knows that the other serves vehicles.

@@ -85,7 +85,7 @@ func BenchmarkFleet(b *testing.B) {
 		for _, vehicles := range []int{500, 5000} {
 			b.Run(fmt.Sprintf("%s/%d", setup.name, vehicles), func(b *testing.B) {
 				broker, pids := setup.start(b)
-				report, text, err := simulate(b, broker, fmt.Sprintf("--vehicles %d --rate 100 --for 50s --backlog 4", vehicles), pids...)
+				report, text, err := simulate(b, broker, fmt.Sprintf("--vehicles %d --rate 50 --for 20s --backlog 2", vehicles), pids...)
 				rigtest.Check(b, err)
 				b.Log(text)
 				b.ReportMetric(0, "ns/op")

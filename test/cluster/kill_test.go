@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -26,8 +28,8 @@ import (
 type load struct {
 	stop      context.CancelFunc
 	senders   sync.WaitGroup
-	completed atomic.Int64 // of the callers' tasks
-	spawned   atomic.Int64 // by the vehicles
+	completed []atomic.Int64 // by caller
+	spawned   atomic.Int64   // by the vehicles
 
 	mu      sync.Mutex
 	callers map[string]string // the key, by task
@@ -36,13 +38,14 @@ type load struct {
 
 func startLoad(t *testing.T, brokers []string, replicas []*rigtest.Daemon, types ...string) *load {
 	ctx, stop := context.WithCancel(t.Context())
-	l := &load{stop: stop, callers: map[string]string{}, results: map[string]*task.Record{}}
+	l := &load{stop: stop, completed: make([]atomic.Int64, 2*len(types)), callers: map[string]string{}, results: map[string]*task.Record{}}
 	t.Cleanup(l.senders.Wait)
 	const pause = 100 * time.Millisecond
 	for caller := range 2 * len(types) {
 		l.senders.Go(func() {
 			for n := 0; ctx.Err() == nil; n++ {
 				l.call(t.Context(), replicas, n, spawn.Request{TaskID: fmt.Sprint(caller, "-", n), AgentType: types[caller%len(types)]})
+				l.completed[caller].Add(1)
 				time.Sleep(pause)
 			}
 		})
@@ -62,7 +65,7 @@ func startLoad(t *testing.T, brokers []string, replicas []*rigtest.Daemon, types
 			for n := 0; ctx.Err() == nil; n++ {
 				l.spawned.Add(1)
 				v.Spawn(types[n%len(types)], input)
-				time.Sleep(4 * pause)
+				time.Sleep(10 * pause)
 			}
 		})
 	}
@@ -84,23 +87,29 @@ func (l *load) call(ctx context.Context, replicas []*rigtest.Daemon, turn int, r
 			_, err = c.Wait(try, id)
 		}
 		if cancel(); err == nil {
-			l.completed.Add(1)
 			return
 		}
 		time.Sleep(20 * time.Millisecond)
 	}
 }
 
+// goesOn waits for every caller, so a task that a kill has stranded holds the test up.
 func (l *load) goesOn(t *testing.T, when string) {
 	t.Helper()
-	start, from := time.Now(), l.completed.Load()
+	start := time.Now()
+	var from []int64
+	for i := range l.completed {
+		from = append(from, l.completed[i].Load())
+	}
 	rigtest.Eventually(t, func() error {
-		if n := l.completed.Load() - from; n < 30 {
-			return fmt.Errorf("only %d tasks have ended %s", n, when)
+		for i := range from {
+			if n := l.completed[i].Load() - from[i]; n < 4 {
+				return fmt.Errorf("only %d of caller %d's tasks have ended %s", n, i, when)
+			}
 		}
 		return nil
 	})
-	t.Logf("30 more tasks ended %s, in %.1fs", when, time.Since(start).Seconds())
+	t.Logf("each caller's next four tasks ended %s, in %.1fs", when, time.Since(start).Seconds())
 }
 
 // whole waits until every stream is in three current copies, since two servers may not fail at once.
@@ -131,8 +140,20 @@ func TestSystemEachProcessIsKilledInTurn(t *testing.T) {
 		time.Sleep(100 * time.Millisecond) // so that a kill finds tasks under way
 		return input
 	})
-	a, b := replicas(t, servers, "", rigtest.Agent(echo, slow, "constraints: {timeout_sec: 600}"))
-	l := startLoad(t, servers.MQTT, []*rigtest.Daemon{a, b}, echo)
+	const heavy, patient = "heavy_v1", "constraints: {timeout_sec: 600}" // only the workers run it
+	a, b := replicas(t, servers, "", rigtest.Agent(echo, slow, patient), rigtest.Agent(heavy, patient))
+	var workers []*rigtest.Daemon
+	ready := func() {
+		for i := range workers {
+			a.AwaitWorker(fmt.Sprint("w", i+1), "ready")
+			b.AwaitWorker(fmt.Sprint("w", i+1), "ready")
+		}
+	}
+	for _, name := range []string{"w1", "w2"} {
+		workers = append(workers, rigtest.NewWorker(t, name, servers.URL, "lease: 3s", rigtest.Agent(heavy, slow, patient)).Start())
+	}
+	ready()
+	l := startLoad(t, servers.MQTT, []*rigtest.Daemon{a, b}, echo, heavy)
 	l.goesOn(t, "at the start")
 
 	for i, server := range servers.Servers {
@@ -147,6 +168,12 @@ func TestSystemEachProcessIsKilledInTurn(t *testing.T) {
 		l.goesOn(t, fmt.Sprintf("without replica %d", i+1))
 		replica.Server.Restart()
 	}
+	for i, worker := range workers {
+		ready()
+		worker.Kill()
+		l.goesOn(t, fmt.Sprintf("without worker %d", i+1))
+		worker.Server.Restart()
+	}
 	l.stop()
 	l.senders.Wait()
 
@@ -158,8 +185,8 @@ func TestSystemEachProcessIsKilledInTurn(t *testing.T) {
 		}
 		return nil
 	})
-	if int64(len(l.callers)) != l.completed.Load() {
-		t.Errorf("%d keys made %d tasks", l.completed.Load(), len(l.callers))
+	if keys := slices.Compact(slices.Sorted(maps.Values(l.callers))); len(keys) != len(l.callers) {
+		t.Errorf("%d keys made %d tasks", len(keys), len(l.callers))
 	}
 	keys := l.callers
 	for id, r := range l.results {
@@ -168,10 +195,12 @@ func TestSystemEachProcessIsKilledInTurn(t *testing.T) {
 		}
 	}
 	var ids []string
-	for task, err := range b.Client.Tasks(t.Context(), spawn.Filter{Limit: spawn.MaxLimit}) {
+	for task, err := range b.Client.Tasks(t.Context(), spawn.Filter{}) {
 		rigtest.Check(t, err)
 		wantOutput(t, task, "key", keys[task.TaskID])
-		ids = append(ids, task.TaskID)
+		if ids = append(ids, task.TaskID); (task.AgentType == heavy) == (task.NodeID == "cloud") {
+			t.Errorf("a task of %s ran on %s", task.AgentType, task.NodeID)
+		}
 	}
 	events, again := published(t, servers.URL, ids...), 0
 	for _, list := range events {

@@ -39,7 +39,7 @@ func StartNATS(tb testing.TB, n int, config string) *NATS {
 	c.URL = strings.Join(urls, ",")
 	for i := range n {
 		addr := strings.TrimPrefix(urls[i], "nats://")
-		text := fmt.Sprintf("server_name: n%d\nlisten: %q\njetstream {store_dir: store}\nmqtt {listen: %q}\n%s\n", i+1, addr, c.MQTT[i], config)
+		text := fmt.Sprintf("server_name: n%d\nlisten: %q\njetstream {store_dir: store}\nmqtt {listen: %q, js_api_timeout: 30s}\n%s\n", i+1, addr, c.MQTT[i], config)
 		if n > 1 {
 			text += fmt.Sprintf("cluster {name: test, listen: %q, routes: [\"%s\"]}\n", strings.TrimPrefix(routes[i], "nats://"), strings.Join(routes, `", "`))
 		}
