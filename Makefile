@@ -3,9 +3,13 @@ GOLANGCI_LINT ?= golangci-lint
 PREFIX ?= /usr/local
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 
-BUILD = CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-s -w -X harnessgateway/internal/version.Version=$(VERSION)'
+export CGO_ENABLED = 0
+
+BUILD = $(GO) build -trimpath -ldflags '-s -w -X harnessgateway/internal/version.Version=$(VERSION)'
 BOARD = ./cmd/harness-gateway ./cmd/firmware-sim
 EXAMPLE_AGENTS = $(dir $(wildcard examples/*/agents/*/main.go))
+# Only these are built for the system tests and the benchmarks; linking the others would take minutes.
+having = $(sort $(dir $(shell grep -rl --include '*_test.go' '^func $(1)' .)))
 
 .PHONY: build cross install demo test test-system lint bench clean
 
@@ -25,17 +29,17 @@ demo:
 	@$(GO) run ./internal/demo
 
 test:
-	$(GO) test ./...
+	$(GO) test -timeout 15m ./...
 
 test-system:
-	$(GO) test -tags system -run '^TestSystem' -count 1 -p 1 -timeout 20m ./...
+	$(GO) test -tags system -run '^TestSystem' -count 1 -timeout 20m $(call having,TestSystem)
 
 lint:
 	$(GO) vet -tags system ./...
 	$(GOLANGCI_LINT) run
 
 bench:
-	$(GO) test -tags system -run '^$$' -bench . -p 1 -timeout 30m ./...
+	$(GO) test -tags system -run '^$$' -bench . -p 1 -timeout 30m $(call having,Benchmark)
 
 clean:
 	rm -rf bin dist

@@ -40,7 +40,7 @@ func Build(ctx context.Context, dir string, packages ...string) error {
 	if dir, err = filepath.Abs(dir); err != nil {
 		return err
 	}
-	args := append([]string{"build", "-buildvcs=false", "-o", dir + string(os.PathSeparator)}, packages...)
+	args := append([]string{"build", "-buildvcs=false", "-ldflags=-s", "-o", dir + string(os.PathSeparator)}, packages...)
 	cmd := exec.CommandContext(ctx, "go", args...)
 	cmd.Dir = root
 	if out, err := cmd.CombinedOutput(); err != nil {
