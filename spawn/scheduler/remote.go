@@ -25,7 +25,7 @@ type remote struct {
 	moved error // why it has to be given out again
 }
 
-// remoteAt returns errElsewhere for a job that has nothing to resume, and so needs a seat first.
+// remoteAt returns errElsewhere for a job that needs another seat, such as one with nothing to resume.
 func (s *Scheduler) remoteAt(ctx context.Context, at post, p *progress, m *registry.Manifest, c spawn.Constraints) (*remote, error) {
 	r := p.r
 	x := &remote{s: s, p: p, order: work.Order{Worker: at.worker.Name, TaskID: r.ID, RetryCount: r.Retries, Fallback: r.Fallback, AgentType: m.AgentType}}
@@ -42,6 +42,10 @@ func (s *Scheduler) remoteAt(ctx context.Context, at post, p *progress, m *regis
 		}
 		x.order = *found
 		return x, nil
+	}
+	if !(&demand{m, c}).fits(at.worker) { // the manifest has changed while it waited
+		s.queue.rewish(s.jobOf(r))
+		return nil, errElsewhere
 	}
 	a, own := at.worker.Agents[m.AgentType]
 	x.order.Constraints = over(c, a.Constraints)
