@@ -6,7 +6,6 @@ package bridge
 import (
 	"cmp"
 	"crypto/tls"
-	"errors"
 	"log/slog"
 	"time"
 
@@ -82,13 +81,7 @@ func (c Config) Check(problems *conf.Problems) {
 }
 
 func (c Config) password() (string, error) {
-	if c.PasswordFile == "" {
-		return c.Password, nil
-	}
-	if c.Password != "" {
-		return "", errors.New("give password or password_file, not both")
-	}
-	return conf.ReadSecret(c.PasswordFile)
+	return conf.Secret("password", c.Password, c.PasswordFile)
 }
 
 // Parts are what an end of the link works with.

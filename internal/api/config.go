@@ -38,24 +38,14 @@ type Auth struct {
 }
 
 // Secret returns the bearer token, or "" if there is none.
-func (a Auth) Secret() (string, error) { return secret("token", a.Token, a.TokenFile) }
+func (a Auth) Secret() (string, error) { return conf.Secret("token", a.Token, a.TokenFile) }
 
 // AdminSecret returns the token of the administrative routes, or "" if there is none.
 func (a Auth) AdminSecret() (string, error) {
 	if a.AdminToken == "" && a.AdminTokenFile == "" {
 		return a.Secret()
 	}
-	return secret("admin_token", a.AdminToken, a.AdminTokenFile)
-}
-
-func secret(key, inline string, file conf.Path) (string, error) {
-	if file == "" {
-		return inline, nil
-	}
-	if inline != "" {
-		return "", fmt.Errorf("give %s or %s_file, not both", key, key)
-	}
-	return conf.ReadSecret(file)
+	return conf.Secret("admin_token", a.AdminToken, a.AdminTokenFile)
 }
 
 func (a Auth) keys() (keys []string, err error) {

@@ -171,3 +171,14 @@ func ReadSecret(file Path) (string, error) {
 	}
 	return secret, nil
 }
+
+// Secret returns what a key gives inline, or in the file under the same key with _file.
+func Secret(key, inline string, file Path) (string, error) {
+	if file == "" {
+		return inline, nil
+	}
+	if inline != "" {
+		return "", fmt.Errorf("give %s or %s_file, not both", key, key)
+	}
+	return ReadSecret(file)
+}

@@ -36,20 +36,12 @@ func (c Config) Secrets() []conf.Path {
 }
 
 // ReadPassword returns the password, or "" if there is none.
-func (c Config) ReadPassword() (string, error) { return secret("password", c.Password, c.PasswordFile) }
+func (c Config) ReadPassword() (string, error) {
+	return conf.Secret("password", c.Password, c.PasswordFile)
+}
 
 // ReadToken returns the token, or "" if there is none.
-func (c Config) ReadToken() (string, error) { return secret("token", c.Token, c.TokenFile) }
-
-func secret(key, inline string, file conf.Path) (string, error) {
-	if file == "" {
-		return inline, nil
-	}
-	if inline != "" {
-		return "", fmt.Errorf("give %s or %s_file, not both", key, key)
-	}
-	return conf.ReadSecret(file)
-}
+func (c Config) ReadToken() (string, error) { return conf.Secret("token", c.Token, c.TokenFile) }
 
 var ports = map[string]string{"nats": "4222", "tls": "4222", "ws": "80", "wss": "443"}
 
