@@ -108,7 +108,7 @@ func (s *Store) serveTerm(ctx context.Context, subject string, perform func(cont
 		err = perform(ctx, c)
 	}
 	if ctx.Err() != nil {
-		return nil //nolint:nilerr // being deposed is no failure
+		return nil // being deposed is no failure
 	}
 	return err
 }

@@ -173,14 +173,12 @@ func newGate(tb testing.TB) *gate {
 	return g
 }
 
-func (g *gate) called(tb testing.TB) spawn.Object {
+func (g *gate) called(tb testing.TB) {
 	tb.Helper()
 	select {
-	case input := <-g.calls:
-		return input
+	case <-g.calls:
 	case <-time.After(rigtest.Patience):
 		tb.Fatal("the agent was not called")
-		return nil
 	}
 }
 
