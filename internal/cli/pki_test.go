@@ -50,11 +50,11 @@ func TestPKICommand(t *testing.T) {
 	if err := json.Unmarshal([]byte(run("list --json")), &list); err != nil {
 		t.Fatal(err)
 	}
-	got := ""
+	var got strings.Builder
 	for _, e := range list.Certificates {
-		got += fmt.Sprintf("%s %s %s; ", e.Role, e.Name, e.State)
+		fmt.Fprintf(&got, "%s %s %s; ", e.Role, e.Name, e.State)
 	}
-	if want := "operator cloud valid; server cloud.example.com valid; vehicle truck-17 valid; vehicle truck-18 revoked; "; got != want {
-		t.Errorf("got  %s\nwant %s", got, want)
+	if want := "operator cloud valid; server cloud.example.com valid; vehicle truck-17 valid; vehicle truck-18 revoked; "; got.String() != want {
+		t.Errorf("got  %s\nwant %s", &got, want)
 	}
 }

@@ -84,9 +84,9 @@ func TestASectionThatIsNoMappingHasItsPlace(t *testing.T) {
 }
 
 func TestProblemsNameLineAndCause(t *testing.T) {
-	bomb := "data:\n  a0: &a0 [x, x, x, x, x, x, x, x]\n"
+	bomb := []string{"data:", "  a0: &a0 [x, x, x, x, x, x, x, x]"}
 	for _, n := range "123456789" {
-		bomb += strings.NewReplacer("N", string(n), "M", string(n-1)).Replace("  aN: &aN [*aM, *aM, *aM, *aM, *aM, *aM, *aM, *aM]\n")
+		bomb = append(bomb, strings.NewReplacer("N", string(n), "M", string(n-1)).Replace("  aN: &aN [*aM, *aM, *aM, *aM, *aM, *aM, *aM, *aM]"))
 	}
 	for text, want := range map[string]string{
 		"name: a\nbuad: 1":         `c.yaml:2: unknown key "buad" (did you mean "baud"?)`,
@@ -106,7 +106,7 @@ func TestProblemsNameLineAndCause(t *testing.T) {
 		"steps:\n  -\n  - name: a": "c.yaml:2: steps has an empty entry",
 		"data: [.nan]":             "not a finite number",
 		"data: &a [*a]":            "levels of nesting",
-		bomb:                       "more than 1048576 values",
+		strings.Join(bomb, "\n"):   "more than 1048576 values",
 	} {
 		if _, problems := parse(text); !strings.Contains(problems.Error(), want) {
 			t.Errorf("%.40q gives %q, want %q", text, problems.Error(), want)

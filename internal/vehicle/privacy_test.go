@@ -175,11 +175,11 @@ func TestAnExternalPosition(t *testing.T) {
 
 func TestAPositionIsKnownByItsUnit(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "tcu.dbc")
-	text := "BO_ 1 TCU: 8 X\n"
+	text := []byte("BO_ 1 TCU: 8 X\n")
 	for i, s := range [][2]string{{"POS_LAT", "deg"}, {"VehLon", "°"}, {"OBJ_POS_LAT", "m"}, {"YAW", "deg"}, {"LAT_RATE", "deg/s"}} {
-		text += fmt.Sprintf(" SG_ %s : %d|8@1+ (1,0) [0|0] \"%s\" X\n", s[0], 8*i, s[1])
+		text = fmt.Appendf(text, " SG_ %s : %d|8@1+ (1,0) [0|0] \"%s\" X\n", s[0], 8*i, s[1])
 	}
-	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
+	if err := os.WriteFile(file, text, 0o600); err != nil {
 		t.Fatal(err)
 	}
 	plan := compile(t, fmt.Sprintf("can: {interface: can0, dbc: %q}\nprivacy: {%s}", file, home))

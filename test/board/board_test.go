@@ -100,11 +100,11 @@ cloud: {broker: "mqtts://%s:%d", ca: ca.pem, cert: cert.pem, key: key.pem, max_b
 		check(b.t, err)
 		files[name] = string(pem)
 	}
-	script := "umask 077; cd " + path.Dir(configFile) + "\n"
+	script := []byte("umask 077; cd " + path.Dir(configFile) + "\n")
 	for name, content := range files {
-		script += fmt.Sprintf("printf %%s '%s' >%s\n", strings.ReplaceAll(content, "'", `'\''`), name)
+		script = fmt.Appendf(script, "printf %%s '%s' >%s\n", strings.ReplaceAll(content, "'", `'\''`), name)
 	}
-	b.Run(script)
+	b.Run(string(script))
 }
 
 // launch starts a gateway, and does not wait for it.

@@ -46,11 +46,11 @@ func TestOBDDialogues(t *testing.T) {
 				heard = append(heard, padded(uint32(n), 0, payload...))
 				heard[0].Len = uint8(len(payload))
 			}
-			var got string
+			var sent strings.Builder
 			for _, f := range server.step(nil, time.Duration(i)*physics.Tick, carStatus(), heard) {
-				got += f.String()
+				sent.WriteString(f.String())
 			}
-			if got != want {
+			if got := sent.String(); got != want {
 				t.Errorf("%s, step %d: sent %q, want %q", name, i, got, want)
 			}
 		}

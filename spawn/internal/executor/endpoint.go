@@ -96,24 +96,24 @@ func (e *endpoint) Close() { e.client.CloseIdleConnections() }
 func (e *endpoint) exchange(ctx context.Context, limit time.Duration, method, url string, header http.Header, content []byte) ([]byte, Outcome) {
 	ctx, stop := context.WithTimeoutCause(ctx, limit, errTimeout)
 	defer stop()
-	broken := func(err error) ([]byte, Outcome) {
+	broken := func(err error) Outcome {
 		switch {
 		case errors.Is(context.Cause(ctx), errTimeout):
-			return nil, timedOut(limit)
+			return timedOut(limit)
 		case ctx.Err() != nil:
-			return nil, cancelled(ctx)
+			return cancelled(ctx)
 		}
-		return nil, failure(spawn.CodeUnavailable, "the service did not answer: %v", withoutURL(err))
+		return failure(spawn.CodeUnavailable, "the service did not answer: %v", withoutURL(err))
 	}
 	req, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(content))
 	if err != nil {
-		return broken(err)
+		return nil, broken(err)
 	}
 	req.Header = header
 	req.Header.Set("Accept", string(spawn.JSON))
 	resp, err := e.client.Do(req)
 	if err != nil {
-		return broken(err)
+		return nil, broken(err)
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode/100 != 2 {
@@ -122,7 +122,7 @@ func (e *endpoint) exchange(ctx context.Context, limit time.Duration, method, ur
 	}
 	body, err := io.ReadAll(io.LimitReader(resp.Body, spawn.MaxSize+1)) // one more, for the parser to refuse
 	if err != nil {
-		return broken(err)
+		return nil, broken(err)
 	}
 	return body, Outcome{}
 }
