@@ -126,7 +126,7 @@ var statuses = [...]spawn.Status{spawn.Requested, spawn.Assigned, spawn.Started,
 // Status returns the status that a step of this kind leads to.
 func (k Kind) Status() spawn.Status { return statuses[k] }
 
-// MaxSteps bounds a task's events; the oldest attempts give way.
+// MaxSteps bounds a task's events; the oldest attempts give way, and the first assignment stays.
 const MaxSteps = 33
 
 // Phase is what a task is waiting for. The values are stored.
@@ -189,8 +189,9 @@ func (s *State) Add(steps ...Step) error {
 	if s.Status().Final() {
 		return ErrUnchanged
 	}
-	s.Steps = append(s.Steps, steps...)
-	s.Steps = slices.Delete(s.Steps, 0, max(0, len(s.Steps)-MaxSteps))
+	if s.Steps = append(s.Steps, steps...); len(s.Steps) > MaxSteps {
+		s.Steps = slices.Delete(s.Steps, 1, 1+len(s.Steps)-MaxSteps)
+	}
 	s.Fresh = min(s.Fresh+len(steps), len(s.Steps))
 	return nil
 }
