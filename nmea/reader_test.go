@@ -12,6 +12,8 @@ import (
 	"testing/iotest"
 	"time"
 
+	"harnessgateway/internal/property"
+
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 )
@@ -171,7 +173,7 @@ func fullFix(second int) Fix {
 }
 
 func TestAnyOrderAmidBinaryData(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		var stream strings.Builder
 		var want []Fix
 		for second := range 3 {

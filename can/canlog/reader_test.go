@@ -18,6 +18,7 @@ import (
 	"pgregory.net/rapid"
 
 	"harnessgateway/can"
+	"harnessgateway/internal/property"
 )
 
 func TestMain(m *testing.M) {
@@ -280,7 +281,7 @@ func drawRecord(t *rapid.T) can.Record {
 }
 
 func TestWrittenRecordsReadBack(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		records := rapid.SliceOf(rapid.Custom(drawRecord)).Draw(t, "records")
 		var log bytes.Buffer
 		w := NewWriter(&log)

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"harnessgateway/internal/property"
+
 	einride "go.einride.tech/can"
 	"go.einride.tech/can/pkg/descriptor"
 	"pgregory.net/rapid"
@@ -135,7 +137,7 @@ func TestPhysicalIsTheCorrectlyRoundedDecimal(t *testing.T) {
 	decimal := rapid.Custom(func(t *rapid.T) string {
 		return fmt.Sprintf("%de-%d", rapid.IntRange(-9999, 9999).Draw(t, "digits"), rapid.IntRange(0, 4).Draw(t, "places"))
 	})
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		factor, offset := decimal.Draw(t, "factor"), decimal.Draw(t, "offset")
 		s := signalOf("0|24@1- (" + factor + "," + offset + ")")
 		for _, n := range rapid.SliceOfN(rapid.Int64Range(-1<<23, 1<<23-1), 20, 20).Draw(t, "values") {
@@ -171,7 +173,7 @@ func descriptorOf(s *Signal) *descriptor.Signal {
 
 // The same bits are moved along a 64-byte payload, where einride cannot follow.
 func TestAgreesWithEinride(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		for range 10 {
 			s := drawSignal(t, 8)
 			data := rapid.SliceOfN(rapid.Byte(), 8, 8).Draw(t, "data")
@@ -195,7 +197,7 @@ func TestAgreesWithEinride(t *testing.T) {
 }
 
 func TestEncodeWritesOnlyItsOwnBits(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		s := drawSignal(t, 16)
 		data := rapid.SliceOfN(rapid.Byte(), 16, 16).Draw(t, "data")
 		want := rapid.Uint64Range(0, min(s.mask(), 1<<53)).Draw(t, "raw")

@@ -16,6 +16,7 @@ import (
 	"harnessgateway/can"
 	"harnessgateway/can/canlog"
 	"harnessgateway/internal/corpus"
+	"harnessgateway/internal/property"
 )
 
 func TestPGN(t *testing.T) {
@@ -27,7 +28,7 @@ func TestPGN(t *testing.T) {
 }
 
 func TestFilterAcceptsExactlyItsPGN(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		id := rapid.Uint32Range(0, 0xFF).Draw(t, "low")<<8 | rapid.Uint32Range(0xE0, 0xFF).Draw(t, "format")<<16
 		f := Filter(PGN(id))
 		for bit := range 29 {
@@ -138,7 +139,7 @@ func broadcastFrames(source uint8, data []byte) []can.Frame {
 }
 
 func TestInterleavedSenders(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		var sent [][]byte
 		var queues [][]can.Frame
 		for source := range rapid.Uint8Range(1, 5).Draw(t, "senders") {

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"harnessgateway/internal/property"
+
 	"pgregory.net/rapid"
 )
 
@@ -66,7 +68,7 @@ func TestAsksOnlyForWhatIsWanted(t *testing.T) {
 }
 
 func TestRateHoldsAndValuesStayFresh(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		o := Options{
 			Rate:     rapid.Float64Range(0.5, 100).Draw(t, "rate"),
 			Interval: time.Duration(rapid.IntRange(1, 3000).Draw(t, "interval")) * time.Millisecond,

@@ -15,6 +15,7 @@ import (
 	"harnessgateway/can"
 	"harnessgateway/can/dbc"
 	"harnessgateway/internal/corpus"
+	"harnessgateway/internal/property"
 )
 
 func TestOverheard(t *testing.T) {
@@ -57,7 +58,7 @@ func TestOverheard(t *testing.T) {
 }
 
 func TestTransferOfAnySize(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		msg := rapid.SliceOfN(rapid.Byte(), 1, 7).Draw(t, "pattern")
 		msg = bytes.Repeat(msg, 4095)[:rapid.IntRange(1, 4095).Draw(t, "size")]
 		frames := segment(standardReply, msg)

@@ -8,12 +8,13 @@ import (
 	"pgregory.net/rapid"
 
 	"harnessgateway/can"
+	"harnessgateway/internal/property"
 )
 
 // What needs a kernel with CAN is tested in test/system/kernel.
 
 func TestFramesSurviveTheKernelsLayout(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		f := can.Frame{Flags: rapid.SampledFrom([]can.Flags{
 			0, can.Extended, can.Remote, can.Remote | can.Extended, can.Error, can.FD, can.FD | can.Extended | can.BRS, can.FD | can.ESI,
 		}).Draw(t, "flags")}
@@ -48,7 +49,7 @@ func TestImpossibleFramesAreRefused(t *testing.T) {
 }
 
 func TestFittedFiltersPassAllThatWasAskedFor(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		filters, step := make([]can.Filter, rapid.IntRange(0, 1200).Draw(t, "count")), rapid.Uint32().Draw(t, "step")
 		for i := range filters {
 			extended := i%3 != 0

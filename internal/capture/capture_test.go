@@ -19,6 +19,7 @@ import (
 	"harnessgateway/can"
 	"harnessgateway/can/canlog"
 	"harnessgateway/internal/golden"
+	"harnessgateway/internal/property"
 	"harnessgateway/spawn"
 )
 
@@ -110,7 +111,7 @@ func TestASCKeepsAllButAnErrorFramesDetail(t *testing.T) {
 }
 
 func TestTheRingHasTheWindowOrSaysSo(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		keep := time.Duration(rapid.IntRange(0, 400).Draw(t, "keep")) * time.Millisecond
 		limit := rapid.IntRange(MinSize, 5*MinSize).Draw(t, "limit")
 		ring, random := NewRing(keep, limit), rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
@@ -208,7 +209,7 @@ func TestCSV(t *testing.T) {
 }
 
 func TestNoCellBecomesAFormula(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		s := rapid.StringOf(rapid.RuneFrom([]rune("=+-@\t\r\n;,\" a'"))).Draw(t, "text")
 		out, err := export(spawn.Object{"k" + s: s, s: []any{s}}, CSV)
 		if err != nil {

@@ -6,11 +6,13 @@ import (
 	"testing"
 	"time"
 
+	"harnessgateway/internal/property"
+
 	"pgregory.net/rapid"
 )
 
 func TestDeadlinesFindTheEarliest(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		model := slices.Repeat([]time.Duration{Never}, rapid.IntRange(1, 13).Draw(t, "keys"))
 		d := NewDeadlines(len(model))
 		for range 50 {
@@ -26,7 +28,7 @@ func TestDeadlinesFindTheEarliest(t *testing.T) {
 }
 
 func TestWindowsAgreeWithTheirDefinition(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		const span = 40 * time.Second
 		var c Catalog
 		id := c.Add(Def{Timeout: time.Hour})
@@ -74,7 +76,7 @@ func TestAnOverfullWindowIsUnknownUntilItIsWhole(t *testing.T) {
 }
 
 func TestHistoryIsCompleteOrSaysSo(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		const keep = 30 * time.Millisecond
 		var c Catalog
 		id := c.Add(Def{Timeout: time.Hour})

@@ -11,6 +11,7 @@ import (
 	"github.com/expr-lang/expr"
 	"pgregory.net/rapid"
 
+	"harnessgateway/internal/property"
 	"harnessgateway/internal/signals"
 )
 
@@ -166,7 +167,7 @@ func numberSource(t *rapid.T, depth int) string {
 }
 
 func TestKnownValuesAgreeWithExprsOwnMachine(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		source := numberSource(t, 3)
 		want, err := expr.Eval(source, map[string]float64{"x": 4})
 		if err != nil {

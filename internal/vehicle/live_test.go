@@ -19,6 +19,7 @@ import (
 	"harnessgateway/can/canlog"
 	"harnessgateway/can/socketcan"
 	"harnessgateway/internal/clock"
+	"harnessgateway/internal/property"
 )
 
 // scriptedBus is an interface whose frames the test delivers.
@@ -210,7 +211,7 @@ const busyTriggers = `triggers:
 
 func TestRunAndReplayAgreeThoughFramesComeLate(t *testing.T) {
 	plan := compile(t, twoBuses+busyTriggers)
-	rapid.Check(t, func(rt *rapid.T) {
+	property.Check(t, func(rt *rapid.T) {
 		entries, ms := []string{idle(0)}, 0
 		for range rapid.IntRange(1, 60).Draw(rt, "frames") {
 			ms += rapid.SampledFrom([]int{1, 10, 20, 40, 50, 500, 700}).Draw(rt, "gap")

@@ -14,6 +14,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"harnessgateway/internal/property"
 	"harnessgateway/spawn"
 )
 
@@ -92,7 +93,7 @@ func TestNoWayIntoAZoneShowsAPositionInside(t *testing.T) {
 	plan := compile(t, navigated+"gnss: {device: /dev/ttyS9}\nprivacy: {"+home+", except: NAV.LON}\n"+
 		one("every: 1s, input: {v: '[NAV.LAT, gnss.lat, min(NAV.LAT, 5s)]'}, capture: {signals: [NAV.LAT, gnss.lat], raw: can0, before: 1s}"))
 	seen := 0
-	rapid.Check(t, func(rt *rapid.T) {
+	property.Check(t, func(rt *rapid.T) {
 		lat, frames, fixes, inside := rapid.Float64Range(48.005, 48.02).Draw(rt, "start"), []string{}, "", map[string]bool{}
 		for second := range 8 {
 			if rapid.IntRange(0, 2).Draw(rt, "fix") > 0 {

@@ -7,6 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"harnessgateway/internal/property"
 	"harnessgateway/spawn"
 )
 
@@ -24,7 +25,7 @@ type sender struct {
 // each other in a circle, no type's concurrency is exceeded either.
 func TestWaitingTasksNeverDeadlockTheQueue(t *testing.T) {
 	const kinds, maxDepth = 3, 3
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		room := rapid.IntRange(1, 3).Draw(t, "room")
 		q := newQueue(Node{CPU: 100, Memory: spawn.Size(room) * defaultMemory}, Limits{}.WithDefaults())
 		need, lanes := q.needOf(spawn.Constraints{}), map[string]laneKind{}

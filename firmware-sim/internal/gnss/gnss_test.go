@@ -9,6 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"harnessgateway/internal/property"
 	"harnessgateway/nmea"
 )
 
@@ -38,7 +39,7 @@ func TestMinutesNeverReadSixty(t *testing.T) {
 }
 
 func TestSentencesSayWhereTheVehicleIs(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		number := func(lo, hi float64) float64 { return rapid.Float64Range(lo, hi).Draw(t, "") }
 		truth := Truth{Point{number(-85, 85), number(-180, 180)}, number(-400, 5000), number(1, 50), number(0, 360)}
 		at := time.Date(2026, 12, 31, 23, 59, 59, 8e8, time.UTC)

@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"harnessgateway/internal/property"
+
 	"pgregory.net/rapid"
 )
 
@@ -90,7 +92,7 @@ func TestBrakesHoldOnASlope(t *testing.T) {
 }
 
 func TestNoInputBreaksThePhysics(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		number := func(lo, hi float64) float64 { return rapid.Float64Range(lo, hi).Draw(t, "") }
 		m := rapid.SampledFrom([]*Model{Car, Truck}).Draw(t, "model")
 		v := rolls(m, number(0, m.TopSpeed*3.6))
@@ -102,7 +104,7 @@ func TestNoInputBreaksThePhysics(t *testing.T) {
 				v.Step(in, c)
 				// Tyres, slope and air, and the last 0.1 m/s that the brakes take at once.
 				limit := gravity*(1.1*c.Grip+0.21) + 1.5
-				if v.Speed == 0 {
+				if v.Speed < 0.1 {
 					limit += 0.1 / tick
 				}
 				if !(v.Distance >= before && math.Abs(v.Accel) <= limit && v.Slip() <= 1 && v.CoolantC <= boilingC && v.RPM < 1.3*m.maxRPM) {

@@ -15,6 +15,7 @@ import (
 
 	"harnessgateway/internal/conf"
 	"harnessgateway/internal/golden"
+	"harnessgateway/internal/property"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/internal/executor"
 )
@@ -191,7 +192,7 @@ func TestSendsTo(t *testing.T) {
 func TestPermissionsHoldAlongAnyChain(t *testing.T) {
 	some := rapid.SliceOfNDistinct(rapid.SampledFrom([]string{"p", "q", "r"}), 0, 3, rapid.ID)
 	within := func(a, b []string) bool { return matching(b, a) == len(a) }
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		n := newNode(t, Config{}, agent("0", holding("p", "q")))
 		var c Child
 		var labels []string

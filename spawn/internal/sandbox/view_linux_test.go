@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"harnessgateway/internal/conf"
+	"harnessgateway/internal/property"
 	"harnessgateway/spawn"
 )
 
@@ -140,7 +141,7 @@ func TestPython(t *testing.T) {
 
 func TestResolveAgreesWithTheStandardLibrary(t *testing.T) {
 	dir := tree(t, map[string]string{"a/b/file": "", "a/up": "->..", "b": "->a/b", "a/b/a": "->../../b/../b", "up": "->up", "file": "->/"})
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		path := filepath.Join(dir, filepath.Join(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "up", "file"}), 0, 6).Draw(t, "names")...))
 		want, err := filepath.EvalSymlinks(path)
 		if got := resolve(path); got.found != (err == nil) || got.found && got.path != want {
