@@ -69,6 +69,10 @@ func (s *Store) consume(ctx context.Context, f feed, seq uint64, take func(messa
 	if err != nil {
 		return err
 	}
+	// A consumer that was made on the replacement would never fail.
+	if s.wiped(ctx) {
+		return ErrWiped
+	}
 	messages, err := consumer.Messages(jetstream.PullMaxBytes(4<<20), jetstream.PullHeartbeat(time.Second), jetstream.PullExpiry(persistence/2))
 	if err != nil {
 		return err
