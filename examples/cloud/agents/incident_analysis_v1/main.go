@@ -3,10 +3,12 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"slices"
 
-	"harnessgateway/examples/internal/agent"
+	"harnessgateway/examples/internal/capture"
+	"harnessgateway/spawn/agent"
 )
 
 const (
@@ -20,8 +22,8 @@ const (
 )
 
 type input struct {
-	Capture agent.Capture `json:"capture"`
-	Note    string        `json:"note"`
+	Capture capture.Signals `json:"capture"`
+	Note    string          `json:"note"`
 }
 
 type output struct {
@@ -42,7 +44,7 @@ type output struct {
 
 func main() { agent.Main(analyse) }
 
-func analyse(in input) (output, error) {
+func analyse(_ context.Context, _ *agent.Task, in input) (output, error) {
 	speed, errSpeed := in.Capture.Series("Vehicle.Speed", mpsPerKPH, maxGap)
 	pressure, errPressure := in.Capture.Series("BRAKE.PRESSURE", 1, maxGap)
 	if err := errors.Join(errSpeed, errPressure); err != nil {
@@ -64,13 +66,13 @@ func analyse(in input) (output, error) {
 	}
 	out := output{
 		Complete:         complete,
-		FromKPH:          agent.Round(braking.V[0]/mpsPerKPH, 1),
-		ToKPH:            agent.Round(speed.At(to)/mpsPerKPH, 1),
-		DurationS:        agent.Round(to-from, 2),
-		BrakingDistanceM: agent.Round(braking.Integral(), 1),
-		PeakDecel:        agent.Round(max(0, -slices.Min(accel.Between(from, to).V)), 1),
-		PeakJerk:         agent.Round(max(slices.Max(jerk.V), -slices.Min(jerk.V)), 0),
-		PeakWheelSlip:    agent.Round(slip, 2),
+		FromKPH:          capture.Round(braking.V[0]/mpsPerKPH, 1),
+		ToKPH:            capture.Round(speed.At(to)/mpsPerKPH, 1),
+		DurationS:        capture.Round(to-from, 2),
+		BrakingDistanceM: capture.Round(braking.Integral(), 1),
+		PeakDecel:        capture.Round(max(0, -slices.Min(accel.Between(from, to).V)), 1),
+		PeakJerk:         capture.Round(max(slices.Max(jerk.V), -slices.Min(jerk.V)), 0),
+		PeakWheelSlip:    capture.Round(slip, 2),
 		Note:             in.Note,
 	}
 	if complete && speed.At(to) < standstill {
@@ -80,7 +82,7 @@ func analyse(in input) (output, error) {
 }
 
 // application returns when the brakes went on, and when they went off or the vehicle stood.
-func application(pressure, speed agent.Series) (from, to float64, complete bool) {
+func application(pressure, speed capture.Series) (from, to float64, complete bool) {
 	var began bool
 	from = max(pressure.T[0], speed.T[0])
 	for _, t := range speed.Between(from, pressure.End()).T {
@@ -95,9 +97,9 @@ func application(pressure, speed agent.Series) (from, to float64, complete bool)
 	return from, to, false
 }
 
-func peakSlip(capture agent.Capture, speed agent.Series) (peak float64, err error) {
+func peakSlip(signals capture.Signals, speed capture.Series) (peak float64, err error) {
 	for _, name := range []string{"WHEELS.FL", "WHEELS.FR", "WHEELS.RL", "WHEELS.RR"} {
-		wheel, err := capture.Series(name, mpsPerKPH, maxGap)
+		wheel, err := signals.Series(name, mpsPerKPH, maxGap)
 		if err != nil {
 			return 0, err
 		}

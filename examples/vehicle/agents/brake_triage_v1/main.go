@@ -2,10 +2,12 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"slices"
 
-	"harnessgateway/examples/internal/agent"
+	"harnessgateway/examples/internal/capture"
+	"harnessgateway/spawn/agent"
 )
 
 const (
@@ -18,8 +20,8 @@ const (
 )
 
 type input struct {
-	SpeedKPH float64       `json:"speed_kph"`
-	Capture  agent.Capture `json:"capture"`
+	SpeedKPH float64         `json:"speed_kph"`
+	Capture  capture.Signals `json:"capture"`
 }
 
 type output struct {
@@ -32,7 +34,7 @@ type output struct {
 
 func main() { agent.Main(triage) }
 
-func triage(in input) (output, error) {
+func triage(_ context.Context, _ *agent.Task, in input) (output, error) {
 	speed, err := in.Capture.Series("Vehicle.Speed", 1/3.6, 0.25)
 	if err != nil {
 		return output{}, err
@@ -43,8 +45,8 @@ func triage(in input) (output, error) {
 	}
 	out := output{
 		Class:      "normal",
-		SpeedKPH:   agent.Round(in.SpeedKPH, 1),
-		PeakDecelG: agent.Round(max(0, -slices.Min(accel.V))/gravity, 2),
+		SpeedKPH:   capture.Round(in.SpeedKPH, 1),
+		PeakDecelG: capture.Round(max(0, -slices.Min(accel.V))/gravity, 2),
 		ABS:        slices.Contains(in.Capture["BRAKE.ABS_ACTIVE"].Values, 1),
 	}
 	if out.Severity = min(out.PeakDecelG, 1); out.ABS { // on ice, the tyres give out at a gentle rate

@@ -2,9 +2,11 @@
 package main
 
 import (
+	"context"
 	"errors"
 
-	"harnessgateway/examples/internal/agent"
+	"harnessgateway/examples/internal/capture"
+	"harnessgateway/spawn/agent"
 )
 
 const (
@@ -14,8 +16,8 @@ const (
 )
 
 type input struct {
-	LimitC  float64       `json:"limit_c"`
-	Capture agent.Capture `json:"capture"`
+	LimitC  float64         `json:"limit_c"`
+	Capture capture.Signals `json:"capture"`
 }
 
 type output struct {
@@ -27,7 +29,7 @@ type output struct {
 
 func main() { agent.Main(trend) }
 
-func trend(in input) (output, error) {
+func trend(_ context.Context, _ *agent.Task, in input) (output, error) {
 	coolant, err := in.Capture.Series("THERMAL.COOLANT", 1, 5)
 	if err != nil {
 		return output{}, err
@@ -36,11 +38,11 @@ func trend(in input) (output, error) {
 		return output{}, errors.New("the capture is too short to show a trend")
 	}
 	now, slope := fitLine(coolant)
-	out := output{CoolantC: agent.Round(now, 1), RiseCPerMin: agent.Round(60*slope, 1), Advice: "watch"}
+	out := output{CoolantC: capture.Round(now, 1), RiseCPerMin: capture.Round(60*slope, 1), Advice: "watch"}
 	if now >= in.LimitC {
 		out.SecondsToLimit = new(0.0)
 	} else if out.RiseCPerMin > steadyPerMin {
-		out.SecondsToLimit = new(agent.Round((in.LimitC-now)/slope, 0))
+		out.SecondsToLimit = new(capture.Round((in.LimitC-now)/slope, 0))
 	}
 	if out.SecondsToLimit != nil {
 		out.Advice = "reduce load"
@@ -52,7 +54,7 @@ func trend(in input) (output, error) {
 }
 
 // fitLine returns the least-squares line's value at the firing, and its slope.
-func fitLine(s agent.Series) (atZero, slope float64) {
+func fitLine(s capture.Series) (atZero, slope float64) {
 	var sumT, sumV, sumTT, sumTV float64
 	for i, t := range s.T {
 		sumT, sumV, sumTT, sumTV = sumT+t, sumV+s.V[i], sumTT+t*t, sumTV+t*s.V[i]

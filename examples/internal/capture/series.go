@@ -1,12 +1,14 @@
-package agent
+// Package capture is the arithmetic on a trigger's capture that the example agents share.
+package capture
 
 import (
 	"fmt"
+	"math"
 	"slices"
 )
 
-// Capture is the capture of a trigger, by signal name.
-type Capture map[string]struct {
+// Signals is the capture of a trigger, by signal name.
+type Signals map[string]struct {
 	TimesMS []float64 `json:"t_ms"`
 	Values  []float64 `json:"v"`
 }
@@ -16,7 +18,7 @@ type Series struct{ T, V []float64 }
 
 // Series returns a signal, multiplied by scale. It refuses one with a hole of more than maxGap
 // seconds, because a number computed across it would be a guess.
-func (c Capture) Series(name string, scale, maxGap float64) (Series, error) {
+func (c Signals) Series(name string, scale, maxGap float64) (Series, error) {
 	column := c[name]
 	if len(column.Values) < 2 || len(column.Values) != len(column.TimesMS) {
 		return Series{}, fmt.Errorf("the capture needs two or more samples of %s, each with a time", name)
@@ -71,4 +73,10 @@ func (s Series) Integral() (area float64) {
 		area += (s.V[i-1] + s.V[i]) / 2 * (s.T[i] - s.T[i-1])
 	}
 	return area
+}
+
+// Round keeps as many decimals as the sensors justify.
+func Round(x float64, decimals int) float64 {
+	scale := math.Pow10(decimals)
+	return math.Round(x*scale)/scale + 0 // adding zero turns -0 into 0
 }
