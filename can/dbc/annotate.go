@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 )
 
 // annotate handles the statements that say more about a message or signal.
@@ -18,6 +19,9 @@ func (p *parser) annotate(st *statement) {
 		p.multiplexerValues(st.line, f)
 	case "BA_":
 		p.attribute(f)
+	case "CM_":
+		p.comment(f)
+		return
 	default:
 		return
 	}
@@ -76,6 +80,19 @@ func (p *parser) labels(f *fields) {
 	}
 	for _, s := range signals {
 		s.Labels = table.labelsFor(s.Signal)
+	}
+}
+
+// comment reads: CM_ SG_ id signal "text". A faulty one changes no value, so it earns no warning.
+func (p *parser) comment(f *fields) {
+	if f.word("SG_") != "SG_" {
+		return
+	}
+	_, signals := p.signalsNamed(f)
+	if text := f.quoted("a comment"); f.err == nil {
+		for _, s := range signals {
+			s.Comment = strings.Join(strings.Fields(text), " ")
+		}
 	}
 }
 

@@ -26,6 +26,7 @@ type Signal struct {
 
 	Name      string // the long name, where the file gives one
 	Unit      string
+	Comment   string
 	Start     int
 	Bits      int
 	BigEndian bool

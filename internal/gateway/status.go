@@ -96,7 +96,16 @@ func (g *gateway) metrics(m api.Metrics) {
 	s := g.status()
 	m.Flag("time_trusted", "Whether the time comes from a synchronized clock or from GNSS.", s.TimeSource.Trusted())
 	for _, b := range s.Buses {
-		m.Counter("bus_frames", "Frames read.", b.Frames, "bus", b.Name)
+		m.Counter("bus_frames", "Frames read, which are those that the configuration has a use for.", b.Frames, "bus", b.Name)
+		m.Counter("bus_wire_frames", "Frames on the bus, read or not.", b.Traffic.Frames, "bus", b.Name)
+		m.Counter("bus_wire_bits", "Their length on the wire, without stuff bits.", b.Traffic.Bits, "bus", b.Name)
+		if b.Traffic.Bitrate != 0 {
+			m.Gauge("bus_bitrate", "The bus's bits per second.", float64(b.Traffic.Bitrate), "bus", b.Name)
+		}
+		if i := b.Interface; i != nil {
+			m.Flag("bus_up", "Whether the interface is up and on the bus.", i.State == socketcan.StateUp, "bus", b.Name)
+			m.Counter("bus_error_frames", "The controller's error reports.", i.ErrorFrames, "bus", b.Name)
+		}
 		m.Counter("bus_dropped_frames", "Frames lost before they were read.", b.Dropped, "bus", b.Name)
 	}
 	if s.GNSS != nil {
@@ -126,7 +135,11 @@ func (s Status) print(t *cli.Table) {
 	t.Row("time", fmt.Sprintf("%s (%s)", s.Time.Format(time.RFC3339), s.TimeSource))
 	printBundle(t, s.Bundle)
 	for _, b := range s.Buses {
-		t.Row("bus "+b.Name, cli.Phrases(b.State, fmt.Sprintf("%d frames", b.Frames), cli.Count(b.Dropped, "dropped"), b.Detail))
+		traffic := fmt.Sprintf("%.0f frames/s", b.Traffic.FramesPerSec)
+		if load := b.Traffic.Load; load != nil {
+			traffic += fmt.Sprintf(" (%.0f%% load)", 100**load)
+		}
+		t.Row("bus "+b.Name, cli.Phrases(b.State, fmt.Sprintf("%d frames", b.Frames), traffic, cli.Count(b.Traffic.Errors, "errors"), cli.Count(b.Dropped, "dropped"), b.Detail))
 		if b.OBD != nil {
 			t.Row("  obd", string(b.OBD.State))
 		}

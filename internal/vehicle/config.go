@@ -121,7 +121,7 @@ type ExternalConfig struct {
 	StaleAfter time.Duration `yaml:"stale_after"`
 	Min        *float64      `yaml:"min"`
 	Max        *float64      `yaml:"max"`
-	// These are only for the reader of the file.
+	// These are only shown in a search.
 	Unit        string `yaml:"unit"`
 	Description string `yaml:"description"`
 }

@@ -24,10 +24,11 @@ type busInput struct {
 	device device
 	poller *poller
 	player *player
+	meter  *meter
 }
 
 // connect sets up the inputs, and returns what each needs to have running.
-func (v *Vehicle) connect(open func(string, socketcan.BusOptions) device) (jobs []func(context.Context)) {
+func (v *Vehicle) connect() (jobs []func(context.Context)) {
 	logs := map[conf.Path]*player{}
 	plan := v.plan.Load()
 	for i, w := range plan.wiring {
@@ -35,17 +36,17 @@ func (v *Vehicle) connect(open func(string, socketcan.BusOptions) device) (jobs 
 			if logs[w.Log] == nil {
 				logs[w.Log] = v.newPlayer(w.Log, newRouter(plan.buses, func(b *bus) bool { return b.Log == w.Log }))
 			}
-			v.buses = append(v.buses, busInput{queue: logs[w.Log].queue, player: logs[w.Log]})
+			v.buses = append(v.buses, busInput{queue: logs[w.Log].queue, player: logs[w.Log], meter: newMeter(v.started, Traffic{})})
 			continue
 		}
-		in := busInput{queue: v.feed.newQueue(patient, busBacklog)}
+		in := busInput{queue: v.feed.newQueue(patient, busBacklog), meter: newMeter(v.started, w.interfaceTraffic())}
 		o := socketcan.BusOptions{Options: socketcan.Options{Filters: w.filters()}, Bitrate: w.Bitrate, ListenOnly: w.ListenOnly, Log: v.log}
 		if w.OBD {
 			in.poller = v.newPoller(i)
 			v.pipeline.decoders[i].listener, o.OnState = nil, in.poller.busIs
 			jobs = append(jobs, in.poller.run)
 		}
-		if in.device = open(w.Interface, o); w.OBD {
+		if in.device = v.open(w.Interface, o); w.OBD {
 			in.poller.device = in.device
 		}
 		v.unended++

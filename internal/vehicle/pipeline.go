@@ -37,7 +37,7 @@ type decoder struct {
 	inspected bool            // its frames are captured, or may tell where the vehicle is
 	harmless  map[uint16]bool // J1939 transfers, by destination and source, that carry no position
 
-	frames, used, malformed uint64
+	frames, bytes, used, malformed uint64
 }
 
 func newPipeline(p *Plan, start, offset time.Duration, sink trigger.Sink) *pipeline {
@@ -62,6 +62,7 @@ func newPipeline(p *Plan, start, offset time.Duration, sink trigger.Sink) *pipel
 // frame takes a frame at the engine's present time. A log gives the name that it has for the bus.
 func (p *pipeline) frame(bus int, logged string, f *can.Frame) {
 	d := &p.decoders[bus]
+	d.bytes += uint64(f.Len)
 	if d.frames++; d.inspected {
 		p.inspect(d, logged, f)
 	}

@@ -18,8 +18,9 @@ import (
 
 // privacy is the checked privacy section.
 type privacy struct {
-	zones []geofence.Area
-	names []string // of the signals taken for positions, beside the receiver's
+	zones   []geofence.Area
+	names   []string // of the signals taken for positions, beside the receiver's
+	signals map[*dbc.Signal]bool
 	// The messages that carry one. Buses that share a DBC share these.
 	messages map[*dbc.Message]*coordinates
 	pair     []signals.ID // the latitude and longitude of privacy.position, if given
@@ -111,11 +112,9 @@ func (ps positions) mark(scratch *binding, name string, private bool) error {
 }
 
 func (b *binding) dbcSignal(id signals.ID) *dbc.Signal {
-	for _, w := range b.wiring {
-		for _, outputs := range w.outputs {
-			if i := slices.IndexFunc(outputs, func(o output) bool { return o.id == id }); i >= 0 {
-				return outputs[i].signal
-			}
+	for out := range eachOutput(b.wiring) {
+		if out.id == id {
+			return out.signal
 		}
 	}
 	return nil
@@ -130,7 +129,7 @@ func (p *Plan) addPrivacy(all Config, problems *conf.Problems) {
 		problems.Warnf(all.Pos.Key("privacy"), "privacy has no zones, so no position is hidden")
 		return
 	}
-	p.privacy = &privacy{messages: map[*dbc.Message]*coordinates{}}
+	p.privacy = &privacy{signals: map[*dbc.Signal]bool{}, messages: map[*dbc.Message]*coordinates{}}
 	for i, z := range cfg.Zones {
 		if area := loadArea(z.GeofenceConfig, cfg.Pos.Key("zones", i), "privacy.zones", problems); area != nil {
 			p.privacy.zones = append(p.privacy.zones, area)
@@ -195,16 +194,10 @@ func (p *Plan) hide(ps positions) {
 			p.privacy.messages[current] = new(coordinates)
 		}
 		p.privacy.messages[current].consider(s)
-		names[m.Name+"."+s.Name] = true
+		p.privacy.signals[s], names[m.Name+"."+s.Name] = true, true
 	})
 	delete(p.privacy.messages, nil)
-	for _, w := range p.wiring {
-		for _, outputs := range w.outputs {
-			for i := range outputs {
-				outputs[i].private = ps.dbc[outputs[i].signal]
-			}
-		}
-	}
+	p.privacy.flag(p.wiring)
 	for name, s := range p.fed {
 		if s.private = ps.other[name]; s.private {
 			names[name] = true
@@ -214,6 +207,12 @@ func (p *Plan) hide(ps positions) {
 		p.fix[i].private = out.private || ps.other[p.program.Catalog.Defs[out.id].Name]
 	}
 	p.privacy.names = slices.Sorted(maps.Keys(names))
+}
+
+func (p *privacy) flag(buses []*wiring) {
+	for out := range eachOutput(buses) {
+		out.private = p.signals[out.signal]
+	}
 }
 
 var errWithheld = errors.New("cannot be read; the cause is withheld, since it may quote a private position")

@@ -41,6 +41,8 @@ type BusStatus struct {
 	// Discarded counts incomplete J1939 transfers and malformed DM1 messages.
 	Discarded uint64 `json:"discarded,omitempty"`
 
+	Traffic Traffic `json:"traffic"`
+
 	Interface *socketcan.Status `json:"interface,omitempty"`
 	Log       *LogStatus        `json:"log,omitempty"`
 	OBD       *obd.Status       `json:"obd,omitempty"`
@@ -63,7 +65,10 @@ func (v *Vehicle) Status() Status {
 	s := v.pipelineStatus()
 	for i, in := range v.buses {
 		b := &s.Buses[i]
-		if in.player != nil {
+		if in.player == nil {
+			b.Traffic = v.plan.Load().buses[i].interfaceTraffic()
+		}
+		if b.Traffic = in.meter.rate(v.clock.Uptime(), b.Traffic); in.player != nil {
 			b.Log = in.player.snapshot()
 			b.State, b.Detail = b.Log.State, b.Log.Detail
 			continue
@@ -96,6 +101,7 @@ func (v *Vehicle) pipelineStatus() Status {
 	for i, d := range v.pipeline.decoders {
 		b := &s.Buses[i]
 		*b = BusStatus{Name: d.name, Frames: d.frames, Used: d.used, Late: v.buses[i].queue.late, Discarded: d.malformed}
+		b.Traffic = Traffic{Frames: d.frames, Bits: d.wireBits(d.frames, d.bytes)}
 		if d.transport != nil {
 			b.Discarded += d.transport.Aborted()
 		}

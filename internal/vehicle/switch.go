@@ -70,7 +70,7 @@ func (v *Vehicle) switchTo(plan *Plan, between func()) {
 	p.engine.Settle()
 	for i, in := range v.buses {
 		d, was := &p.decoders[i], &old.decoders[i]
-		d.frames, d.used, d.malformed = was.frames, was.used, was.malformed
+		d.frames, d.bytes, d.used, d.malformed = was.frames, was.bytes, was.used, was.malformed
 		if in.device != nil {
 			d.listener = nil
 			in.device.SetFilters(d.filters())

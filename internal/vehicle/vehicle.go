@@ -65,6 +65,7 @@ type Vehicle struct {
 	sink    Sink
 	log     *slog.Logger
 	feed    *feed
+	open    func(string, socketcan.BusOptions) device
 	started time.Duration
 
 	buses    []busInput
@@ -79,9 +80,13 @@ type Vehicle struct {
 	done     chan struct{}
 	switches chan func()
 
-	mu       sync.Mutex // guards the pipeline and each queue's late count
-	pipeline *pipeline
-	unended  int // inputs that may still deliver
+	mu        sync.Mutex // guards the pipeline and each queue's late count
+	pipeline  *pipeline
+	unended   int // inputs that may still deliver
+	listeners []*listener
+
+	watches atomic.Int32
+	survey  survey
 
 	fired outbox
 }
@@ -104,12 +109,12 @@ func Start(p *Plan, c *clock.Clock, sink Sink, log *slog.Logger) *Vehicle {
 
 func start(p *Plan, c *clock.Clock, sink Sink, log *slog.Logger, open func(string, socketcan.BusOptions) device) *Vehicle {
 	ctx, stop := context.WithCancel(context.Background())
-	v := &Vehicle{clock: c, sink: sink, log: log, feed: newFeed(c), stop: stop, done: make(chan struct{}), switches: make(chan func())}
+	v := &Vehicle{clock: c, sink: sink, log: log, feed: newFeed(c), open: open, stop: stop, done: make(chan struct{}), switches: make(chan func())}
 	v.plan.Store(p)
 	v.started = c.Uptime()
 	v.pipeline = newPipeline(p, v.started, 0, &v.fired)
 	v.resume(sink.Carried())
-	for _, run := range v.connect(open) {
+	for _, run := range v.connect() {
 		v.inputs.Go(func() { run(ctx) })
 	}
 	go v.run(ctx)
@@ -172,8 +177,10 @@ func (v *Vehicle) step(final bool) time.Duration {
 		engine.Offset = -lead
 		if engine.Advance(e.at); e.apply != nil {
 			e.apply(v.pipeline)
-		} else {
-			v.pipeline.frame(e.bus, e.logged, &e.frame)
+			continue
+		}
+		if v.pipeline.frame(e.bus, e.logged, &e.frame); len(v.listeners) > 0 {
+			v.overhear(e)
 		}
 	}
 	engine.Advance(horizon)

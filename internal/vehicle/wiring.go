@@ -3,6 +3,7 @@ package vehicle
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"math"
 	"slices"
 	"strings"
@@ -40,6 +41,24 @@ type output struct {
 	source  int
 	ranged  bool // its top values mean "not available" or "error"
 	private bool // it is a position
+}
+
+func (b *bus) newOutput(m *dbc.Message, s *dbc.Signal, source int) output {
+	return output{signal: s, source: source, ranged: b.byPGN(m) && !s.Signed && !s.Float}
+}
+
+func eachOutput(buses []*wiring) iter.Seq[*output] {
+	return func(yield func(*output) bool) {
+		for _, w := range buses {
+			for _, outputs := range w.outputs {
+				for i := range outputs {
+					if !yield(&outputs[i]) {
+						return
+					}
+				}
+			}
+		}
+	}
 }
 
 func newWiring(b *bus, catalog *signals.Catalog) *wiring {
@@ -115,8 +134,7 @@ func (w *wiring) useDBC(ref reference) (signals.ID, error) {
 	if ref.source != anySource && w.index.Lookup(m.ID&^0xFF|uint32(ref.source), true) != m {
 		return 0, fmt.Errorf("%s would never be decoded: the DBC has a message for each source of this PGN, and %s is for source %d", ref.text, m.Name, j1939.Source(m.ID))
 	}
-	s := signalIn(m, ref.signal)
-	out := output{signal: s, source: ref.source, ranged: w.byPGN(m) && !s.Signed && !s.Float}
+	out := w.newOutput(m, signalIn(m, ref.signal), ref.source)
 	out.id = w.catalog.Add(signals.Def{Name: ref.text, Cycle: m.CycleTime, Timeout: signals.Timeout(m.CycleTime), Labels: out.labels()})
 	w.outputs[m] = append(w.outputs[m], out)
 	return out.id, nil
@@ -141,20 +159,23 @@ func (o output) labels() map[float64]string {
 }
 
 func (w *wiring) obdDef(name string, i int) signals.Def {
-	s := obd.Signals()[i]
-	def := signals.Def{Name: name, Timeout: obd.NewPoller(w.obdOptions(nil)).MaxAge(i)}
+	def := signals.Def{Name: name, Kind: obdKind(obd.Signals()[i]), Timeout: obd.NewPoller(w.obdOptions(nil)).MaxAge(i)}
 	if def.Timeout == 0 { // read once, and good from then on
 		def.Timeout, def.Lasting = time.Minute, true
 	}
+	return def
+}
+
+func obdKind(s obd.Signal) signals.Kind {
 	switch {
 	case s.Kind == obd.Bool:
-		def.Kind = signals.Bool
+		return signals.Bool
 	case strings.HasSuffix(s.Name, "dtcs"):
-		def.Kind = signals.Texts
+		return signals.Texts
 	case s.Kind == obd.Text:
-		def.Kind = signals.Text
+		return signals.Text
 	}
-	return def
+	return signals.Number
 }
 
 func (w *wiring) newPoller() *obd.Poller {

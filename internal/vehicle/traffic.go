@@ -1,0 +1,90 @@
+package vehicle
+
+import (
+	"bytes"
+	"cmp"
+	"os"
+	"strconv"
+	"sync"
+	"time"
+
+	"go.einride.tech/can/pkg/candevice"
+)
+
+// Traffic is all that a bus carries. The kernel passes the gateway only the frames that it uses,
+// so for an interface this comes from the interface's own counters.
+type Traffic struct {
+	Frames uint64 `json:"frames"`
+	// Bits is their length on the wire as classic frames, without stuff bits.
+	Bits uint64 `json:"bits"`
+	// Errors counts receive errors, and Dropped the frames that the controller or its driver lost.
+	Errors  uint64 `json:"errors"`
+	Dropped uint64 `json:"dropped"`
+	// Bitrate is not known for a log or a virtual interface, unless it is configured.
+	Bitrate uint32 `json:"bitrate,omitempty"`
+
+	// The rates are means over WindowSec, which begins at an earlier status, a second ago or more.
+	WindowSec    float64 `json:"window_sec"`
+	FramesPerSec float64 `json:"frames_per_sec"`
+	// Load is the part of Bitrate that is taken, from 0 to 1.
+	Load *float64 `json:"load,omitempty"`
+}
+
+// wireBits takes the frames of a J1939 bus to have 29-bit IDs, and all others 11.
+func (b *bus) wireBits(frames, bytes uint64) uint64 {
+	const standard, extended = 47, 67 // around the data, with the space between frames
+	if b.hasJ1939 {
+		return frames*extended + 8*bytes
+	}
+	return frames*standard + 8*bytes
+}
+
+// interfaceTraffic has no counts while the interface is absent.
+func (b *bus) interfaceTraffic() Traffic {
+	count := func(name string) uint64 {
+		text, _ := os.ReadFile("/sys/class/net/" + b.Interface + "/statistics/" + name)
+		n, _ := strconv.ParseUint(string(bytes.TrimSpace(text)), 10, 64)
+		return n
+	}
+	t := Traffic{Frames: count("rx_packets"), Errors: count("rx_errors"), Dropped: count("rx_dropped") + count("rx_over_errors")}
+	t.Bits = b.wireBits(t.Frames, count("rx_bytes"))
+	if dev, err := candevice.New(b.Interface); err == nil {
+		t.Bitrate, _ = dev.Bitrate()
+	}
+	t.Bitrate = cmp.Or(t.Bitrate, b.Bitrate)
+	return t
+}
+
+// meter makes rates of the counts that it is shown, so that nothing runs while nobody asks.
+type meter struct {
+	mu           sync.Mutex
+	older, newer reading
+}
+
+type reading struct {
+	at           time.Duration
+	frames, bits uint64
+}
+
+func newMeter(now time.Duration, t Traffic) *meter {
+	first := reading{now, t.Frames, t.Bits}
+	return &meter{older: first, newer: first}
+}
+
+func (m *meter) rate(now time.Duration, t Traffic) Traffic {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if t.Frames < m.newer.frames || t.Bits < m.newer.bits { // the interface was made anew
+		m.older = reading{at: m.newer.at}
+		m.newer = m.older
+	}
+	if now-m.newer.at >= time.Second {
+		m.older, m.newer = m.newer, reading{now, t.Frames, t.Bits}
+	}
+	t.WindowSec = max(now-m.older.at, time.Millisecond).Round(time.Millisecond).Seconds()
+	t.FramesPerSec = float64(t.Frames-m.older.frames) / t.WindowSec
+	if t.Bitrate != 0 {
+		t.Load = new(min(float64(t.Bits-m.older.bits)/t.WindowSec/float64(t.Bitrate), 1))
+	}
+	return t
+}
