@@ -122,9 +122,11 @@ func Run(ctx context.Context, cfg *Config, plan *vehicle.Plan, log *slog.Logger)
 		Scheduler: g.sched, Log: log, Metrics: g.metrics,
 		Trouble: func() string { return store.Health().Error },
 		Routes: map[string]http.HandlerFunc{
-			"GET /v1/status":   api.Serve(g.status),
-			"GET /v1/signals":  api.Serve(g.signals),
-			"POST /v1/signals": api.Accept(vehicle.MaxFeed, g.feed),
+			"GET /v1/status":         api.Serve(g.status),
+			"GET /v1/signals":        api.Serve(g.signals),
+			"GET /v1/signals/search": api.Query(g.searchSignals, "q", "limit"),
+			"GET /v1/signals/watch":  api.Stream(g.watchSignals, "name", "interval"),
+			"POST /v1/signals":       api.Accept(vehicle.MaxFeed, g.feed),
 			"GET /v1/outbox": api.ServeLines(func(r *http.Request) iter.Seq2[spawn.Task, error] {
 				if r.URL.Query().Has("input") {
 					return g.outbox.Waiting(r.Context(), sc.Wiring.Protector)
