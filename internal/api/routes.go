@@ -121,17 +121,29 @@ func (s *server) agent(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *server) task(w http.ResponseWriter, r *http.Request) {
-	t, err := s.Scheduler.Task(r.Context(), r.PathValue("id"))
+	get := s.Scheduler.Task
+	if withoutPayloads(r.URL.Query()) {
+		get = s.Scheduler.Wired().Outline
+	}
+	t, err := get(r.Context(), r.PathValue("id"))
 	answer(w, r, t, err)
 }
 
 func (s *server) tasks(w http.ResponseWriter, r *http.Request) {
 	var page spawn.Page
-	f, err := parseFilter(r.URL.Query())
+	q, list := r.URL.Query(), s.Scheduler.Tasks
+	if withoutPayloads(q) {
+		list = s.Scheduler.Wired().Outlines
+	}
+	f, err := parseFilter(q, "payloads")
 	if err == nil {
-		page, err = s.Scheduler.Tasks(r.Context(), f)
+		page, err = list(r.Context(), f)
 	}
 	answer(w, r, page, err)
+}
+
+func withoutPayloads(q url.Values) bool {
+	return slices.Contains([]string{"false", "0"}, strings.ToLower(q.Get("payloads")))
 }
 
 // onlyParameters refuses any other, since ignoring it would give a wrong answer with no sign of it.
@@ -147,8 +159,8 @@ func onlyParameters(q url.Values, known ...string) error {
 	return nil
 }
 
-func parseFilter(q url.Values) (f spawn.Filter, err error) {
-	if err := onlyParameters(q, "status", "agent_type", "vehicle", "since", "until", "limit", "next"); err != nil {
+func parseFilter(q url.Values, others ...string) (f spawn.Filter, err error) {
+	if err := onlyParameters(q, append([]string{"status", "agent_type", "vehicle", "since", "until", "limit", "next"}, others...)...); err != nil {
 		return f, err
 	}
 	f = spawn.Filter{Status: spawn.Status(strings.ToLower(q.Get("status"))), AgentType: q.Get("agent_type"), Vehicle: q.Get("vehicle"), Next: q.Get("next")}

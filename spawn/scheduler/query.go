@@ -62,6 +62,28 @@ const (
 
 // Tasks lists tasks, newest first. Its errors are *spawn.Error.
 func (s *Scheduler) Tasks(ctx context.Context, f spawn.Filter) (spawn.Page, error) {
+	return s.list(ctx, f, func(r *task.Record) (spawn.Task, error) { return s.view(ctx, r, true) })
+}
+
+// Outline is Scheduler.Task without the input and the output, which it does not read.
+func (w Wired) Outline(ctx context.Context, id string) (spawn.Task, error) {
+	r, err := w.s.get(ctx, id)
+	if err != nil {
+		return spawn.Task{}, err
+	}
+	return w.s.outline(r)
+}
+
+// Outlines is the same for Scheduler.Tasks.
+func (w Wired) Outlines(ctx context.Context, f spawn.Filter) (spawn.Page, error) {
+	return w.s.list(ctx, f, w.s.outline)
+}
+
+func (s *Scheduler) outline(r *task.Record) (spawn.Task, error) {
+	return s.openSteps(r).View(s.clock, nil, nil), nil
+}
+
+func (s *Scheduler) list(ctx context.Context, f spawn.Filter, view func(*task.Record) (spawn.Task, error)) (spawn.Page, error) {
 	before, err := checkFilter(f)
 	if err != nil {
 		return spawn.Page{}, err
@@ -78,7 +100,7 @@ func (s *Scheduler) Tasks(ctx context.Context, f spawn.Filter) (spawn.Page, erro
 			break
 		}
 		if match {
-			t, err := s.view(ctx, r, true)
+			t, err := view(r)
 			if err != nil {
 				return spawn.Page{}, err
 			}
