@@ -13,7 +13,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/semaphore"
 
 	"harnessgateway/internal/pki"
@@ -46,8 +45,6 @@ const (
 // Handler returns the routes, without any guard.
 func Handler(d Daemon) http.Handler {
 	s := &server{d, semaphore.NewWeighted(maxBodies), semaphore.NewWeighted(maxStreams)}
-	registry := d.Scheduler.Wired().Metrics()
-	registry.MustRegister(collector{d})
 
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /v1/spawn", s.spawn)
@@ -67,7 +64,7 @@ func Handler(d Daemon) http.Handler {
 	mux.HandleFunc("POST /v1/reload", Admin(s.reload))
 	s.workflowRoutes(mux)
 	mux.HandleFunc("GET /health", s.health)
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}))
+	mux.HandleFunc("GET /metrics", d.metrics)
 	for pattern, h := range d.Routes {
 		mux.HandleFunc(pattern, h)
 	}

@@ -7,9 +7,8 @@ import (
 	"errors"
 	"iter"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"harnessgateway/internal/audit"
+	"harnessgateway/internal/metrics"
 	"harnessgateway/internal/task"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/internal/registry"
@@ -18,13 +17,12 @@ import (
 // openAudit touches no file: the log does so at its first entry.
 func (s *Scheduler) openAudit() {
 	s.audit = audit.New(audit.Dir(s.cfg.StateDir), int64(s.cfg.Limits.Audit), s.clock, s.log)
-	counter := func(name, help string, of func(audit.Stats) uint64) {
-		opts := prometheus.CounterOpts{Name: "harness_audit_" + name + "_total", Help: help}
-		s.metrics.registry.MustRegister(prometheus.NewCounterFunc(opts, func() float64 { return float64(of(s.audit.Stats())) }))
-	}
-	counter("entries", "Entries written to the audit log.", func(s audit.Stats) uint64 { return s.Written })
-	counter("dropped_entries", "The oldest entries, dropped to keep the audit log's bound.", func(s audit.Stats) uint64 { return s.Dropped })
-	counter("write_failures", "Writes to the audit log that failed, and were made again.", func(s audit.Stats) uint64 { return s.Failures })
+	s.metrics.registry.Add(func(m *metrics.Scrape) {
+		stats := s.audit.Stats()
+		m.Counter("audit_entries", "Entries written to the audit log.", stats.Written)
+		m.Counter("audit_dropped_entries", "The oldest entries, dropped to keep the audit log's bound.", stats.Dropped)
+		m.Counter("audit_write_failures", "Writes to the audit log that failed, and were made again.", stats.Failures)
+	})
 }
 
 // auditEntry says whose entry it is. Of an encrypted task it keeps no free text, which may quote the data.

@@ -87,7 +87,7 @@ func (s *Scheduler) changed(c task.Change) {
 		agentType = r.AgentType
 	}
 	if c.Created {
-		s.metrics.tasks.WithLabelValues(agentType, string(spawn.Requested)).Inc()
+		s.metrics.tasks.Inc(agentType, string(spawn.Requested))
 		s.log.Debug("a task was accepted", "task_id", r.ID, "agent_type", r.AgentType, "to", r.To)
 	}
 	for _, step := range r.Steps[len(r.Steps)-min(r.Fresh, len(r.Steps)):] {

@@ -153,7 +153,7 @@ func (s *Scheduler) conclude(j *job, p *progress, out outcome) (retryIn time.Dur
 	fallBack := out.retriable && !retry && !r.Fallback && j.fallback != ""
 	if retry || fallBack {
 		s.logFailure("an attempt failed; there will be another", r, out.step)
-		s.metrics.retries.WithLabelValues(r.AgentType).Inc()
+		s.metrics.retries.Inc(r.AgentType)
 	}
 	stored := s.record(j.id, func(r *task.Record) error {
 		switch {

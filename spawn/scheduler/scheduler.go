@@ -76,7 +76,7 @@ type Scheduler struct {
 	sandbox   *sandbox.Sandbox
 	trusted   signing.Keys
 	protector task.Protector
-	metrics   *metrics
+	metrics   *meters
 	hub       *isolation.Hub
 	audit     *audit.Log
 
@@ -161,10 +161,9 @@ func newScheduler(cfg Config, problems *conf.Problems) (*Scheduler, *catalog) {
 		queue:     newQueue(cfg.Node, cfg.Limits),
 		expiry:    expiry{sooner: make(chan struct{}, 1)},
 	}
-	s.metrics = newMetrics()
+	s.metrics = newMeters()
 	s.openAudit()
-	s.hub = isolation.New(cfg.Isolation, receivers{s}, s.log, problems)
-	s.metrics.registry.MustRegister(s.hub)
+	s.hub = isolation.New(cfg.Isolation, receivers{s}, s.metrics.registry, s.log, problems)
 	if s.protector == nil {
 		s.protector = extension.New(extension.Config{}, cfg.Name, problems)
 	}

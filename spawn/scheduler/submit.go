@@ -84,7 +84,7 @@ func (s *Scheduler) submit(ctx context.Context, p *placing, applied []string) (s
 	}
 	if err != nil {
 		e := refusal(err)
-		s.metrics.refused.WithLabelValues(string(e.Code)).Inc()
+		s.metrics.refused.Inc(string(e.Code))
 		return "", e
 	}
 	return p.r.ID, nil

@@ -9,9 +9,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"harnessgateway/internal/conf"
+	"harnessgateway/internal/metrics"
 	"harnessgateway/internal/task"
 	"harnessgateway/spawn"
 )
@@ -27,7 +26,7 @@ func (s *Scheduler) Wired() Wired { return Wired{s} }
 func (w Wired) NewID() string { return w.s.newID(w.s.clock.Now()) }
 
 // Metrics returns the registry of the scheduler's metrics, to which its program adds its own.
-func (w Wired) Metrics() *prometheus.Registry { return w.s.metrics.registry }
+func (w Wired) Metrics() *metrics.Registry { return w.s.metrics.registry }
 
 // Fire spawns a trigger's request.
 func (w Wired) Fire(ctx context.Context, f task.Firing) (taskID string, err error) {

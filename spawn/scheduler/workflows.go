@@ -42,7 +42,7 @@ func runWorkflow(ctx context.Context, d *drive) (spawn.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.metrics.runs.WithLabelValues(r.AgentType, string(outcome.Status), strconv.FormatBool(outcome.Degraded)).Inc()
+	s.metrics.runs.Inc(r.AgentType, string(outcome.Status), strconv.FormatBool(outcome.Degraded))
 	d.summary = s.sealSummary(r, outcome.Summary)
 	if outcome.Err != nil {
 		return nil, outcome.Err

@@ -129,7 +129,7 @@ func (a *attempt) Send(ctx context.Context, m spawn.Message) (messageID string, 
 }
 
 func (a *attempt) reject(err *spawn.Error) {
-	a.hub.rejected.WithLabelValues(err.Rule).Inc()
+	a.hub.rejected.Inc(err.Rule)
 	a.hub.log.Warn("a hand-off is refused", "task_id", a.taskID, "agent_type", a.self.Type, "error_code", err.Code, "reason", err.Rule)
 	if err.Code == spawn.CodePermissionDenied || err.Code == spawn.CodeHandoffLimit {
 		a.children.Denied(a.self.Type, err)
@@ -190,8 +190,8 @@ func (a *attempt) place(ctx context.Context, m *spawn.Message) (messageID string
 		return "", because(ruleDelivery, err)
 	}
 	a.repeats[content]++
-	a.hub.sent.WithLabelValues(mode).Inc()
-	a.hub.trimmed.Add(float64(trimmed))
+	a.hub.sent.Inc(mode)
+	a.hub.trimmed.Add(uint64(trimmed))
 	if messageID = sent.taskID; child.Masked {
 		messageID = sent.alias.id
 	}

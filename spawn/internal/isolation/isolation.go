@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"harnessgateway/internal/conf"
+	"harnessgateway/internal/metrics"
 	"harnessgateway/spawn"
 )
 
@@ -57,19 +58,19 @@ type Children interface {
 	Denied(agentType string, why *spawn.Error)
 }
 
-// Hub serves all the agents of a node, and is a Prometheus collector of their hand-offs.
+// Hub serves all the agents of a node.
 type Hub struct {
 	cfg     Config
 	masking masking
 	agents  Directory
 	log     *slog.Logger
 	ids     ids
-	*metrics
+	meters
 }
 
 // New returns a Hub, which must not be used if it adds to problems.
-func New(cfg Config, agents Directory, log *slog.Logger, problems *conf.Problems) *Hub {
-	h := &Hub{cfg: cfg.checked(problems), agents: agents, log: log, metrics: newMetrics()}
+func New(cfg Config, agents Directory, registry *metrics.Registry, log *slog.Logger, problems *conf.Problems) *Hub {
+	h := &Hub{cfg: cfg.checked(problems), agents: agents, log: log, meters: newMeters(registry)}
 	h.ids = ids{lifetime: h.cfg.IDLifetime, bySeed: map[string]*alias{}}
 	var err error
 	if h.masking, err = compileMode(cfg.Mode); err != nil {

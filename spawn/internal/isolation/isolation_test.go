@@ -14,6 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"harnessgateway/internal/conf"
+	"harnessgateway/internal/metrics"
 	"harnessgateway/internal/golden"
 	"harnessgateway/internal/property"
 	"harnessgateway/spawn"
@@ -56,7 +57,7 @@ func TestBadConfiguration(t *testing.T) {
 		var cfg Config
 		var problems conf.Problems
 		conf.Parse("i.yaml", []byte(text), &cfg, &problems)
-		if New(cfg, nil, nil, &problems); len(problems) != 1 || !strings.Contains(problems.Error(), want) {
+		if New(cfg, nil, &metrics.Registry{}, nil, &problems); len(problems) != 1 || !strings.Contains(problems.Error(), want) {
 			t.Errorf("%s: got %q, want %q", text, problems.Error(), want)
 		}
 	}

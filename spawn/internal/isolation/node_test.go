@@ -7,14 +7,15 @@ import (
 	"log/slog"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"pgregory.net/rapid"
 
 	"harnessgateway/internal/conf"
+	"harnessgateway/internal/metrics"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/internal/executor"
 )
@@ -22,6 +23,7 @@ import (
 // node stands for a scheduler. It stores children, and a test says when each runs.
 type node struct {
 	*Hub
+	registry  metrics.Registry
 	agents    []*Agent
 	children  []Child
 	cancelled []string
@@ -32,7 +34,7 @@ type node struct {
 func newNode(tb rapid.TB, cfg Config, agents ...*Agent) *node {
 	var problems conf.Problems
 	n := &node{agents: agents}
-	if n.Hub = New(cfg, n, slog.New(slog.DiscardHandler), &problems); problems.Err() != nil {
+	if n.Hub = New(cfg, n, &n.registry, slog.New(slog.DiscardHandler), &problems); problems.Err() != nil {
 		tb.Fatal(problems)
 	}
 	return n
@@ -140,17 +142,13 @@ func wantEqual[T any](t *testing.T, got, want T) {
 }
 
 func (n *node) counted(t *testing.T, name string) (sum float64) {
-	registry := prometheus.NewPedanticRegistry()
-	registry.MustRegister(n.Hub)
-	families, err := registry.Gather()
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, f := range families {
-		for _, m := range f.Metric {
-			if f.GetName() == "harness_handoff_"+name+"_total" {
-				sum += m.GetCounter().GetValue()
+	for line := range strings.Lines(n.registry.Scrape().String()) {
+		if strings.HasPrefix(line, "harness_handoff_"+name+"_total") {
+			value, err := strconv.ParseFloat(strings.Fields(line)[1], 64)
+			if err != nil {
+				t.Fatal(err)
 			}
+			sum += value
 		}
 	}
 	return sum
