@@ -186,6 +186,11 @@ func (c *cloud) status() Status {
 func (c *cloud) metrics(m api.Metrics) {
 	s := c.status()
 	m.Link(s.Link)
+	m.Flag("storage_failing", "Whether JetStream cannot take tasks now.", s.Problem != "")
+	m.Certificate("api_auth", c.cfg.Auth.Files)
+	m.Certificate("mqtt", c.cfg.MQTT.Files)
+	m.Certificate("nats", c.cfg.NATS.Files)
+	fleetMetrics(m, c.link.Load().Vehicles(), time.Now())
 	c.workerMetrics(m)
 	c.sinkMetrics(m, s.Sinks)
 	m.Gauge("replicas", "Replicas that this one takes to be alive.", float64(max(len(s.Replicas), 1)))

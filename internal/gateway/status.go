@@ -122,7 +122,9 @@ func (g *gateway) metrics(m api.Metrics) {
 	m.Flag("storage_failing", "Whether the journal cannot take tasks now.", s.Storage.Error != "")
 	m.Counter("storage_damaged_records", "Damaged records found.", uint64(s.Storage.DamagedRecords))
 	m.Counter("storage_lost_items", "Tasks and firings lost to damage.", uint64(s.Storage.LostItems))
+	m.Certificate("api_auth", g.cfg.Auth.Files)
 	if s.Link != nil {
+		m.Certificate("cloud", g.cfg.Cloud.Files)
 		m.Link(s.Link.Status)
 		m.Counter("link_bytes", "Bytes on the network both ways, with an estimate for TCP/IP.", uint64(s.Link.Total))
 		m.Flag("link_over_budget", "Whether the byte budget holds back low priorities.", s.Link.OverLimit)
