@@ -1,0 +1,483 @@
+# What the schemas say of each key. The keys themselves and their types come from the Go structs.
+# After a change here or there:  go test ./test/schemas -update
+
+files:
+  gateway: {type: internal/gateway.Config, title: "gateway.yaml: the configuration of harness-gateway"}
+  cloud: {type: internal/cloud.Config, title: "cloud.yaml: the configuration of harness-cloud"}
+  worker: {type: spawn/internal/worker.config, title: "worker.yaml: the configuration of harness-worker"}
+  agent: {type: spawn/internal/registry.Manifest, title: "An agent's manifest"}
+  workflow: {type: spawn/internal/workflow.definition, title: A workflow}
+  states: {type: spawn/internal/workflow.states, title: "A workflow's state_schema"}
+  routes: {type: spawn/internal/routing.Table, title: Routing rules}
+  bundle: {type: internal/rollout.Contents, title: "bundle.yaml: what a roll-out replaces on a vehicle"}
+  scenario: {type: firmware-sim/internal/scenario.Scenario, title: A scenario of firmware-sim}
+
+# The types that are written as one value.
+values:
+  bool: {enum: [true, false, "yes", "no", "on", "off"]}
+  time.Duration:
+    type: [string, integer]
+    maximum: 0
+    minimum: 0
+    pattern: '^(0|( *([0-9]+\.?[0-9]*|\.[0-9]+) *([nuµmNUM]?[sS]|[mhMH]))+)$'
+    patternErrorMessage: Write a duration such as 200ms, 10s, 5m or 24h.
+  spawn.Size:
+    type: [string, number]
+    minimum: 0
+    pattern: '^([0-9]+\.?[0-9]*|\.[0-9]+)([eE][0-9]+)? *([kmgtKMGT][iI]?)?[bB]?$'
+    patternErrorMessage: Write a size such as 512Ki, 64Mi or 2Gi.
+  routing.Percent: {type: [number, string], minimum: 0, maximum: 100, pattern: '^[0-9.]+ *%?$'}
+  scenario.Time: {type: string, pattern: '^[0-9]{4}-[0-9]{2}-[0-9]{2}'}
+  ecu.Fault: {type: string, pattern: '^([PCBUpcbu][0-3][0-9A-Fa-f]{3}|[0-9]{1,6} *: *[0-9]{1,2})$'}
+
+# By struct and key: a description, or that and more keywords. `defaults` is `default` by file. The
+# keywords that limit a value apply to each entry of a list or mapping. `_` has the struct's own.
+structs:
+  daemon.Config:
+    config_version: &version {description: The version of this format., enum: [1], default: 1}
+    state_dir: {description: "The folder of stored tasks, which is one daemon's alone. Paths are relative to this file.", default: ./state}
+    agents: &agents {description: "The folder of manifests: one for each *.yaml, or for each subfolder's agent.yaml.", default: ./agents}
+    workflows: {description: The folder of workflows., default: ./workflows}
+    routes: The file of routing rules.
+    trusted_keys: &trusted Files of public keys. With any, only signed agents run. A vehicle without one takes no bundles.
+    extensions: The settings of masking and encryption.
+    node: &node What the agents on this node may use and reach.
+    sandbox: {description: The same as node.sandbox., enum: &enforcement [auto, required, "off"]}
+    tasks: The bounds of the queue, the history and the audit log.
+    isolation: Hand-offs between agents.
+  api.Config:
+    api:
+      description: "Where the API listens: HOST:PORT or unix:PATH. By default api.sock in state_dir. Beyond loopback it needs api_auth."
+      type: string
+      pattern: '^unix:|:[0-9]+$'
+    api_auth: Who may use the API. With no token, keys_file or ca, it is open to this machine, apart from the administrative routes.
+  api.Auth:
+    token: "What callers send as Authorization: Bearer, or as X-API-Key."
+    token_file: A file that holds the token. It is read for each request.
+    admin_token: Good for every route, and needed for the administrative ones. Left out, token is.
+    admin_token_file: A file that holds admin_token.
+    keys_file: More tokens, one a line, that routes can tell apart.
+  pki.Files:
+    ca: A PEM file of the authorities that the peer's certificate must come from. Without it a client uses the system's roots, and a server takes no client certificate.
+    cert: A PEM file of this end's certificate, then any intermediates.
+    key: A PEM file of its private key, with no passphrase.
+    crl: A PEM file of revocation lists, each signed by a certificate in ca.
+  scheduler.Node:
+    cpu: {description: The cores that agents may use between them. By default every core., minimum: 0}
+    memory: {description: The memory that agents may use between them., defaults: {gateway: 256Mi, cloud: 4Gi, worker: 4Gi}}
+    gpu: The name that a task's gpu constraint must equal, such as A100-40G.
+    labels: What a node_selector, a pool or a roll-out can ask for.
+    permissions: What a manifest may ask for by name, and what each name grants.
+    sandbox: {description: "auto enforces what the host can, required refuses to start with less, and off runs agents unconfined.", enum: *enforcement, default: auto}
+    max_sandbox: {description: The widest sandbox that a manifest may have., enum: &sandboxes ["network:none", "network:restricted", "network:full", none], default: "network:restricted"}
+    proxy: {description: An upstream proxy for agents with a restricted network., pattern: &http '^[Hh][Tt][Tt][Pp][Ss]?://'}
+  sandbox.Grant:
+    read: Files, folders or devices that the agent may read.
+    write: Files, folders or devices that the agent may write.
+    env: Variables for the agent.
+    secrets: Variables for the agent, each read from a file at each start.
+  scheduler.Limits:
+    max_queued: {description: How many tasks may wait to run here., minimum: 0, defaults: {gateway: 1000, cloud: 100000}}
+    max_queued_size: {description: The bound on their stored inputs., defaults: {gateway: 64Mi, cloud: 4Gi}}
+    history: {description: "The bound on finished tasks. The oldest are forgotten, and counted.", defaults: {gateway: 64Mi, cloud: 1Gi}}
+    audit: {description: The bound on the audit log; 64Ki at least., defaults: {gateway: 16Mi, cloud: 256Mi}}
+  isolation.Config:
+    mode: {description: "How much of a sender is hidden from the receiver: full, partial, off, or an expression that gives one of them.", default: full, examples: [full, partial, "off"]}
+    id_lifetime: {description: How long a random message id lasts., default: 1h}
+    wait: {description: How long a receive waits if it gives no time., default: 30s}
+    retries: {description: Deliveries after the first., minimum: 0, default: 5}
+    retry_delay: {description: The pause before the first of them. It doubles., default: 1s}
+    max_depth: {description: The most hand-offs in a chain., default: 8}
+    max_fan_out: {description: The most messages of one attempt at a task., default: 32}
+    max_rounds: {description: How often one type may appear in a chain., default: 3}
+  extension.Config:
+    sensitive_data_masking: What masking blanks and rounds, beside its built-in names.
+    input_encryption_aes256: The keys that encrypt a task's input and result.
+  extension.MaskingConfig:
+    fields: More names whose values are blanked. A name matches at any depth.
+    positions: More names whose values are rounded.
+    keep: Names that are neither blanked nor rounded.
+    vins: {description: Whether a VIN in any text is replaced., default: true}
+    position_decimals: {description: The decimals that a position keeps; 2 is about a kilometre., minimum: 0, maximum: 6, default: 2}
+  extension.EncryptionConfig:
+    keys: "Key files: a vehicle's own, or in the cloud the master keys. The first that fits encrypts, and all decrypt."
+  spawn.Constraints:
+    cpu: {description: "Cores: its share of node.cpu, and its cap. Left out, it counts as 0.25.", minimum: 0}
+    memory: {description: "Its share of node.memory, and its cap; 1Mi at least.", default: 64Mi}
+    gpu: Must equal node.gpu, in any letter case.
+    node_selector: "Labels that must be in node.labels. A vehicle has vehicle: NAME."
+    timeout_sec: {description: "Seconds from an attempt's start until it is killed. A workflow's bounds the whole run, and has no default.", minimum: 0, defaults: {agent: 30}}
+    max_retries: {description: More attempts after a failed one., minimum: 0, maximum: 100, default: 0}
+    retry_policy: {description: "The pause before each: 1, 2, 4 up to 60 s; 1 s; or a random part of the first.", enum: [exponential_backoff, fixed_delay, jitter], default: exponential_backoff}
+    fallback_agent: {description: "Takes one attempt after the last retry, and takes tasks while the agent is out of rotation.", pattern: &type '^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$'}
+    permissions: Names in node.permissions. A request can only leave some of the manifest's out.
+    sandbox: {description: What the agent may reach; at most node.max_sandbox. A request can only tighten it., enum: *sandboxes, default: "network:none"}
+    priority: {description: "Higher goes first, in the queue and on the link.", minimum: 0, maximum: 9, default: 5}
+    expires_sec: {description: Seconds that it may wait for its first attempt. By default for ever., minimum: 0}
+    max_delay_sec: {description: Takes the place of the link's max_delay; 0 sends it at once., minimum: 0}
+    reply: {description: "With none, a task that crosses the link completes once the other end has stored it.", enum: [result, none], default: result}
+
+  gateway.Config:
+    _: {required: [vehicle]}
+    vehicle: {description: "This vehicle's name: up to 64 letters, digits and hyphens, and not cloud.", pattern: &name '^[A-Za-z0-9][A-Za-z0-9-]{0,63}$'}
+    cloud: The link to the cloud. Without it, heavy tasks are refused.
+    outbox: The tasks that wait for the cloud.
+    bundles: Roll-outs to this vehicle.
+  gateway.Config.outbox:
+    max_size: {description: "A hard bound. Past it, the oldest task of the lowest priority fails as EVICTED.", default: 256Mi}
+  gateway.BundlesConfig:
+    max_size: {description: The largest bundle that the vehicle takes., default: 256Mi}
+  gateway.CloudConfig:
+    _: {required: [broker]}
+    budget: Limits on the link's bytes, in both directions.
+  bridge.Config:
+    broker: {description: "The MQTT broker: mqtt://, mqtts://, ws:// or wss://, a host, and a port if not the usual one.", pattern: '^[A-Za-z]+://'}
+    username: For a broker that needs one.
+    password: Its password.
+    password_file: A file that holds the password. It is read for each connection.
+    keep_alive: The silence after which the broker is pinged, from 2s to 18h. By default a minute more than max_delay, and at most 16m.
+    timeout: {description: "For connecting, and for an answer to a ping or a packet.", default: 20s}
+    max_backoff: {description: The longest pause between two tries to connect., default: 30s}
+    max_packet: {description: "The largest MQTT packet to send, from 2Ki to 1Mi. Larger tasks go in pieces.", default: 128Ki}
+    max_delay: {description: "How long a small task may wait to share a batch, up to 24h.", default: 0s}
+  bridge.Budget:
+    daily: The bytes of a UTC day.
+    monthly: The bytes of a UTC month.
+    urgent_priority: {description: The lowest priority that is still sent once a limit is reached; 10 holds back everything., minimum: 0, maximum: 10, default: 8}
+  vehicle.Config:
+    can: The CAN buses.
+    gnss: The NMEA receiver.
+    signals: Names of your own, such as Vehicle.Speed, each for a signal or an expression.
+    geofences: Places by name. geofence.NAME is true inside one.
+    triggers: What becomes a task.
+    sessions: Spans of time, such as trips, that each spawn one task to sum them up.
+    external_signals: Signals that another program feeds with POST /v1/signals.
+    vars: This vehicle's own values, which expressions read as vars.NAME. A roll-out leaves them as they are.
+    privacy: Zones inside which positions are unknown.
+    history_size: {description: "The memory for captured signals, at 16 bytes a sample.", default: 8Mi}
+  vehicle.BusConfig:
+    _: {anyOf: [required: [interface], required: [log]]}
+    name: The bus's name in expressions, status and recordings. By default the interface, or the log's file name up to its first dot.
+    interface: {description: "A SocketCAN interface, such as can0.", pattern: '^[^/ ]{1,15}$'}
+    log: "In place of an interface: a recording, played in real time, or a FIFO."
+    dbc: DBC files. Where two messages have one ID, the last counts.
+    bitrate: {description: "Bits per second. The gateway then sets the interface up, which needs CAP_NET_ADMIN.", minimum: 5000, maximum: 1000000, examples: [250000, 500000]}
+    listen_only: {description: Keeps the controller from sending even acknowledgements. It needs CAP_NET_ADMIN., default: false}
+    j1939: {description: Treats every 29-bit message as J1939., default: false}
+    obd: {description: Polls OBD-II for the obd.* signals in use. Nothing else makes the gateway transmit., default: false}
+    obd_options: How OBD-II is polled.
+  vehicle.OBDConfig:
+    id_bits: {description: The length of the IDs. By default both are tried., enum: [11, 29]}
+    interval: {description: How often the fastest signals are read., default: 1s}
+    rate: {description: The most requests a second., minimum: 0.01, maximum: 20, default: 10}
+    idle: {description: How long polling goes on once engine and vehicle stand still., default: 2m}
+    probe: {description: The longest pause between requests to a parked vehicle; 0s sends none., default: 15m}
+  vehicle.GNSSConfig:
+    _: {anyOf: [required: [device], required: [log]]}
+    device: The serial port. A name under /dev/serial/by-id stays the same.
+    baud: {description: The port's speed., default: 9600, examples: [4800, 38400, 115200]}
+    log: "In place of a device: recorded NMEA."
+  vehicle.GeofenceConfig:
+    lat: {description: "A circle's centre, in degrees north.", minimum: -90, maximum: 90}
+    lon: {description: "A circle's centre, in degrees east.", minimum: -180, maximum: 180}
+    radius_m: {description: "Its radius, in metres.", minimum: 0}
+    geojson: "In place of a circle: a GeoJSON file, which stands for all of its polygons."
+  vehicle.TriggerConfig:
+    _: {required: [name, spawn], anyOf: [required: [when], required: [every]]}
+    name: &trigger Unique among triggers and sessions. It is shown in status and in each task's origin.
+    when: A condition. It fires once at the onset, and again only after it has been false. Put one that starts with ! in quotes.
+    for: How long when must hold without a break.
+    cooldown: The least time between firings.
+    every: A period, of 10ms at least. With when, it fires each period while that holds.
+    capture: Signals or raw frames around the firing.
+    input: The keys of input_data, each an expression that is evaluated at the firing.
+    spawn: &spawn {description: The agent type or workflow to ask for., pattern: *type}
+    constraints: &constraints Laid over the manifest's.
+    extensions: &extensions {description: "Steps that the input passes through before it is stored: built-in ones, or agent types.", examples: [sensitive_data_masking, input_encryption_aes256]}
+  vehicle.CaptureConfig:
+    _: {anyOf: [required: [signals], required: [raw]]}
+    signals: The signals whose samples are kept.
+    before: The window before the firing.
+    after: The window after it. The task is spawned when this closes.
+    interval: Keeps a sample only if this long has passed since the last one kept.
+    on_change: Keeps a sample only if it differs from the last one kept.
+    deadband: {description: "As on_change, for differences of more than this.", minimum: 0}
+    raw: The buses whose every frame is kept.
+    max_size: {description: "The ring for raw, from 4Ki to 10Mi.", default: 8Mi}
+  vehicle.SessionConfig:
+    _: {required: [name, start, spawn]}
+    name: *trigger
+    start: A session begins whenever this holds and end does not.
+    start_for: How long start must last.
+    end: The condition that ends it. Without one, it ends when start is false or unknown.
+    end_for: How long end must last.
+    silence: {description: Ends it once both conditions have been unknown for so long., default: 10m}
+    checkpoint: The time between checkpoints, 1s at least. By default it grows from 10s to a minute.
+    input: The keys of input_data, evaluated at the end, with functions such as distance(), duration() and max(x).
+    spawn: *spawn
+    constraints: *constraints
+    extensions: *extensions
+  vehicle.ExternalConfig:
+    type: {description: What its values are., enum: [number, bool, text, float, boolean, string], default: number}
+    stale_after: {description: How long a value stands; 0s is until the next., default: 1m}
+    min: A lower number is refused.
+    max: A higher number is refused.
+    unit: For people.
+    description: For people.
+  vehicle.PrivacyConfig:
+    zones: Circles and GeoJSON files.
+    signals: More signals that are positions.
+    except: Signals that only have the name of a position.
+    position: Signals that tell where the vehicle is, for one with no receiver.
+  vehicle.PrivacyConfig.position:
+    _: {required: [lat, lon]}
+    lat: The signal with the degrees north.
+    lon: The signal with the degrees east.
+  vehicle.ZoneConfig:
+    name: For people.
+
+  cloud.Config:
+    mqtt: The embedded broker, or your own.
+    nats: Your own NATS cluster, or a listener on the embedded one. By default it is embedded, in state_dir.
+    events: The bounds of the stream of events on NATS.
+    workers: How workers are treated.
+    tracing: The export of spans, over OTLP/HTTP.
+    sinks: Webhooks and files that get finished tasks.
+  cloud.Config.mqtt:
+    listen: {description: "The embedded broker's address. Beyond loopback it needs ca, cert and key.", type: string, pattern: &address ':[0-9]+$', default: "127.0.0.1:1883"}
+    share: {description: "The group of the replicas' shared subscription at your own broker, or none.", pattern: '^[^/+#]*$', default: harness-cloud}
+  cloud.NATS:
+    listen: {description: Opens the embedded NATS to workers and monitors. The credentials here are then those that they must bring., type: string, pattern: *address}
+    replicas: {description: "Copies of each stream. By default 3 in a cluster, and else 1.", minimum: 0, maximum: 5}
+    lease: {description: "How long a replica may be silent before the others take over, from 500ms to 10m.", default: 5s}
+  natsconf.Config:
+    url: nats://, tls://, ws:// or wss:// addresses, with commas between.
+    credentials: A .creds file.
+    username: With password or password_file.
+    password: The user's password.
+    password_file: A file that holds the password.
+    token: In place of a user and a password.
+    token_file: A file that holds the token.
+  jetstore.EventLimits:
+    max_size: {description: The most that is kept; 1Mi at least., default: 256Mi}
+    max_age: {description: How long an event is kept., default: 168h}
+  cloud.workersConfig:
+    remember: {description: How long tasks are accepted for a worker that is gone., default: 168h}
+  tracing.Config:
+    endpoint: {description: "The collector, such as http://127.0.0.1:4318.", pattern: *http}
+    service_name: {description: The spans' service.name., default: harness-cloud}
+    sample: {description: The share of traces to export., minimum: 0, maximum: 1, default: 1}
+    headers: &headers More headers, by value.
+    header_files: &header_files More headers, each read from a file.
+  sink.Config:
+    _: {required: [name], anyOf: [required: [webhook], required: [file]]}
+    name: {description: "The cursor belongs to the name, so a renamed sink starts anew.", pattern: '^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$'}
+    agent_types: Names, or patterns such as "reefer-*". By default all. A type that is named in full and has no run goes to the sinks alone.
+    vehicles: Names or patterns. By default all.
+    triggers: Names or patterns. By default all.
+    status: {description: Which tasks it takes., enum: [completed, failed], default: [completed, failed]}
+    include: {description: The data in each record., enum: [input, output], default: [input, output]}
+    decrypt: {description: "Whether the data of encrypted tasks is sent, in clear.", default: false}
+    start: {description: Where a new sink begins., enum: [oldest, now], default: oldest}
+    webhook: Posts signed batches to a URL.
+    file: Writes JSON Lines files.
+    batch: A batch leaves at the first of these.
+    max_backoff: {description: The longest pause between tries., default: 30s}
+    max_backlog: {description: How far the store may grow beyond tasks.history for this sink., default: 4Gi}
+  sink.Batch:
+    max_records: {description: The most records., minimum: 0, default: 500}
+    max_size: {description: The most bytes. A larger record goes alone., default: 1Mi}
+    max_wait: {description: "The longest wait for more, up to 1h.", default: 1s}
+  sink.WebhookConfig:
+    _: {required: [url, secret_file]}
+    url: {description: The receiver. Redirects are not followed., pattern: *http}
+    secret_file: The file of the secret to sign with, or a list of them while you change it.
+    timeout: {description: For a whole request., default: 30s}
+    refused_on: {description: "The statuses that blame a record, which is then set aside.", minimum: 400, maximum: 599, default: [400, 413, 422]}
+    headers: *headers
+    header_files: *header_files
+  sink.FileConfig:
+    _: {required: [dir]}
+    dir: The folder to write to, which no agent can read.
+    max_size: {description: A record that comes past this begins a new file., default: 64Mi}
+    max_age: {description: A record that comes past this begins a new file., default: 24h}
+    max_files: {description: Removes the oldest files beyond this many. By default all are kept., minimum: 0}
+
+  worker.config:
+    _: {required: [nats]}
+    config_version: *version
+    worker: {description: "This worker's name, the same after a restart. By default the host's.", pattern: *name}
+    nats: The cloud's NATS servers, or its nats.listen. url is required.
+    agents: *agents
+    trusted_keys: *trusted
+    node: *node
+    lease: {description: "How long it may be silent before its tasks move on, from 1s to 10m.", default: 10s}
+    drain: {description: How long running tasks may go on after SIGTERM., default: 5m}
+    containers: Runs images with Podman or Docker.
+    kubernetes: Runs images as Jobs. In a pod, {} will do.
+  container.Config:
+    _: {required: [engine]}
+    engine: {description: Which engine it is., enum: [podman, docker]}
+    command: The program with its global options. By default the engine's name.
+    options: More options for create.
+    restricted_network: The engine's network for network:restricted, which you confine. Without one, the worker takes no such image.
+    gpu_device: {description: The device for a task with gpu., default: nvidia.com/gpu=all}
+  kube.Config:
+    kubeconfig: A kubeconfig file. By default the pod's service account is used.
+    context: The context in it. By default its current one.
+    namespace: Where the Jobs are. By default the context's or the pod's.
+    service_account: For every pod.
+    runtime_class: For every pod.
+    image_pull_secrets: For every pod.
+    node_selector: For every pod.
+    tolerations: The keys of the taints that every pod tolerates.
+    gpu_resource: {description: What a task with gpu asks for and tolerates., default: nvidia.com/gpu}
+    gpu_label: A node label that must equal node.gpu.
+    run_as_user: {description: The agents' user and group., minimum: 0, default: 65532}
+    start_timeout: {description: The wait for a node and the image; at most 25m., default: 5m}
+    restricted_network: {description: "You have a NetworkPolicy that opens what pods labelled harness/network: restricted may reach.", default: false}
+
+  registry.Manifest:
+    _: {required: [agent_type]}
+    manifest_version: *version
+    agent_type: {description: "The name that requests ask for; by convention {domain}_{capability}_{version}.", pattern: *type}
+    description: For people.
+    input_schema: &schema {description: "A JSON Schema (2020-12, formats enforced), or the path of a file that has one.", type: [object, string, boolean]}
+    output_schema: *schema
+    constraints: The defaults of its tasks.
+    config: An object that the agent is handed.
+    extensions: *extensions
+    prefer: {description: cloud sends its tasks there while the link is up., enum: [local, cloud], default: local}
+    run: How it runs on this node. Without it the type is heavy, and a vehicle sends its tasks to the cloud.
+    sla: When it is too slow to stay in rotation.
+    health_check: How it is asked whether it is well.
+    external_dependencies: The hosts or URLs that it needs, and with network:restricted may reach.
+    breaking_changes: What differs from the version before, for people.
+    priority: Its rank among the agents of a capability; higher is chosen first. The queue goes by constraints.priority.
+    capabilities: What dynamic steps and hand-offs can ask for in place of a type.
+    traits: What a hand-off can prefer among the agents of a capability.
+    role: What a receiver is told of it under partial masking.
+    side_effects: {description: Whether its inputs and outputs go to the audit log., default: false}
+    sends_to: The types or capabilities that it may hand work to, or "*".
+    depends_on: The parts of a hand-off's context that it gets, or "*".
+  registry.Run:
+    _: {anyOf: [required: [command], required: [image], required: [endpoint]]}
+    command: The program and its arguments, with no shell; relative to the manifest, or found on PATH.
+    image: {description: "A container image, which a worker runs.", pattern: '^[A-Za-z0-9][A-Za-z0-9._:/@-]{0,511}$'}
+    endpoint: {description: "In place of a command: the URL of an HTTP service, which is outside the sandbox.", pattern: *http}
+    mode: {description: "A process for each attempt, or one supervised process for many tasks.", enum: [once, resident], default: once}
+    encoding: {description: On a resident agent's pipes., enum: [json, cbor], default: json}
+    concurrency: {description: "Tasks at once. By default 8 for a resident agent or an endpoint, and else as many as fit the node.", minimum: 0}
+    processes: {description: The limit on its processes and threads., minimum: 0, default: 128}
+  registry.HealthCheck:
+    command: For a once agent or an image. A resident agent is asked over its pipe.
+    url: "For an endpoint: a whole URL, or a path."
+    interval: {description: The time between checks., default: 10s}
+    timeout: {description: For one check., default: 5s}
+    failures: {description: How many in a row take it out of rotation., minimum: 0, default: 2}
+  spawn.SLA:
+    _: {required: [p99_ms]}
+    p99_ms: {description: The SLA is broken when two of the last 100 runs took longer., exclusiveMinimum: 0}
+    recover_sec: {description: How long it then stays out of rotation., minimum: 0, default: 30}
+
+  workflow.definition:
+    _: {required: [name], anyOf: [required: [steps], required: [state_schema]]}
+    workflow_version: *version
+    name: {description: The agent_type that spawns it., pattern: *type}
+    version: Your own version of it, for people.
+    description: For people.
+    steps: Up to 256. Each waits for the steps that it reads, and otherwise they run side by side.
+    input_schema: *schema
+    state_schema: The run's states and the moves between them, or the path of a file that has them.
+    constraints: The defaults of a run. priority passes to the steps, and permissions and sandbox cap them.
+    extensions: *extensions
+    max_hops: {description: "Without steps: the most agents that a chain calls.", minimum: 0, maximum: 256, default: 16}
+    agents: "Without steps: the types or capabilities that a chain may call. By default all."
+  workflow.call:
+    subagent_name: {description: "The agent, or another workflow.", pattern: *type}
+    agent_type: &alias {description: The same as subagent_name., pattern: *type}
+    agent: *alias
+    type: {description: The other keys already say which., enum: [subagent, dynamic]}
+    input_mapping: The agent's input. A value that starts with $. is an expression, and one with {{ }} a template.
+    config: timeout_ms bounds each attempt. The other keys are handed to the agent.
+    constraints: *constraints
+    timeout_ms: {description: Bounds each attempt. A rollback's default is 200., exclusiveMinimum: 0}
+  workflow.stepDef:
+    _: {required: [name]}
+    name: Up to 64 letters, digits, underscores and hyphens. Later steps read its output as $.NAME.
+    description: For people.
+    capability: "In place of an agent: the healthy one of highest priority that has this capability."
+    condition: The step is skipped unless this is true.
+    depends_on: Steps to wait for, beside those that this one reads.
+    output_mapping: The step's output; here $ is the agent's output. By default all of it.
+    next_state: Where the run's state moves when the step has ended; a name or an expression.
+    optional: {description: Whether the run goes on without this step., default: false}
+    default: {description: "The output of an optional step that cannot run, or the word last_good.", type: [object, string]}
+    last_good: {description: Whether a step that cannot run gives its last good output., default: false}
+    rollback: The agent that undoes this step if the run fails.
+  workflow.states:
+    _: {required: [initial_state, states]}
+    initial_state: The state in which a run begins.
+    states: The states, by name.
+    description: For people.
+  workflow.state:
+    allowed_transitions: The states that may follow.
+    final: {description: Whether a chain ends here., default: false}
+    description: For people.
+
+  routing.Table:
+    routes_version: *version
+    routes: The first rule whose when holds decides.
+  routing.Rule:
+    name: Shown as the task's route.
+    when: A condition on agent_type, key, constraints, load, link and named signals. Without one, the rule always matches.
+    to: {description: Where the task runs., enum: [local, cloud]}
+    pool: "The task needs a node with the label pool: NAME."
+    agent_type: {description: The task runs as this type., pattern: *type}
+    split: The task runs as one of these types, drawn by percentages that add up to 100.
+    refuse: The request gets 409 with this text.
+
+  rollout.Contents:
+    dbc: DBC files in the bundle, by the name of the bus; "*" is every other bus.
+    signals: &replaces Replaces the vehicle's section of this name, whole.
+    geofences: *replaces
+    triggers: *replaces
+    sessions: *replaces
+    external_signals: *replaces
+    agents: {description: The folder of manifests that replaces the vehicle's., default: agents}
+    workflows: {description: The folder of workflows that replaces the vehicle's., default: workflows}
+    routes: {description: The file of routing rules that replaces the vehicle's., default: routes.yaml}
+
+  scenario.Scenario:
+    _: {required: [steps]}
+    version: *version
+    description: For people.
+    vehicle: {description: "A car with OBD-II, or a J1939 truck.", enum: [car, truck], default: car}
+    seed: {description: "The same scenario, seed and start give the same bytes.", default: 1}
+    start: {description: "When a drive with --fast begins, from 1980 to 2079.", default: "2026-05-04T08:00:00Z"}
+    speed_kph: {description: At the start., minimum: 0, maximum: 180, default: 0}
+    coolant_c: {description: At the start., minimum: -40, maximum: 130, default: 88}
+    ambient_c: {description: The air's temperature., minimum: -40, maximum: 60, default: 18}
+    altitude_m: {description: At the start., minimum: -500, maximum: 6000, default: 20}
+    gnss_hz: {description: Fixes a second., enum: [1, 2, 5, 10], default: 1}
+    obd: The car's OBD-II ECU.
+    route: A loop of straight legs. The default is one of about 5 km.
+    steps: Each changes settings, and then lets time pass. A setting stays until another step changes it.
+  scenario.OBD:
+    id_bits: {description: The length of its IDs., enum: [11, 29], default: 11}
+    vin: {description: What it gives as the VIN., pattern: '^[A-HJ-NPR-Za-hj-npr-z0-9]{17}$', default: HARNESS0S1M000017}
+  scenario.Waypoint:
+    _: {required: [lat, lon]}
+    lat: {description: Degrees north., minimum: -85, maximum: 85}
+    lon: {description: Degrees east., minimum: -180, maximum: 180}
+  scenario.Step:
+    for: "The step's length: a multiple of 10ms, up to 168h."
+    speed_kph: {description: The driver makes for this speed; up to 90 in the truck., minimum: 0, maximum: 180}
+    brake_pct: {description: "The driver holds the brake pedal there, until the next speed_kph.", minimum: 0, maximum: 100}
+    ignition: off stops the engine, and the bus falls silent 2 s later.
+    grade_pct: {description: The road's slope., minimum: -20, maximum: 20}
+    grip_pct: {description: "100 is dry, about 55 wet and 15 ice.", minimum: 5, maximum: 120}
+    cooling_pct: {description: How much of the radiator works., minimum: 0, maximum: 100}
+    abs: off lets the wheels lock.
+    gnss: "off hides the sky: the receiver talks on, without a fix."
+    faults: The active codes, such as P0301 in the car and "100:1" in the truck; [] clears them.
