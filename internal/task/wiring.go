@@ -22,6 +22,8 @@ type Wiring struct {
 	Workers work.Pool
 	// Linked says that there is a link: to the cloud on a vehicle, to the vehicles in the cloud.
 	Linked bool
+	// Offline is for a replay: agents get no network and write nowhere, and none leaves the rotation.
+	Offline bool
 	// Wake is called when the store has something new for a peer. It must not block.
 	Wake func(peer string)
 	// LinkUp reports whether the cloud answers now. Nil means that it does.

@@ -38,10 +38,15 @@ func (a *agent) executor(c spawn.Constraints) executor.Executor {
 	if a.HealthCheck != nil {
 		health = *a.HealthCheck
 	}
-	if a.Run.Mode == registry.Endpoint {
+	if a.Run.Mode == registry.Endpoint && a.s.cfg.Wiring.Offline {
+		return uncalled{}
+	} else if a.Run.Mode == registry.Endpoint {
 		return executor.Endpoint(a.Run.Endpoint, health.URL)
 	}
 	spec := a.s.cfg.Node.spec(a.Manifest, c)
+	if a.s.cfg.Wiring.Offline {
+		spec = offline(spec)
+	}
 	switch once := (executor.OnceOptions{Health: health.Command, Config: a.Config, Check: a.Intact}); a.Run.Mode {
 	case registry.Once:
 		return executor.Once(a.s.sandbox, spec, once)

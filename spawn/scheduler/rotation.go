@@ -52,7 +52,7 @@ func (a *agent) set(reason *string, to string) {
 
 // timed holds one run against the SLA.
 func (a *agent) timed(took time.Duration) {
-	if a.SLA == nil {
+	if a.SLA == nil || a.s.cfg.Wiring.Offline {
 		return
 	}
 	limit := task.Seconds(a.SLA.P99MS / 1000)
@@ -76,7 +76,7 @@ func (a *agent) timed(took time.Duration) {
 // watch checks the agent's health, and ends the pause after a broken SLA, until it is retired.
 func (a *agent) watch() {
 	var check, pardon <-chan time.Time
-	if a.own != nil && (a.HealthCheck != nil || a.Run.Mode == registry.Resident) {
+	if a.own != nil && !a.s.cfg.Wiring.Offline && (a.HealthCheck != nil || a.Run.Mode == registry.Resident) {
 		check = time.After(0)
 	}
 	// An agent that has never passed gets no second chance.

@@ -101,10 +101,15 @@ type counted struct {
 	count func(int)
 }
 
-// add takes each packet's header, and an acknowledgement for every other packet.
+// Billed adds to the bytes of a write each packet's header, and an acknowledgement for every other packet.
+func Billed(n int) int {
+	packets := (n + packetData - 1) / packetData
+	return n + (packets+(packets+1)/2)*packetHeader
+}
+
 func (c counted) add(n int) {
-	if packets := (n + packetData - 1) / packetData; n > 0 {
-		c.count(n + (packets+(packets+1)/2)*packetHeader)
+	if n > 0 {
+		c.count(Billed(n))
 	}
 }
 
