@@ -112,6 +112,9 @@ func (j *Journal) Close() error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.index.release()
+	for _, s := range j.segments {
+		s.closeReader()
+	}
 	return j.w.close()
 }
 

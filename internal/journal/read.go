@@ -17,6 +17,12 @@ func (j *Journal) Meta(ord uint64) (baseMeta, patchMeta []byte, err error) {
 	return b.meta, p.meta, err
 }
 
+// BaseMeta is Meta without the patch.
+func (j *Journal) BaseMeta(ord uint64) ([]byte, error) {
+	r, err := j.read(ord, base, false)
+	return r.meta, err
+}
+
 // BaseBulk returns the bulk of an item's base, or ErrDamaged.
 func (j *Journal) BaseBulk(ord uint64) ([]byte, error) {
 	r, err := j.read(ord, base, true)

@@ -20,7 +20,21 @@ type segment struct {
 	start, size int64
 	live        int64
 	damaged     bool // to be rewritten, so that its damage is reported once
+	// reader is kept open on the newest segments, where nearly all reads go. The journal's mutex guards it.
+	reader *os.File
 }
+
+const keptOpen = 2
+
+func (s *segment) closeReader() {
+	if s.reader != nil {
+		s.reader.Close()
+		s.reader = nil
+	}
+}
+
+// readAhead lets one read take in the whole of a small record.
+const readAhead = 512
 
 const (
 	segmentName = "%012x.log"
@@ -64,28 +78,38 @@ func (j *Journal) readAt(s *segment, pos int64, withBulk bool) (r record, size i
 			err = ErrDamaged
 		}
 	}()
-	f, err := os.Open(j.path(s))
-	if err != nil {
+	f := s.reader
+	if f == nil {
+		if f, err = os.Open(j.path(s)); err != nil {
+			return r, 0, err
+		}
+		defer f.Close()
+	}
+	off := pos - s.start
+	var buf [readAhead]byte
+	n, err := f.ReadAt(buf[:max(headerSize, min(readAhead, s.size-off))], off)
+	if n < headerSize {
 		return r, 0, err
 	}
-	defer f.Close()
-	var raw [headerSize]byte
-	if _, err := f.ReadAt(raw[:], pos-s.start); err != nil {
-		return r, 0, err
-	}
-	h, ok := parseHeader(raw[:], pos)
+	h, ok := parseHeader(buf[:n], pos)
 	if !ok {
 		return r, 0, ErrDamaged
 	}
-	meta := make([]byte, h.metaLen)
-	if _, err := f.ReadAt(meta, pos-s.start+headerSize); err != nil {
+	section := func(from int, size uint32) ([]byte, error) {
+		data := make([]byte, size)
+		have := copy(data, buf[min(from, n):n])
+		_, err := f.ReadAt(data[have:], off+int64(from+have))
+		return data, err
+	}
+	meta, err := section(headerSize, h.metaLen)
+	if err != nil {
 		return r, h.size(), err
 	}
 	if r, err = parseMeta(h, meta); err != nil || !withBulk {
 		return r, h.size(), err
 	}
-	bulk := make([]byte, h.bulkLen)
-	if _, err := f.ReadAt(bulk, pos-s.start+headerSize+int64(h.metaLen)); err != nil {
+	bulk, err := section(headerSize+len(meta), h.bulkLen)
+	if err != nil {
 		return r, h.size(), err
 	}
 	if crc32.Checksum(bulk, castagnoli) != h.bulkSum {

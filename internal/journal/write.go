@@ -283,8 +283,12 @@ func (j *Journal) startSegment() error {
 	}
 	w.buf.Reset(f)
 	w.file, w.seg = f, s
+	s.reader, _ = os.Open(f.Name()) // without it, each read opens the file
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	if n := len(j.segments); n >= keptOpen {
+		j.segments[n-keptOpen].closeReader()
+	}
 	j.segments = append(j.segments, s)
 	return nil
 }
@@ -301,6 +305,7 @@ func (j *Journal) abandonSegment() {
 		_ = os.Remove(j.path(s)) // if it stays, the next start deals with it
 		j.mu.Lock()
 		defer j.mu.Unlock()
+		s.closeReader()
 		j.segments = slices.Delete(j.segments, len(j.segments)-1, len(j.segments))
 	}
 }

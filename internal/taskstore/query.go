@@ -160,7 +160,7 @@ func (s *Store) Changes(ctx context.Context, from uint64) iter.Seq2[task.Change,
 
 // version returns the task as the change left it, or nil if the task has been forgotten.
 func (s *Store) version(c journal.Change) (*task.Record, error) {
-	head, _, err := s.j.Meta(c.Ord)
+	head, err := s.j.BaseMeta(c.Ord)
 	switch {
 	case errors.Is(err, journal.ErrGone):
 		return nil, nil

@@ -130,9 +130,11 @@ func (s *Store) makeRoom(size int64) error {
 		}
 		return size + s.reserve - free
 	}
-	if short() > 0 {
-		_ = s.j.Reclaim() // if it fails, the disk is still full below
+	if short() <= 0 {
+		s.low.Store(false)
+		return nil
 	}
+	_ = s.j.Reclaim() // if it fails, the disk is still full below
 	// History gives way to a new task, but only where that is enough.
 	if need, history := short(), s.j.Total(in(task.Done)).Bytes; need > 0 && history > need+s.reserve {
 		s.trim(history - need - s.reserve)
