@@ -28,7 +28,9 @@ type Daemon struct {
 	// Trouble says why tasks cannot be accepted now, or is empty.
 	Trouble func() string
 	Metrics func(Metrics)
-	Log     *slog.Logger
+	// Ready, unless nil, is called once: when the API listens, or begins to wait for a disk.
+	Ready func()
+	Log   *slog.Logger
 }
 
 type server struct {
@@ -78,7 +80,7 @@ func Run(ctx context.Context, cfg Config, d Daemon) error {
 	if err != nil {
 		return err
 	}
-	l, err := listen(ctx, cfg.API, d.Log)
+	l, err := listen(ctx, cfg.API, d)
 	if err != nil || l == nil {
 		return err
 	}
@@ -108,7 +110,7 @@ func Run(ctx context.Context, cfg Config, d Daemon) error {
 
 // listen waits for a disk that cannot hold the socket now, since the buses are read meanwhile.
 // It returns no listener if ctx ends first.
-func listen(ctx context.Context, address string, log *slog.Logger) (l net.Listener, err error) {
+func listen(ctx context.Context, address string, d Daemon) (l net.Listener, err error) {
 	path, isUnix := strings.CutPrefix(address, unixPrefix)
 	for warned := false; ; warned = true {
 		if isUnix {
@@ -116,13 +118,17 @@ func listen(ctx context.Context, address string, log *slog.Logger) (l net.Listen
 		} else {
 			l, err = net.Listen("tcp", address)
 		}
+		if err != nil && !errors.Is(err, syscall.EROFS) && !errors.Is(err, syscall.ENOSPC) {
+			return nil, fmt.Errorf("api: %w", err)
+		}
+		if !warned && d.Ready != nil {
+			d.Ready()
+		}
 		switch {
 		case err == nil:
 			return l, nil
-		case !errors.Is(err, syscall.EROFS) && !errors.Is(err, syscall.ENOSPC):
-			return nil, fmt.Errorf("api: %w", err)
 		case !warned:
-			log.Error("the API waits for a disk that can hold its socket", "error", err)
+			d.Log.Error("the API waits for a disk that can hold its socket", "error", err)
 		}
 		select {
 		case <-time.After(time.Second):

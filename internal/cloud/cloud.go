@@ -27,6 +27,7 @@ type cloud struct {
 	cfg     *Config
 	log     *slog.Logger
 	started time.Time
+	service *daemon.Service
 	nc      *nats.Conn
 	own     *embedded // nil with nats.url
 	store   *jetstore.Store
@@ -46,7 +47,7 @@ func Run(ctx context.Context, cfg *Config, log *slog.Logger) (err error) {
 		}
 		defer lock.Close()
 	}
-	c := &cloud{cfg: cfg, log: log, started: time.Now()}
+	c := &cloud{cfg: cfg, log: log, started: time.Now(), service: daemon.Supervised(ctx, log)}
 	if cfg.NATS.URL == "" {
 		if c.own, err = startEmbedded(cfg, log); err != nil {
 			return err
@@ -131,6 +132,7 @@ func (c *cloud) serve(ctx context.Context, store *jetstore.Store) (err error) {
 	c.log.Info("the cloud is running", "version", version.Version, "replica", store.Replica())
 	return api.Run(ctx, c.cfg.Config.Config, api.Daemon{
 		Scheduler: c.sched, Log: c.log, Trouble: c.trouble, Metrics: c.metrics,
+		Ready: func() { c.service.Ready(func() { c.status() }) }, // which takes the lock of each part
 		Routes: withRolloutRoutes(rollouts, c.withSinkRoutes(map[string]http.HandlerFunc{
 			"GET /v1/status":            api.Serve(c.status),
 			"GET /v1/vehicles":          api.Respond(c.vehicles),

@@ -51,6 +51,7 @@ func open(cfg *Config, log *slog.Logger) (*taskstore.Store, *timeKeeper, error) 
 // Run runs a validated configuration until ctx ends. The parts stop from left to right, so that
 // what the triggers hold still reaches the disk.
 func Run(ctx context.Context, cfg *Config, plan *vehicle.Plan, log *slog.Logger) error {
+	service := daemon.Supervised(ctx, log)
 	store, keeper, err := open(cfg, log)
 	if err != nil {
 		return err
@@ -120,6 +121,7 @@ func Run(ctx context.Context, cfg *Config, plan *vehicle.Plan, log *slog.Logger)
 	log.Info("the gateway is running", "vehicle", cfg.Vehicle, "version", version.Version, "waiting", g.outbox.Status().Waiting)
 	return api.Run(ctx, cfg.Config.Config, api.Daemon{
 		Scheduler: g.sched, Log: log, Metrics: g.metrics,
+		Ready:   func() { service.Ready(g.alive) },
 		Trouble: func() string { return store.Health().Error },
 		Routes: map[string]http.HandlerFunc{
 			"GET /v1/status":         api.Serve(g.status),

@@ -48,6 +48,7 @@ type worker struct {
 }
 
 func run(ctx context.Context, cfg *config, log *slog.Logger) (err error) {
+	service := daemon.Supervised(ctx, log)
 	var problems conf.Problems
 	sc := cfg.scheduler()
 	sc.Log = log
@@ -85,6 +86,7 @@ func run(ctx context.Context, cfg *config, log *slog.Logger) (err error) {
 	var greeting sync.WaitGroup
 	greet, quiet := context.WithCancel(context.Background())
 	greeting.Go(func() { w.greet(greet) })
+	service.Ready(func() { w.runner.Offer() })
 	w.consume(js)
 
 	w.become(work.Draining)
