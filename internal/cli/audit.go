@@ -1,10 +1,7 @@
 package cli
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"net/url"
 	"os"
 
@@ -83,26 +80,10 @@ func (p Program) auditDir(file string, args []string) (string, error) {
 func (p Program) auditListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list [TASK_ID]", Short: "Print the audit log, or what it has of one task or run", Args: cobra.MaximumNArgs(1)}
 	return p.Command(cmd, func(s Session, args []string) error {
-		body, err := s.Open(s.Cmd.Context(), "/v1/audit?"+url.Values{"task_id": args}.Encode())
-		if err != nil {
+		return show(s, "/v1/audit?"+url.Values{"task_id": args}.Encode(), func(r audit.Record) error {
+			_, err := fmt.Fprintln(s.Out, printable(fmt.Sprintf("%d  %s  %-10s  %s  %s  %s", r.Seq, r.Time.Format(eventTime), r.Kind, r.TaskID, r.AgentType, auditDetail(r.Entry))))
 			return err
-		}
-		defer body.Close()
-		if s.JSON {
-			_, err = io.Copy(s.Out, body)
-			return err
-		}
-		for lines := json.NewDecoder(body); ; {
-			var r audit.Record
-			if err := lines.Decode(&r); errors.Is(err, io.EOF) {
-				return nil
-			} else if err != nil {
-				return err
-			}
-			if _, err := fmt.Fprintln(s.Out, printable(fmt.Sprintf("%d  %s  %-10s  %s  %s  %s", r.Seq, r.Time.Format(eventTime), r.Kind, r.TaskID, r.AgentType, auditDetail(r.Entry)))); err != nil {
-				return err
-			}
-		}
+		})
 	})
 }
 

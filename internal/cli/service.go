@@ -1,0 +1,37 @@
+package cli
+
+import (
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+// Where the gateway's package puts things.
+const (
+	Service       = "harness-gateway" // the unit, and its user
+	ServiceFolder = "/etc/" + Service
+	ServiceState  = "/var/lib/" + Service
+	ServiceShare  = "/usr/share/" + Service
+	// NetAdmin is the drop-in with which the service may set interfaces up, and GrantNetAdmin puts it there.
+	NetAdmin      = "/etc/systemd/system/" + Service + ".service.d/net-admin.conf"
+	GrantNetAdmin = "sudo install -D -m 644 " + ServiceShare + "/net-admin.conf " + NetAdmin + " && sudo systemctl daemon-reload"
+)
+
+// OfService reports whether a configuration file is the service's.
+func OfService(file string) bool {
+	dir, _ := filepath.Abs(filepath.Dir(file))
+	return dir == ServiceFolder
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:=@+,-]+$`)
+
+// Shell joins words into a command for the user to paste.
+func Shell(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, w := range words {
+		if quoted[i] = w; !plainWord.MatchString(w) {
+			quoted[i] = "'" + strings.ReplaceAll(w, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
+}

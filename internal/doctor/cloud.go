@@ -1,0 +1,158 @@
+package doctor
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"net"
+	"net/url"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/eclipse/paho.mqtt.golang/packets"
+
+	"harnessgateway/bridge"
+	"harnessgateway/internal/api"
+	"harnessgateway/internal/clock"
+	"harnessgateway/internal/conf"
+	"harnessgateway/internal/pki"
+)
+
+func (e *exam) certificateProblems() (problems conf.Problems) {
+	if c := e.cfg.Cloud; c != nil {
+		c.Files.Check(c.Pos, &problems)
+	}
+	return problems
+}
+
+func (e *exam) enrol(flags ...string) []string {
+	return append([]string{"harness-cloud", "pki", "enrol", e.cfg.Vehicle}, flags...)
+}
+
+func (e *exam) checkCloud(ctx context.Context, r *report) {
+	c := e.cfg.Cloud
+	if c == nil {
+		return
+	}
+	e.checkCertificates(r)
+	var problems conf.Problems
+	if c.Check(&problems); c.Broker != "" && problems.Err() == nil {
+		r.check = "broker"
+		e.checkBroker(ctx, r)
+	}
+}
+
+func (e *exam) checkCertificates(r *report) {
+	c := e.cfg.Cloud
+	for _, p := range e.certificateProblems() {
+		f := r.add(levelOf(p), "%s", p.Message)
+		switch key, _, _ := strings.Cut(p.Message, ":"); {
+		case !p.Warning:
+			f.mend("copy ca.pem, cert.pem and key.pem again from one enrolment, and let this user read them")
+		case key == "key":
+			f.mend("close it to others", "chmod", "o-rwx", string(c.Key))
+		case key == "cert":
+			f.mend("if the clock is right, get a new one where the authority is, and copy it here", e.enrol("--renew")...)
+		default:
+			f.mend("if the clock is right, move the fleet to a new authority")
+		}
+		if strings.Contains(p.Message, "expired on") || strings.HasSuffix(p.Message, "is revoked") {
+			f.Status = failure
+		}
+	}
+	config, err := pki.Client(c.Files, nil)
+	if err != nil || len(config.Certificates) == 0 {
+		return
+	}
+	pair := config.Certificates[0]
+	leaf, between := pair.Leaf, x509.NewCertPool()
+	for _, der := range pair.Certificate[1:] {
+		if cert, err := x509.ParseCertificate(der); err == nil {
+			between.AddCert(cert)
+		}
+	}
+	// Dates have been dealt with. Other brokers may take a client by any name and from another CA.
+	_, err = leaf.Verify(x509.VerifyOptions{Roots: config.RootCAs, Intermediates: between, CurrentTime: leaf.NotAfter, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}})
+	if _, other := errors.AsType[x509.UnknownAuthorityError](err); other && c.CA != "" {
+		r.add(warning, "%s is issued by %q, which is not in %s", c.Cert, leaf.Issuer.CommonName, c.CA).mend("unless the broker trusts that authority too, enrol the vehicle again", e.enrol("--renew")...)
+	}
+	switch name, ok := pki.Vehicle(leaf); {
+	case !ok:
+		r.add(warning, "%s is that of %q, and no vehicle's", c.Cert, leaf.Subject.CommonName).mend("harness-cloud needs one that names the vehicle", e.enrol()...)
+	case name != e.cfg.Vehicle:
+		r.add(warning, "%s is that of %s, and this vehicle is %s", c.Cert, name, e.cfg.Vehicle).mend("set vehicle: "+name+", or get a certificate in this name", e.enrol()...)
+	case len(r.findings) == 0:
+		r.add(fine, "that of %s, with its key, valid until %s", name, leaf.NotAfter.Format(time.DateOnly))
+	}
+}
+
+func (e *exam) checkBroker(ctx context.Context, r *report) {
+	c, now := e.cfg.Cloud, clock.New(clock.Host())
+	if e.daemon != nil && e.daemon.TimeSource.Trusted() {
+		now.ObserveGNSS(e.daemon.Time, now.Uptime()) // certificates are judged by the gateway's time
+	}
+	broker, _ := url.Parse(strings.TrimSpace(c.Broker)) // it has passed Check
+	server, err := c.Probe(ctx, e.cfg.Vehicle, now, patience)
+	if err != nil {
+		e.mendBroker(r.add(failure, "%s: %v", c.Broker, err), err, broker)
+		return
+	}
+	r.add(fine, "%s: connected%s, logged in and subscribed", c.Broker, map[bool]string{true: " with TLS"}[server != nil])
+	const notice = 30 * 24 * time.Hour
+	if server != nil && server.NotAfter.Sub(now.Now().Time()) < notice {
+		r.add(warning, "its certificate expires on %s", server.NotAfter.Format(time.DateOnly)).
+			mend("renew it where the authority is", "harness-cloud", "pki", "server", broker.Hostname(), "--renew")
+	}
+	if local, _ := api.Loopback(net.JoinHostPort(broker.Hostname(), "1")); server == nil && !local {
+		r.add(warning, "tasks cross the network in the clear").mend("use mqtts:// with certificates")
+	}
+	if e.daemon == nil || e.daemon.Link == nil {
+		return
+	}
+	switch l := e.daemon.Link; l.State {
+	case bridge.Connected:
+		r.add(fine, "the cloud answers the gateway")
+	case bridge.NoAnswer:
+		r.add(failure, "the gateway reaches the broker, but no cloud answers it").mend("start harness-cloud on this broker, and check the broker's access rules")
+	default:
+		r.add(warning, "the gateway itself is offline: %s", l.Error).mend("it tries again within max_backoff; if it stays so, check that its user can read the key, or restart it")
+	}
+	if e.daemon.Link.OverLimit {
+		r.add(warning, "the byte budget is spent, so only urgent tasks are sent").mend("raise cloud.budget, or send less")
+	}
+}
+
+// mendBroker goes by the step that failed: the name, TCP, TLS, the login or the subscription.
+func (e *exam) mendBroker(f *finding, err error, broker *url.URL) {
+	says := func(text string) bool { return strings.Contains(err.Error(), text) }
+	op, _ := errors.AsType[*net.OpError](err)
+	_, unnamed := errors.AsType[*net.DNSError](err)
+	secure := broker.Scheme == "mqtts" || broker.Scheme == "ssl" || broker.Scheme == "wss"
+	switch {
+	case unnamed:
+		f.mend("check the host's name, the modem's connection and /etc/resolv.conf", "getent", "hosts", broker.Hostname())
+	case errors.Is(err, syscall.ECONNREFUSED):
+		f.mend("nothing listens on that port: start harness-cloud or the broker, and check the port and its mqtt.listen")
+	case op != nil && op.Op == "dial":
+		f.mend("the host is out of reach: check the modem's connection, the route, and firewalls on the way", "ip", "route")
+	case says("does not look like a TLS handshake"):
+		f.mend("that port speaks no TLS: correct the port, or write mqtt://")
+	case says("the clock is the likely cause"):
+		f.mend("set the clock", sudo("timedatectl", "set-ntp", "true")...)
+	case says("certificate is valid for"), says("IP SANs"), says("x509: certificate has expired"):
+		f.mend("issue the server's certificate again, with every name that vehicles use", "harness-cloud", "pki", "server", broker.Hostname(), "--renew")
+	case says("x509:"):
+		f.mend("set ca to the authority of the broker's certificate: the ca.pem of this vehicle's enrolment")
+	case says("remote error: tls:"):
+		f.mend("get a certificate where the authority is, and set ca, cert and key to its files", e.enrol("--renew")...)
+	case says("refuses a subscription"):
+		f.mend("vehicle must be the name in the certificate, and the broker must let it read and write harness/v1/" + e.cfg.Vehicle + "/#")
+	case errors.Is(err, packets.ErrorRefusedNotAuthorised), errors.Is(err, packets.ErrorRefusedBadUsernameOrPassword):
+		f.mend("the broker refuses the login: check username and password_file, or that this certificate is enrolled and not revoked")
+	case secure:
+		f.mend("the connection ended early: check that this port speaks MQTT over TLS, and that cert and key are set and enrolled")
+	default:
+		f.mend("the connection ended early: check that this is the broker's port, and write mqtts:// if it speaks TLS")
+	}
+}
