@@ -5,7 +5,13 @@ import (
 	"os"
 
 	"harnessgateway/internal/cli"
+	"harnessgateway/internal/doctor"
 	"harnessgateway/internal/gateway"
+	"harnessgateway/internal/starter"
 )
 
-func main() { os.Exit(cli.Main(gateway.Command())) }
+func main() {
+	root := gateway.Command()
+	root.AddCommand(starter.Command(), doctor.Command())
+	os.Exit(cli.Main(root))
+}
