@@ -1,17 +1,31 @@
-GO ?= go
+# sudo often leaves Go off the PATH.
+GO ?= $(shell command -v go || echo /usr/local/go/bin/go)
 GOLANGCI_LINT ?= golangci-lint
 PREFIX ?= /usr/local
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+override VERSION := $(shell packaging/version '$(VERSION)')
+
+# Of make package and make image.
+ARCHES ?= arm64 armhf amd64
+PACKAGES ?= harness-gateway harness-cloud harness-worker
+DIST ?= dist
+MAINTAINER ?= Harness Gateway maintainers <nobody@example.invalid>
+NFPM_VERSION = v2.45.2
+NFPM ?= $(CURDIR)/.cache/tools/nfpm-$(NFPM_VERSION)/nfpm
+ENGINE ?= podman
+IMAGE ?= localhost/harness-cloud:latest
+BASE ?= scratch
 
 export CGO_ENABLED = 0
 
-BUILD = $(GO) build -trimpath -ldflags '-s -w -X harnessgateway/internal/version.Version=$(VERSION)'
+TRIMPATH ?= -trimpath
+BUILD = $(GO) build $(TRIMPATH) -buildvcs=false -ldflags '-s -w -X harnessgateway/internal/version.Version=$(VERSION)'
+STAGE = GO=$(GO) GOOS= GOARCH= $(GO) run -buildvcs=false ./packaging/internal/stage
 BOARD = ./cmd/harness-gateway ./cmd/firmware-sim
 EXAMPLE_AGENTS = $(dir $(wildcard examples/*/agents/*/main.go))
 # Only these are built for the system tests and the benchmarks; linking the others would take minutes.
 having = $(sort $(dir $(shell grep -rl --include '*_test.go' '^func $(1)' .)))
 
-.PHONY: build cross install demo test test-system lint bench clean
+.PHONY: build cross install package image demo test test-system test-systemd lint bench clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -21,9 +35,30 @@ cross:
 	GOOS=linux GOARCH=arm64 $(BUILD) -o dist/linux-arm64/ $(BOARD)
 	GOOS=linux GOARCH=arm GOARM=7 $(BUILD) -o dist/linux-armv7/ $(BOARD)
 
-install: build
-	install -d $(DESTDIR)$(PREFIX)/bin
-	install bin/* $(DESTDIR)$(PREFIX)/bin
+# It builds outside the checkout, so that sudo leaves none of root's files there.
+install: override PREFIX := $(patsubst ~/%,$(HOME)/%,$(PREFIX))
+install:
+	@umask 022; mkdir -p '$(DESTDIR)$(PREFIX)/bin' && test -w '$(DESTDIR)$(PREFIX)/bin' || \
+		{ echo 'Use sudo make install, or make install PREFIX=~/.local' >&2; exit 1; }
+	set -e; umask 022; tree=$$(mktemp -d); trap 'rm -rf "$$tree"' EXIT; \
+	$(BUILD) -o "$$tree/bin/" ./cmd/...; $(STAGE) -prefix '$(PREFIX)' "$$tree"; \
+	(cd "$$tree"; find . -type f) | while read -r file; do \
+		to='$(DESTDIR)$(PREFIX)'/$$file; mkdir -p "$${to%/*}"; rm -f "$$to"; cp "$$tree/$$file" "$$to"; \
+	done
+
+package: export BUILD := $(BUILD)
+package: export STAGE := $(STAGE)
+package: | $(NFPM)
+	VERSION='$(VERSION)' ARCHES='$(ARCHES)' PACKAGES='$(PACKAGES)' DIST='$(DIST)' MAINTAINER='$(MAINTAINER)' NFPM='$(NFPM)' packaging/package
+
+# nfpm is built apart, which keeps its many dependencies out of go.mod.
+$(NFPM):
+	GOBIN='$(@D)' $(GO) install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
+
+image: export BUILD := $(BUILD)
+image: export STAGE := $(STAGE)
+image:
+	ENGINE='$(ENGINE)' IMAGE='$(IMAGE)' BASE='$(BASE)' ARCH=$$($(GO) env GOARCH) packaging/image
 
 demo:
 	@$(GO) run ./internal/demo
@@ -33,6 +68,9 @@ test:
 
 test-system:
 	$(GO) test -tags system -run '^TestSystem' -count 1 -timeout 20m $(call having,TestSystem)
+
+test-systemd:
+	$(GO) test -tags system -run '^TestUnderSystemd$$' -count 1 -timeout 40m -v ./test/pack
 
 lint:
 	$(GO) vet -tags system ./...
