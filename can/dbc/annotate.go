@@ -85,7 +85,7 @@ func (p *parser) labels(f *fields) {
 
 // comment reads: CM_ SG_ id signal "text". A faulty one changes no value, so it earns no warning.
 func (p *parser) comment(f *fields) {
-	if f.word("SG_") != "SG_" {
+	if f.take(tokenKeyword, "SG_").text != "SG_" {
 		return
 	}
 	_, signals := p.signalsNamed(f)

@@ -14,7 +14,6 @@ import (
 	"harnessgateway/internal/conf"
 	"harnessgateway/internal/decode"
 	"harnessgateway/internal/progress"
-	"harnessgateway/internal/vehicle"
 )
 
 const defaultFile = "gateway.yaml"
@@ -82,42 +81,6 @@ func decodeCommand() *cobra.Command {
 			return decode.CAN(cmd.OutOrStdout(), cmd.ErrOrStderr(), *dbcs, name, r, *j1939)
 		}
 		return decode.NMEA(cmd.OutOrStdout(), cmd.ErrOrStderr(), name, r)
-	}
-	return cmd
-}
-
-func replayCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "replay --can LOG [--nmea FILE] [--signals FILE]", Short: "Run the triggers over a recording, and print each request", Args: cobra.NoArgs}
-	file := cli.ConfigFlag(cmd, defaultFile)
-	canLog, nmea := cmd.Flags().String("can", "", "a CAN `log`; - is stdin"), cmd.Flags().String("nmea", "", "an NMEA `file`")
-	external := cmd.Flags().StringArray("signals", nil, "a `file` of external signals as JSON lines; repeat for more")
-	cmd.MarkFlagsOneRequired("can", "nmea", "signals")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		paths := append([]string{*canLog, *nmea}, *external...)
-		if i := slices.Index(paths, "-"); i >= 0 && slices.Contains(paths[i+1:], "-") {
-			return cli.Usagef("only one recording can come from stdin")
-		}
-		var problems conf.Problems
-		var plan *vehicle.Plan
-		if cfg := Read(*file, &problems); cfg != nil {
-			plan = cfg.Plan(&problems)
-		}
-		if err := cli.Report(cmd, problems); err != nil {
-			return err
-		}
-		inputs := make([]vehicle.Input, len(paths))
-		for i, path := range paths {
-			if path == "" {
-				continue
-			}
-			name, r, err := openInput(cmd, path)
-			if err != nil {
-				return err
-			}
-			defer r.Close()
-			inputs[i] = vehicle.Input{Name: name, R: r}
-		}
-		return plan.Replay(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr(), inputs[0], inputs[1], inputs[2:]...)
 	}
 	return cmd
 }

@@ -3,18 +3,12 @@ package gateway
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"iter"
-	"maps"
 	"net/url"
-	"slices"
 	"strconv"
 	"time"
 
-	"github.com/spf13/cobra"
-
-	"harnessgateway/internal/cli"
 	"harnessgateway/internal/vehicle"
 	"harnessgateway/spawn"
 )
@@ -27,7 +21,12 @@ func badParameter(name, message string) error {
 	return &spawn.Error{Code: spawn.CodeInvalidRequest, Field: name, Rule: "format", Message: message}
 }
 
-const maxMatches = 10_000
+const (
+	maxMatches = 10_000
+
+	minInterval, maxInterval = 20 * time.Millisecond, time.Minute
+	intervalRule             = "must be from 20ms to 1m"
+)
 
 func (g *gateway) searchSignals(ctx context.Context, q url.Values) (vehicle.Matches, error) {
 	limit, err := strconv.Atoi(cmp.Or(q.Get("limit"), "50"))
@@ -48,8 +47,8 @@ type sample struct {
 
 func (g *gateway) watchSignals(ctx context.Context, q url.Values) (iter.Seq[sample], error) {
 	interval, err := time.ParseDuration(cmp.Or(q.Get("interval"), "200ms"))
-	if err != nil || interval < 20*time.Millisecond || interval > time.Minute {
-		return nil, badParameter("interval", "must be from 20ms to 1m")
+	if err != nil || interval < minInterval || interval > maxInterval {
+		return nil, badParameter("interval", intervalRule)
 	}
 	samples, err := g.vehicle.Load().Watch(ctx, q["name"], interval)
 	return func(yield func(sample) bool) {
@@ -57,18 +56,4 @@ func (g *gateway) watchSignals(ctx context.Context, q url.Values) (iter.Seq[samp
 			return yield(sample{float64(g.clock.Now().Time().UnixMilli()) / 1e3, values})
 		})
 	}, err
-}
-
-func signalsCommand() *cobra.Command {
-	return cli.Show(program, "signals", "Show the present values of named and external signals, vars and the fix", "/v1/signals",
-		func(values spawn.Object, t *cli.Table) {
-			t.Row("SIGNAL", "VALUE")
-			for _, name := range slices.Sorted(maps.Keys(values)) {
-				text := []byte("unknown")
-				if values[name] != nil {
-					text, _ = json.Marshal(values[name]) // it came as JSON
-				}
-				t.Row(name, string(text))
-			}
-		})
 }

@@ -75,6 +75,7 @@ func (g *gateway) health() bridge.Health {
 	for _, b := range s.Buses {
 		if i := b.Interface; i != nil {
 			problem(i.State != socketcan.StateUp && i.State != socketcan.StateStopped, "%s: %s", b.Name, b.State)
+			problem(i.State == socketcan.StateUp && b.Traffic.Silent, "%s: silent", b.Name)
 			problem(i.LikelyWrongBitrate, "%s: likely wrong bitrate", b.Name)
 		}
 		problem(b.Dropped > 0, "%s: frames dropped", b.Name)
@@ -140,6 +141,9 @@ func (s Status) print(t *cli.Table) {
 		traffic := fmt.Sprintf("%.0f frames/s", b.Traffic.FramesPerSec)
 		if load := b.Traffic.Load; load != nil {
 			traffic += fmt.Sprintf(" (%.0f%% load)", 100**load)
+		}
+		if b.Traffic.Silent {
+			traffic = "silent though the vehicle has moved"
 		}
 		t.Row("bus "+b.Name, cli.Phrases(b.State, fmt.Sprintf("%d frames", b.Frames), traffic, cli.Count(b.Traffic.Errors, "errors"), cli.Count(b.Dropped, "dropped"), b.Detail))
 		if b.OBD != nil {

@@ -112,6 +112,9 @@ func (e *Engine) capture(f *Firing) {
 // Status is what one trigger has done, and what holds it back.
 type Status struct {
 	Name      string `json:"name"`
+	When      string `json:"when,omitempty"` // for a session, its start
+	Every     string `json:"every,omitempty"`
+	Spawn     string `json:"spawn"`  // for the caller to fill in
 	Active    bool   `json:"active"` // its condition is true
 	Session   Phase  `json:"session,omitempty"`
 	Firings   uint64 `json:"firings"`
@@ -132,6 +135,9 @@ func (e *Engine) Status() []Status {
 	for i, s := range e.triggers {
 		all[i] = s.stats
 		all[i].Name, all[i].Active, all[i].Capturing = s.Name, s.holds, len(s.open)
+		if all[i].When = s.Source; s.Every > 0 {
+			all[i].Every = s.Every.String()
+		}
 		for _, id := range s.uses {
 			if def := e.program.Catalog.Defs[id]; !def.Derived && !e.Table.Seen(id) {
 				all[i].NeverSeen = append(all[i].NeverSeen, def.Name)

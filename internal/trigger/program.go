@@ -35,6 +35,7 @@ type computed struct {
 type Trigger struct {
 	Name                 string
 	When                 *Expr
+	Source               string // of When, for Status
 	For, Cooldown, Every time.Duration
 	Input                []Input
 	Capture              []Column

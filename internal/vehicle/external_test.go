@@ -111,7 +111,7 @@ func FuzzReadings(f *testing.F) {
 	plan := compile(f, reefer)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var out bytes.Buffer
-		_ = plan.Replay(t.Context(), &out, io.Discard, Input{}, Input{}, Input{"fuzz", bytes.NewReader(data)}) // it may be refused
+		_ = replayTo(t.Context(), plan, &out, io.Discard, Recordings{Signals: []Input{{"fuzz", bytes.NewReader(data)}}}) // it may be refused
 		for line := range bytes.Lines(out.Bytes()) {
 			if _, err := spawn.ParseObject(spawn.JSON, line); err != nil {
 				t.Fatalf("%v in %s", err, line)

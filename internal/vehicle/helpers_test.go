@@ -2,8 +2,10 @@ package vehicle
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"math"
 	"os"
 	"path/filepath"
@@ -109,6 +111,14 @@ func describe(requests []request) string {
 	return strings.Join(parts, "; ")
 }
 
+// replayTo writes the requests as the command does.
+func replayTo(ctx context.Context, plan *Plan, stdout, stderr io.Writer, in Recordings) error {
+	lines := json.NewEncoder(stdout)
+	lines.SetEscapeHTML(false)
+	_, err := plan.Replay(ctx, in, stderr, func(r Replayed) error { return lines.Encode(r) })
+	return err
+}
+
 func tryReplay(t *testing.T, plan *Plan, frames, fixes string, external ...Input) (requests []request, warnings string, err error) {
 	t.Helper()
 	canLog, nmeaFile := Input{Name: "drive.log"}, Input{Name: "drive.nmea"}
@@ -119,7 +129,7 @@ func tryReplay(t *testing.T, plan *Plan, frames, fixes string, external ...Input
 		nmeaFile.R = strings.NewReader(fixes)
 	}
 	var stdout, stderr bytes.Buffer
-	err = plan.Replay(t.Context(), &stdout, &stderr, canLog, nmeaFile, external...)
+	err = replayTo(t.Context(), plan, &stdout, &stderr, Recordings{canLog, nmeaFile, external})
 	for line := range bytes.Lines(stdout.Bytes()) {
 		var r request
 		if err := json.Unmarshal(line, &r); err != nil {

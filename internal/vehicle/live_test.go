@@ -64,6 +64,7 @@ const bootedFor = time.Hour
 type board struct {
 	*Vehicle
 	buses             map[string]*scriptedBus
+	listening         chan *scriptedBus // the later sockets on an interface
 	clockReads, slept atomic.Int64
 	fired             chan struct{}
 	gate              sync.Mutex // held to keep the sink from returning
@@ -75,7 +76,7 @@ type board struct {
 func (b *board) Carried() []Carry { return b.carried }
 
 func boot(plan *Plan, carried ...Carry) *board {
-	b := &board{carried: carried, buses: map[string]*scriptedBus{}, fired: make(chan struct{}, 1)}
+	b := &board{carried: carried, buses: map[string]*scriptedBus{}, listening: make(chan *scriptedBus, 32), fired: make(chan struct{}, 1)}
 	began := time.Now()
 	c := clock.New(clock.System{
 		Boot: 1, Wall: time.Now, Synchronized: func() bool { return false },
@@ -85,8 +86,13 @@ func boot(plan *Plan, carried ...Carry) *board {
 		},
 	})
 	b.Vehicle = start(plan, c, b, slog.New(slog.DiscardHandler), func(name string, o socketcan.BusOptions) device {
-		b.buses[name] = &scriptedBus{options: o, batches: make(chan []can.Record), sent: make(chan can.Frame, 64)}
-		return b.buses[name]
+		bus := &scriptedBus{options: o, batches: make(chan []can.Record), sent: make(chan can.Frame, 64)}
+		if b.buses[name] == nil {
+			b.buses[name] = bus
+		} else {
+			b.listening <- bus
+		}
+		return bus
 	})
 	return b
 }

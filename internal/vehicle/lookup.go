@@ -38,9 +38,13 @@ func (v *Vehicle) Signal(name string) (value any, known bool) {
 func (v *Vehicle) Signals() spawn.Object {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	all := spawn.Object{}
-	for name, id := range v.pipeline.plan.offered {
-		all[name], _ = v.pipeline.value(id)
+	return v.pipeline.offered()
+}
+
+func (p *pipeline) offered() spawn.Object {
+	all := make(spawn.Object, len(p.plan.offered))
+	for name, id := range p.plan.offered {
+		all[name], _ = p.value(id)
 	}
 	return all
 }

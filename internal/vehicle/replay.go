@@ -3,7 +3,6 @@ package vehicle
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -30,27 +29,63 @@ const (
 	lookahead = 4096
 	// maxRepeats is how many warnings of one kind are printed before they are only counted.
 	maxRepeats = 10
+	// A vehicle whose buses and receiver say nothing for longer than longestLull is parked.
+	longestLull = 5 * time.Minute
 )
 
-// Replay runs the triggers over recordings, in their time and at full speed, and writes a JSON
-// line for each request. Warnings go to stderr. Any further inputs hold external signals.
-func (p *Plan) Replay(ctx context.Context, stdout, stderr io.Writer, canLog, nmeaFile Input, external ...Input) error {
+// Recordings are what a replay reads. Any may be missing.
+type Recordings struct {
+	CAN, NMEA Input
+	Signals   []Input // external ones
+}
+
+// Replayed is a request of a replay. Its JSON is the line that the command prints.
+type Replayed struct {
+	Time        float64           `json:"time"` // of the firing, in Unix seconds
+	Trigger     string            `json:"trigger"`
+	AgentType   string            `json:"agent_type"`
+	InputData   spawn.Object      `json:"input_data"`
+	Constraints spawn.Constraints `json:"constraints,omitzero"`
+	Extensions  []string          `json:"extensions,omitempty"`
+	Truncated   bool              `json:"truncated,omitempty"`
+
+	// Closed is when the request was complete, and Elapsed the same from the recording's start.
+	Closed  time.Time     `json:"-"`
+	Elapsed time.Duration `json:"-"`
+	// Parked marks a periodic firing in a silence that does not count as driving.
+	Parked bool `json:"-"`
+
+	offered spawn.Object
+}
+
+// Request returns what would be spawned, sharing the input.
+func (r Replayed) Request() spawn.Request {
+	return spawn.Request{AgentType: r.AgentType, InputData: r.InputData, Constraints: r.Constraints, Extensions: r.Extensions}
+}
+
+// Signal is Vehicle.Signal, at the time Closed.
+func (r Replayed) Signal(name string) (value any, known bool) {
+	return r.offered[name], r.offered[name] != nil
+}
+
+// Replay runs the triggers over recordings, in their time and at full speed, and hands on each
+// request. It returns how long the recordings are without the times when the vehicle was parked.
+func (p *Plan) Replay(ctx context.Context, in Recordings, warnings io.Writer, each func(Replayed) error) (driving time.Duration, err error) {
 	r := &replay{
-		plan: p, out: json.NewEncoder(stdout), stderr: stderr, repeats: map[string]int{},
-		canLog: canLog, nmeaFile: nmeaFile, router: newRouter(p.buses, func(*bus) bool { return true }),
+		plan: p, each: each, stderr: warnings, repeats: map[string]int{},
+		canLog: in.CAN, nmeaFile: in.NMEA, router: newRouter(p.buses, func(*bus) bool { return true }),
 	}
-	r.out.SetEscapeHTML(false)
-	for _, in := range external {
+	for _, in := range in.Signals {
 		r.readings = append(r.readings, newReadings(in))
 	}
-	err := r.run(ctx)
-	if r.pipeline != nil {
+	err = r.run(ctx)
+	if r.pipeline != nil && ctx.Err() == nil {
 		r.pipeline.engine.End()
 	}
 	if err = cmp.Or(err, r.err); err != nil {
-		return err
+		return 0, err
 	}
-	return r.report()
+	return r.timeline.at - r.parked, r.report()
 }
 
 type replay struct {
@@ -69,7 +104,11 @@ type replay struct {
 	fixSpan          span
 	readings         []*readings // those that have not ended
 
-	out     *json.Encoder
+	parked time.Duration
+	silent bool // time is moving through what is added to parked
+
+	each    func(Replayed) error
+	refusal error // of each
 	stderr  io.Writer
 	repeats map[string]int
 	err     error
@@ -186,7 +225,7 @@ func (r *replay) nextFix() bool {
 // advance moves time on to the next record of one of the recordings.
 func (r *replay) advance(of *span, stamp time.Time) {
 	of.add(stamp)
-	previous := r.timeline.stamp
+	previous, before := r.timeline.stamp, r.timeline.at
 	at, stepped := r.timeline.place(stamp)
 	if r.pipeline == nil {
 		r.pipeline = newPipeline(r.plan, 0, time.Duration(stamp.UnixNano()), r)
@@ -201,28 +240,34 @@ func (r *replay) advance(of *span, stamp time.Time) {
 		r.pipeline.guard = guard{} // the vehicle may be anywhere
 		r.pipeline.engine.Offset = time.Duration(stamp.UnixNano()) - at
 	}
+	if r.silent = at-before > longestLull && (r.canLog.R != nil || r.nmeaFile.R != nil); r.silent {
+		r.parked += at - before
+	}
 	r.pipeline.engine.Advance(at)
+	r.silent = false
 }
 
 func (r *replay) Opened(trigger.Firing) {}
 
 func (r *replay) Closed(f trigger.Firing) {
-	s := r.plan.spawns[f.Trigger]
+	if r.refusal != nil {
+		return
+	}
 	if f.Raw != nil {
 		f.Input[capture.RawKey] = f.Raw.Pack()
 	}
-	err := r.out.Encode(struct {
-		Time        float64           `json:"time"`
-		Trigger     string            `json:"trigger"`
-		AgentType   string            `json:"agent_type"`
-		InputData   spawn.Object      `json:"input_data"`
-		Constraints spawn.Constraints `json:"constraints,omitzero"`
-		Extensions  []string          `json:"extensions,omitempty"`
-		Truncated   bool              `json:"truncated,omitempty"`
-	}{float64((f.At + f.Offset).Microseconds()) / 1e6, s.Trigger, s.AgentType, f.Input, s.Constraints, s.Extensions, f.Truncated})
-	if r.err == nil {
-		r.err = err
+	req := r.plan.request(f)
+	out := Replayed{
+		Time: float64((f.At + f.Offset).Microseconds()) / 1e6, Trigger: r.plan.spawns[f.Trigger].Trigger, Truncated: f.Truncated,
+		AgentType: req.AgentType, InputData: req.InputData, Constraints: req.Constraints, Extensions: req.Extensions,
+		Elapsed: f.At, Parked: r.silent && r.plan.program.Triggers[f.Trigger].Every > 0,
 	}
+	if r.pipeline != nil { // else it fired as the pipeline was being made
+		out.Elapsed, out.offered = r.pipeline.engine.Now(), r.pipeline.offered()
+	}
+	out.Closed = time.Unix(0, int64(out.Elapsed+f.Offset))
+	r.refusal = r.each(out)
+	r.err = cmp.Or(r.err, r.refusal)
 }
 
 func (r *replay) warn(format string, args ...any) {

@@ -16,7 +16,7 @@ import (
 func TestReplayLine(t *testing.T) {
 	var out strings.Builder
 	plan := compile(t, car+one(pressed+`, input: {note: '"<a>"'}`))
-	err := plan.Replay(t.Context(), &out, io.Discard, Input{"log", strings.NewReader("(1700000000.250013) can0 101#FF\n")}, Input{})
+	err := replayTo(t.Context(), plan, &out, io.Discard, Recordings{CAN: Input{"log", strings.NewReader("(1700000000.250013) can0 101#FF\n")}})
 	if want := `{"time":1700000000.250013,"trigger":"t","agent_type":"a","input_data":{"note":"<a>"}}` + "\n"; err != nil || out.String() != want {
 		t.Errorf("got %s, %v", &out, err)
 	}
@@ -66,7 +66,7 @@ func TestABadLineCostsOnlyItself(t *testing.T) {
 func TestReplayStopsWhenCancelled(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	err := compile(t, car+one(pressed)).Replay(ctx, io.Discard, io.Discard, Input{"log", strings.NewReader(recording(idle(0)))}, Input{})
+	err := replayTo(ctx, compile(t, car+one(pressed)), io.Discard, io.Discard, Recordings{CAN: Input{"log", strings.NewReader(recording(idle(0)))}})
 	if !errors.Is(err, context.Canceled) {
 		t.Error(err)
 	}
@@ -197,7 +197,7 @@ func BenchmarkReplay(b *testing.B) {
 		fmt.Fprintf(&log, "(%.6f) can0 %03X#%02X00%02[3]X0000000000\n", epoch+(time.Duration(i)*saturated).Seconds(), i%100+1, i/100%math.MaxUint8)
 	}
 	for b.Loop() {
-		if err := plan.Replay(b.Context(), io.Discard, io.Discard, Input{"log", strings.NewReader(log.String())}, Input{}); err != nil {
+		if err := replayTo(b.Context(), plan, io.Discard, io.Discard, Recordings{CAN: Input{"log", strings.NewReader(log.String())}}); err != nil {
 			b.Fatal(err)
 		}
 	}

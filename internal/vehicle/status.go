@@ -63,12 +63,14 @@ type GNSSStatus struct {
 // Status may be called at any time, from any goroutine.
 func (v *Vehicle) Status() Status {
 	s := v.pipelineStatus()
+	speed, _ := v.Signal(gnssPrefix + "speed_mps")
+	mps, _ := speed.(float64)
 	for i, in := range v.buses {
 		b := &s.Buses[i]
 		if in.player == nil {
 			b.Traffic = v.plan.Load().buses[i].interfaceTraffic()
 		}
-		if b.Traffic = in.meter.rate(v.clock.Uptime(), b.Traffic); in.player != nil {
+		if b.Traffic = in.meter.rate(v.clock.Uptime(), b.Traffic, mps > walkingPace); in.player != nil {
 			b.Log = in.player.snapshot()
 			b.State, b.Detail = b.Log.State, b.Log.Detail
 			continue
@@ -95,6 +97,9 @@ func (v *Vehicle) pipelineStatus() Status {
 	defer v.mu.Unlock()
 	engine := v.pipeline.engine
 	s := Status{Buses: make([]BusStatus, len(v.buses)), Triggers: engine.Status(), WindowOverflows: engine.Table.Overflows()}
+	for i := range s.Triggers {
+		s.Triggers[i].Spawn = v.pipeline.plan.spawns[i].AgentType
+	}
 	if p := v.plan.Load().privacy; p != nil {
 		s.Privacy = &PrivacyStatus{Zones: len(p.zones), Signals: p.names}
 	}

@@ -28,6 +28,9 @@ type Traffic struct {
 	FramesPerSec float64 `json:"frames_per_sec"`
 	// Load is the part of Bitrate that is taken, from 0 to 1.
 	Load *float64 `json:"load,omitempty"`
+	// Silent is set from when the vehicle moves though the bus has carried nothing for a minute,
+	// until the next frame.
+	Silent bool `json:"silent,omitempty"`
 }
 
 // wireBits takes the frames of a J1939 bus to have 29-bit IDs, and all others 11.
@@ -59,6 +62,8 @@ func (b *bus) interfaceTraffic() Traffic {
 type meter struct {
 	mu           sync.Mutex
 	older, newer reading
+	changed      reading // the first with the present count
+	silent       bool
 }
 
 type reading struct {
@@ -68,12 +73,17 @@ type reading struct {
 
 func newMeter(now time.Duration, t Traffic) *meter {
 	first := reading{now, t.Frames, t.Bits}
-	return &meter{older: first, newer: first}
+	return &meter{older: first, newer: first, changed: first}
 }
 
-func (m *meter) rate(now time.Duration, t Traffic) Traffic {
+func (m *meter) rate(now time.Duration, t Traffic, moving bool) Traffic {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if t.Frames != m.changed.frames {
+		m.changed, m.silent = reading{at: now, frames: t.Frames}, false
+	}
+	m.silent = m.silent || moving && now-m.changed.at >= time.Minute
+	t.Silent = m.silent
 	if t.Frames < m.newer.frames || t.Bits < m.newer.bits { // the interface was made anew
 		m.older = reading{at: m.newer.at}
 		m.newer = m.older

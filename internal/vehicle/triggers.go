@@ -92,7 +92,7 @@ func (p *Plan) addTrigger(cfg TriggerConfig, problems *conf.Problems) {
 		{cfg.Pos.Has("capture") && len(c.Signals)+len(c.Raw) == 0, "capture", "capture needs a list of signals, or of buses under raw"},
 	})
 	t := trigger.Trigger{
-		Name: cfg.Name, When: p.condition(cfg.Pos, "when", cfg.When, problems), For: cfg.For, Cooldown: cfg.Cooldown, Every: cfg.Every,
+		Name: cfg.Name, Source: cfg.When, When: p.condition(cfg.Pos, "when", cfg.When, problems), For: cfg.For, Cooldown: cfg.Cooldown, Every: cfg.Every,
 		Before: c.Before, After: c.After, Thinning: signals.Thinning{Interval: c.Interval, OnChange: c.OnChange || c.Deadband > 0, Deadband: c.Deadband},
 	}
 	s := Spawn{Pos: cfg.Pos, AgentType: cfg.Spawn, Constraints: cfg.Constraints, Extensions: cfg.Extensions}
@@ -131,7 +131,7 @@ func (p *Plan) addSession(cfg SessionConfig, problems *conf.Problems) {
 		{cfg.Pos.Has("silence") && !cfg.Pos.Has("end"), "silence", "silence needs end; without one, the session ends when start is false or unknown"},
 		{max(cfg.StartFor, cfg.EndFor, cfg.Silence, cfg.Checkpoint) > maxTime, "", "a session's times are limited to a year"},
 	})
-	t := trigger.Trigger{Name: cfg.Name, When: p.condition(cfg.Pos, "start", cfg.Start, problems), For: cfg.StartFor, Session: &trigger.Session{
+	t := trigger.Trigger{Name: cfg.Name, Source: cfg.Start, When: p.condition(cfg.Pos, "start", cfg.Start, problems), For: cfg.StartFor, Session: &trigger.Session{
 		End: p.condition(cfg.Pos, "end", cfg.End, problems), EndFor: cfg.EndFor, Silence: cfg.Silence, Checkpoint: cfg.Checkpoint,
 	}}
 	if !cfg.Pos.Has("silence") {
