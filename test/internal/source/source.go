@@ -80,12 +80,18 @@ func (m *Module) Type(name string) types.Type {
 	return found.Type()
 }
 
-// Strings returns every constant text in a package, such as "a" + b.
+// Strings returns every constant text in a package, such as "a" + b, without its parts.
 func (m *Module) Strings(dir string) (list []string) {
 	info := &types.Info{Types: map[ast.Expr]types.TypeAndValue{}}
 	m.check(dir, info)
-	for _, v := range info.Types {
-		if v.Value != nil && v.Value.Kind() == constant.String {
+	parts := map[ast.Expr]bool{}
+	for e, v := range info.Types {
+		if sum, ok := e.(*ast.BinaryExpr); ok && v.Value != nil {
+			parts[sum.X], parts[sum.Y] = true, true
+		}
+	}
+	for e, v := range info.Types {
+		if v.Value != nil && v.Value.Kind() == constant.String && !parts[e] {
 			list = append(list, constant.StringVal(v.Value))
 		}
 	}

@@ -1,0 +1,92 @@
+package api
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"harnessgateway/bridge"
+)
+
+const (
+	// maxNamed bounds the vehicles that one figure names, so that a scrape does not grow with the fleet.
+	maxNamed = 200
+	// retired is how long after its last word a vehicle stops taking those places.
+	retired = 30 * 24 * time.Hour
+)
+
+var problemKinds = []string{"storage", "damage", "bus", "dropped_frames", "gnss", "agents", "triggers", "budget", "other"}
+
+// kindOf keeps a vehicle's own text from becoming a label.
+func kindOf(problem string) string {
+	subject, state, _ := strings.Cut(problem, ": ")
+	switch {
+	case problem == "storage: damage found":
+		return "damage"
+	case problem == "link: over budget":
+		return "budget"
+	case subject == "storage", subject == "gnss", subject == "agents":
+		return subject
+	case strings.HasPrefix(subject, "agent "):
+		return "agents"
+	case strings.HasPrefix(subject, "trigger "):
+		return "triggers"
+	case state == "frames dropped":
+		return "dropped_frames"
+	case slices.Contains([]string{"absent", "down", "bus-off", "failed", "likely wrong bitrate", "silent"}, state):
+		return "bus"
+	}
+	return "other"
+}
+
+// Fleet passes on what the vehicles last reported, since few of them can be scraped. It
+// counts all of them, and names only those that need attention.
+func (m Metrics) Fleet(vehicles []bridge.Presence, now time.Time) {
+	vehicles = slices.DeleteFunc(vehicles, func(v bridge.Presence) bool { return !v.Online && now.Sub(v.LastSeen) > retired })
+
+	// worst reports the vehicles with the highest figures, and counts all whose figure is above 0.
+	worst := func(figure func(*bridge.Presence) float64, report func(vehicle string, figure float64)) (count int, sum float64) {
+		var found []*bridge.Presence
+		for i := range vehicles {
+			if v := &vehicles[i]; figure(v) > 0 {
+				found, sum = append(found, v), sum+figure(v)
+			}
+		}
+		slices.SortStableFunc(found, func(a, b *bridge.Presence) int { return cmp.Compare(figure(b), figure(a)) })
+		for _, v := range found[:min(len(found), maxNamed)] {
+			report(v.Vehicle, figure(v))
+		}
+		return len(found), sum
+	}
+	gauge := func(name, help string, labels ...string) func(string, float64) {
+		return func(vehicle string, figure float64) {
+			m.Gauge(name, help, figure, append([]string{"vehicle", vehicle}, labels...)...)
+		}
+	}
+
+	worst(func(v *bridge.Presence) float64 {
+		if v.Online {
+			return 0
+		}
+		return now.Sub(v.LastSeen).Seconds()
+	}, gauge("vehicle_offline_seconds", "Since an offline vehicle was last heard; those away longest."))
+
+	_, waiting := worst(func(v *bridge.Presence) float64 { return float64(v.Health.Waiting) },
+		gauge("vehicle_waiting_tasks", "Tasks in a vehicle's outbox, as it last reported; the largest backlogs."))
+	m.Gauge("fleet_waiting_tasks", "Tasks in all outboxes, as last reported.", waiting)
+
+	const lost = "Tasks that a vehicle has lost since its start, as it last reported; the largest losses."
+	worst(func(v *bridge.Presence) float64 { return float64(v.Health.Evicted) }, gauge("vehicle_lost_tasks", lost, "cause", "evicted"))
+	worst(func(v *bridge.Presence) float64 { return float64(v.Health.Lost) }, gauge("vehicle_lost_tasks", lost, "cause", "damaged"))
+
+	for _, kind := range problemKinds {
+		n, _ := worst(func(v *bridge.Presence) float64 {
+			if slices.ContainsFunc(v.Health.Problems, func(p string) bool { return kindOf(p) == kind }) {
+				return 1
+			}
+			return 0
+		}, gauge("vehicle_problem", "A vehicle's last report has a problem of this kind; the first by name.", "problem", kind))
+		m.Gauge("fleet_problems", "Vehicles whose last report has a problem of this kind.", float64(n), "problem", kind)
+	}
+}
