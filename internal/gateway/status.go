@@ -99,7 +99,7 @@ func (g *gateway) metrics(m api.Metrics) {
 	for _, b := range s.Buses {
 		m.Counter("bus_frames", "Frames read, which are those that the configuration has a use for.", b.Frames, "bus", b.Name)
 		m.Counter("bus_wire_frames", "Frames on the bus, read or not.", b.Traffic.Frames, "bus", b.Name)
-		m.Counter("bus_wire_bits", "Their length on the wire, without stuff bits.", b.Traffic.Bits, "bus", b.Name)
+		m.Counter("bus_wire_bytes", "Their length on the wire, without stuff bits.", b.Traffic.Bits/8, "bus", b.Name)
 		if b.Traffic.Bitrate != 0 {
 			m.Gauge("bus_bitrate", "The bus's bits per second.", float64(b.Traffic.Bitrate), "bus", b.Name)
 		}
