@@ -1,7 +1,9 @@
-// Package api_test holds the HTTP routes and the command line of both programs to one behaviour.
+// Package api_test holds the HTTP routes and the command line of both programs to one behaviour,
+// and the OpenAPI description, the alerts and the dashboard to the programs.
 package api_test
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -36,9 +38,10 @@ func onBoth(t *testing.T, config string, files rigtest.Files, test func(*testing
 }
 
 type response struct {
-	status int
-	header http.Header
-	body   string
+	status    int
+	header    http.Header
+	body      string
+	operation string // its pattern in openapi.yaml
 }
 
 // send makes a request such as "POST /v1/spawn", with headers given as name and value in turn.
@@ -54,9 +57,25 @@ func send(t *testing.T, d *rigtest.Daemon, route, body string, headers ...string
 	resp, err := http.DefaultClient.Do(req)
 	rigtest.Check(t, err)
 	defer resp.Body.Close()
-	data, err := io.ReadAll(resp.Body)
+	read := io.ReadAll
+	if resp.Header.Get("Content-Type") == "text/event-stream" {
+		read = firstEvent
+	}
+	data, err := read(resp.Body)
 	rigtest.Check(t, err)
-	return response{resp.StatusCode, resp.Header, string(data)}
+	r := response{resp.StatusCode, resp.Header, string(data), openAPI().operation(req)}
+	if err := openAPI().check(req, body, r); err != nil {
+		t.Errorf("%s departs from openapi.yaml: %v\n%.600s", route, err, data)
+	}
+	return r
+}
+
+func firstEvent(stream io.Reader) ([]byte, error) {
+	for lines := bufio.NewReader(stream); ; {
+		if line, err := lines.ReadBytes('\n'); err != nil || bytes.HasPrefix(line, []byte("data: ")) {
+			return line, err
+		}
+	}
 }
 
 func (r response) want(t *testing.T, status int, parts ...string) response {

@@ -12,10 +12,30 @@ import (
 	"harnessgateway/spawn"
 )
 
-func TestSystemMetricsPassPromtool(t *testing.T) {
+func promtool(t *testing.T, stdin string, args ...string) {
+	t.Helper()
 	if _, err := exec.LookPath("promtool"); err != nil {
 		t.Fatal("promtool is missing: apt-get install prometheus")
 	}
+	cmd := exec.CommandContext(t.Context(), "promtool", args...)
+	cmd.Stdin = strings.NewReader(stdin)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Errorf("promtool %s: %v\n%s", strings.Join(args, " "), err, out)
+	}
+}
+
+func TestSystemAlertsAndDashboardPassPromtool(t *testing.T) {
+	promtool(t, "", "check", "rules", "--lint-fatal", monitoring+"alerts.yaml")
+	promtool(t, "", "test", "rules", monitoring+"alerts_test.yaml")
+
+	rules := "groups:\n- name: dashboard\n  rules:\n"
+	for i, q := range panels(t) {
+		rules += fmt.Sprintf("  - {record: query%d, expr: %q}\n", i, q.expr)
+	}
+	promtool(t, rules, "check", "rules", "/dev/stdin")
+}
+
+func TestSystemMetricsPassPromtool(t *testing.T) {
 	cloud := rigtest.NewCloud(t, "", agents, rigtest.Agent("heavy_v1", rigtest.Cat)).Start()
 	truck := rigtest.NewGateway(t, "truck-1", cloud.MQTT, `
 can: [{log: drive.log, dbc: [car.dbc]}]
@@ -45,10 +65,6 @@ triggers: [{name: moving, when: SPEED.KPH > 0, spawn: heavy_v1}]`,
 			}
 			return nil
 		})
-		check := exec.CommandContext(t.Context(), "promtool", "check", "metrics")
-		check.Stdin = strings.NewReader(metrics)
-		if out, err := check.CombinedOutput(); err != nil {
-			t.Errorf("promtool: %v\n%s", err, out)
-		}
+		promtool(t, metrics, "check", "metrics")
 	}
 }

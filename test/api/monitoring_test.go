@@ -1,0 +1,188 @@
+package api_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"harnessgateway/bridge"
+	"harnessgateway/internal/api"
+	"harnessgateway/internal/metrics"
+	"harnessgateway/internal/rig/rigtest"
+	"harnessgateway/test/internal/source"
+)
+
+const monitoring = root + "packaging/monitoring/"
+
+func readYAML[T any](t *testing.T, file string) (v T) {
+	text, err := os.ReadFile(file)
+	rigtest.Check(t, errors.Join(err, yaml.Unmarshal(text, &v)))
+	return v
+}
+
+// query is an alert's or a panel's, with the text that shows its labels.
+type query struct{ name, expr, caption string }
+
+func alerts(t *testing.T) (list []query) {
+	type rule struct {
+		Alert, Expr string
+		Annotations struct{ Summary string }
+	}
+	for _, group := range readYAML[struct{ Groups []struct{ Rules []rule } }](t, monitoring+"alerts.yaml").Groups {
+		for _, r := range group.Rules {
+			list = append(list, query{r.Alert, r.Expr, r.Annotations.Summary})
+		}
+	}
+	return list
+}
+
+func panels(t *testing.T) (list []query) {
+	type panel struct {
+		Title   string
+		Targets []struct {
+			Expr   string
+			Legend string `yaml:"legendFormat"`
+		}
+	}
+	variables := strings.NewReplacer("$__rate_interval", "1m", "$job", ".*")
+	for _, p := range readYAML[struct{ Panels []panel }](t, monitoring+"dashboard.json").Panels {
+		for _, target := range p.Targets {
+			list = append(list, query{p.Title, variables.Replace(target.Expr), target.Legend})
+		}
+	}
+	return list
+}
+
+var (
+	selector   = regexp.MustCompile(`\b((?:harness|process)_\w+)(?:\{(.*?)\})?`)
+	matcher    = regexp.MustCompile(`(\w+)[=!~]+"(.*?)"`)
+	grouping   = regexp.MustCompile(`\b(?:by|on) \((.*?)\)`)
+	shownLabel = regexp.MustCompile(`\{\{(?: \$labels\.)?(\w+) ?\}\}`)
+)
+
+// exported has the values of each metric's labels. Prometheus adds job and instance.
+type exported map[string]map[string][]string
+
+func parseMetrics(text string) exported {
+	e := exported{}
+	for line := range strings.Lines(text) {
+		if m := selector.FindStringSubmatch(line); m != nil && !strings.HasPrefix(line, "#") {
+			if e[m[1]] == nil {
+				e[m[1]] = map[string][]string{"job": {".*"}, "instance": {".*"}}
+			}
+			for _, pair := range matcher.FindAllStringSubmatch(m[2], -1) {
+				e[m[1]][pair[1]] = append(e[m[1]][pair[1]], pair[2])
+			}
+		}
+	}
+	return e
+}
+
+// lacks returns the first metric, label or value in q that is not exported. others are the values
+// that a label can have beside those seen.
+func (e exported) lacks(q query, others map[string][]string) error {
+	var labels []string
+	for _, m := range slices.Concat(grouping.FindAllStringSubmatch(q.expr, -1), shownLabel.FindAllStringSubmatch(q.caption, -1)) {
+		labels = append(labels, strings.Split(m[1], ", ")...)
+	}
+	selectors := selector.FindAllStringSubmatch(q.expr, -1)
+	if len(selectors) == 0 {
+		return fmt.Errorf("%s names no metric", q.name)
+	}
+	for _, s := range selectors {
+		for _, label := range append(labels, "job") {
+			if e[s[1]][label] == nil {
+				return fmt.Errorf("%s: no daemon exports %s with the label %s", q.name, s[1], label)
+			}
+		}
+		for _, pair := range matcher.FindAllStringSubmatch(s[2], -1) {
+			for value := range strings.SplitSeq(pair[2], "|") {
+				if seen := e[s[1]][pair[1]]; seen == nil || !slices.Contains(slices.Concat(seen, others[pair[1]]), value) {
+					return fmt.Errorf("%s: no daemon exports %s with %s=%q", q.name, s[1], pair[1], value)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (f fleet) checkMonitoring(t *testing.T) {
+	send(t, f.cloud, "POST /v1/spawn", `{"agent_type": "echo_v1", "input_data": {}}`).want(t, 400)
+	var text string
+	rigtest.Eventually(t, func() error {
+		text = send(t, f.cloud, "GET /metrics", "").body + send(t, f.truck, "GET /metrics", "").body
+		for _, line := range []string{
+			`vehicle_offline_seconds{vehicle="truck-2"}`, `vehicle_lost_tasks{cause="evicted",vehicle="truck-2"}`, `vehicles{state="online"} 1`,
+			`vehicle_problem{problem="bus",vehicle="truck-1"} 1`, `vehicle_problem{problem="gnss",vehicle="truck-1"} 1`, `fleet_problems{problem="other"} 0`,
+		} {
+			if !strings.Contains(text, "\nharness_"+line) {
+				return fmt.Errorf("no %s in\n%s", line, text)
+			}
+		}
+		return nil
+	})
+	all := parseMetrics(text)
+	others := map[string][]string{
+		"error_code": source.Constants(source.Open(t, root).Type("spawn.Code")),
+		"problem":    all["harness_fleet_problems"]["problem"],
+	}
+	for _, q := range slices.Concat(alerts(t), panels(t)) {
+		if err := all.lacks(q, others); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+func TestEachAlertIsTestedBothWaysAndDocumented(t *testing.T) {
+	type moment struct {
+		Alertname string
+		Firing    []object `yaml:"exp_alerts"`
+	}
+	type scenario struct {
+		Moments []moment `yaml:"alert_rule_test"`
+	}
+	firing, quiet := map[string]bool{}, map[string]bool{}
+	for _, s := range readYAML[struct{ Tests []scenario }](t, monitoring+"alerts_test.yaml").Tests {
+		for _, m := range s.Moments {
+			firing[m.Alertname], quiet[m.Alertname] = firing[m.Alertname] || m.Firing != nil, quiet[m.Alertname] || m.Firing == nil
+		}
+	}
+	page, err := os.ReadFile(root + "docs/monitoring.md")
+	rigtest.Check(t, err)
+	for _, a := range alerts(t) {
+		if documented := strings.Contains(string(page), "`"+a.name+"`"); !firing[a.name] || !quiet[a.name] || !documented {
+			t.Errorf("%s: tested firing: %t, tested quiet: %t, in monitoring.md: %t", a.name, firing[a.name], quiet[a.name], documented)
+		}
+	}
+}
+
+func TestALargeFleetIsCountedWholeAndOnlyItsWorstAreNamed(t *testing.T) {
+	now := time.Now()
+	problems := []string{"storage: no space left", "storage: damage found", "link: over budget", "agents: files refused", "agent a_v1: out of rotation",
+		"can0: silent", "can0: frames dropped", "gnss: binary", "trigger a: firings refused", `made "up"`}
+	fleet := []bridge.Presence{
+		{Vehicle: "well", Online: true, LastSeen: now.AddDate(-1, 0, 0)},
+		{Vehicle: "retired", LastSeen: now.AddDate(0, 0, -31), Health: bridge.Health{Waiting: 1e6}},
+	}
+	for i := 1; i <= 1000; i++ {
+		health := bridge.Health{Waiting: i, Evicted: 1, Lost: 1, Problems: problems}
+		fleet = append(fleet, bridge.Presence{Vehicle: fmt.Sprint("truck-", i), LastSeen: now.Add(-time.Duration(i) * time.Minute), Health: health})
+	}
+	m := api.Metrics{Scrape: new(metrics.Registry).Scrape()}
+	m.Fleet(fleet, now)
+	for part, want := range map[string]int{
+		`vehicle="`: 2600, `"well"`: 0, `"retired"`: 0, "made": 0, "} 1000\n": 9 + 1, "\nharness_fleet_waiting_tasks 500500\n": 1,
+		`_offline_seconds{vehicle="truck-1000"} 60000`: 1, `_waiting_tasks{vehicle="truck-801"} 801`: 1, `_waiting_tasks{vehicle="truck-800"}`: 0,
+	} {
+		if got := strings.Count(m.String(), part); got != want {
+			t.Errorf("%q comes %d times, want %d", part, got, want)
+		}
+	}
+}

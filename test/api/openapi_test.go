@@ -1,0 +1,104 @@
+package api_test
+
+import (
+	"go/types"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"harnessgateway/test/internal/source"
+)
+
+func TestEveryRegisteredRouteIsDescribed(t *testing.T) {
+	module, pattern, found := source.Open(t, root), regexp.MustCompile(`^(GET|POST|PUT|PATCH|DELETE) /\S*$`), 0
+	for dir, programs := range map[string][]string{"api": {"cloud", "gateway"}, "gateway": {"gateway"}, "cloud": {"cloud"}} {
+		for _, route := range module.Strings("internal/" + dir) {
+			if !pattern.MatchString(route) {
+				continue
+			}
+			found++
+			for _, program := range programs {
+				if !slices.Contains(openAPI().operations[route].at("tags").texts(), program) {
+					t.Errorf("openapi.yaml does not describe %s for the %s", route, program)
+				}
+			}
+		}
+	}
+	if found < len(openAPI().operations)-2 { // the page's two have no pattern
+		t.Errorf("only %d routes were found in the source", found)
+	}
+}
+
+// Real answers leave out most optional fields, so the schemas are also held to the types behind them.
+func TestTheSchemasHaveTheFieldsOfTheGoTypes(t *testing.T) {
+	module, reached := source.Open(t, root), map[string]bool{}
+	schemas := openAPI().top().at("components", "schemas")
+	for name, goType := range map[string]string{
+		"Request": "spawn.Request", "Placement": "spawn.Placement", "TaskPage": "spawn.Page", "Agent": "spawn.Agent", "Extension": "spawn.Extension",
+		"RunPage": "spawn.RunPage", "Topology": "spawn.Topology", "AuditEntry": "internal/audit.Record",
+		"GatewayStatus": "internal/gateway.Status", "Sample": "internal/gateway.sample", "Matches": "internal/vehicle.Matches",
+		"CloudStatus": "internal/cloud.Status", "VehiclePage": "internal/cloud.Vehicles", "Workers": "internal/cloud.Workers",
+		"SharedRoutes": "internal/cloud.SharedRoutes", "Hashes": "internal/cloud.hashes", "Refusal": "internal/sink.Refusal", "Record": "internal/sink.record",
+		"RolloutSpec": "internal/rollout/fleet.Spec", "Amendment": "internal/rollout/fleet.Amendment", "Rollout": "internal/rollout/fleet.Report",
+	} {
+		compare(t, schemas.at(name), module.Type(goType), reached)
+	}
+	for name, schema := range schemas.entries() {
+		if !reached[schema.place] && name != "Health" { // which is made of a map
+			t.Errorf("the schema %s is held to no type", name)
+		}
+	}
+}
+
+var basicTypes = map[types.BasicInfo]string{types.IsBoolean: "boolean", types.IsInteger: "integer", types.IsFloat: "number", types.IsString: "string"}
+
+func compare(t *testing.T, schema node, goType types.Type, reached map[string]bool) {
+	reached[schema.place] = true
+	goType, _ = source.Elem(goType)
+	want, shape := "object", goType.Underlying()
+	if source.Has(goType, "MarshalText") {
+		shape = types.Typ[types.String]
+	}
+	switch shape := shape.(type) {
+	case *types.Struct:
+		compareFields(t, schema, goType, reached)
+	case *types.Slice:
+		want = "array"
+		compare(t, schema.at("items"), shape.Elem(), reached)
+	case *types.Map:
+		compare(t, schema.at("additionalProperties"), shape.Elem(), reached)
+	case *types.Basic:
+		if want = basicTypes[shape.Info()&^types.IsUnsigned]; want == "" {
+			return // json.RawMessage
+		}
+	default:
+		return
+	}
+	listed := slices.Concat(schema.at("enum").texts(), schema.at("examples").texts())
+	if constants := source.Constants(goType); listed != nil && constants != nil && !slices.Equal(listed, constants) {
+		t.Errorf("%s lists %q, and %v has %q", schema.place, listed, goType, constants)
+	}
+	if !slices.Contains(schema.at("type").texts(), want) && (want != "string" || listed == nil) {
+		t.Errorf("%s should have the type %s, for %v", schema.place, want, goType)
+	}
+}
+
+func compareFields(t *testing.T, schema node, goType types.Type, reached map[string]bool) {
+	properties := schema.at("properties").entries()
+	for _, f := range source.Fields(goType, "json") {
+		if properties[f.Key].value == nil {
+			t.Errorf("%s lacks %s, of %v", schema.place, f.Key, goType)
+			continue
+		}
+		if f.Optional && slices.Contains(schema.at("required").texts(), f.Key) {
+			t.Errorf("%s requires %s, which %v may leave out", schema.place, f.Key, goType)
+		}
+		compare(t, properties[f.Key], f.Type, reached)
+		delete(properties, f.Key)
+	}
+	if len(properties) > 0 {
+		t.Errorf("%s has %s, which %v lacks", schema.place, strings.Join(slices.Sorted(maps.Keys(properties)), ", "), goType)
+	}
+}
