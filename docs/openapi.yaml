@@ -915,6 +915,7 @@ components:
         errors: {type: integer}
         dropped: {type: integer}
         bitrate: {type: integer}
+        silent: {type: boolean, description: "It carried nothing for a minute while the vehicle moved, and has not since."}
         window_sec: {type: number}
         frames_per_sec: {type: number}
         load: {type: number, description: "From 0 to 1, if the bitrate is known."}
@@ -988,6 +989,9 @@ components:
       required: [name, active, firings]
       properties:
         name: {type: string}
+        when: {type: string}
+        every: {type: string}
+        spawn: {type: string}
         active: {type: boolean, description: Its condition is true.}
         session: {enum: [idle, starting, open, ending]}
         firings: {type: integer}
