@@ -42,8 +42,9 @@ func act(verb string, args []string) (string, error) {
 	case "read":
 		data, err := os.ReadFile(args[0])
 		return string(data), err
-	case "allocate": // MiB, and then as long as the second argument says
-		memory, err := unix.Mmap(-1, 0, number<<20, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	case "allocate", "share": // MiB, and then as long as the second argument says
+		kind := map[string]int{"allocate": unix.MAP_PRIVATE, "share": unix.MAP_SHARED}[verb]
+		memory, err := unix.Mmap(-1, 0, number<<20, unix.PROT_READ|unix.PROT_WRITE, kind|unix.MAP_ANONYMOUS)
 		for i := 0; i < len(memory); i += 4096 {
 			memory[i] = 1
 		}
@@ -61,6 +62,12 @@ func act(verb string, args []string) (string, error) {
 			conn.Close()
 		}
 		return "", err
+	case "datagram": // through one end of a pair
+		pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM, 0)
+		if err != nil {
+			return "", err
+		}
+		return "", unix.Sendto(pair[0], []byte("x"), 0, &unix.SockaddrUnix{Name: args[0]})
 	case "fastopen":
 		fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM, 0)
 		if err != nil {

@@ -90,6 +90,24 @@ func TestCANSocket(t *testing.T) {
 	}
 }
 
+func TestDatagramSocketsOfTheHost(t *testing.T) {
+	addresses := []string{t.TempDir() + "/notify", fmt.Sprint("@harness-test-", os.Getpid())}
+	for _, address := range addresses {
+		l, err := net.ListenPacket("unixgram", address)
+		check(t, err)
+		defer l.Close()
+	}
+	onEachHost(t, Options{}, func(t *testing.T, s *Sandbox) {
+		need(t, s, limitCAN)
+		for _, address := range addresses {
+			succeeds(t, s, Spec{Command: acting("datagram", address), Unconfined: true})
+			for _, network := range []Network{NoNetwork, FullNetwork} {
+				fails(t, s, Spec{Command: acting("datagram", address), Network: network})
+			}
+		}
+	})
+}
+
 func TestUnixSocketsOfTheDaemon(t *testing.T) {
 	dir := t.TempDir()
 	addresses := []string{dir + "/api.sock", fmt.Sprint("@harness-test-", os.Getpid())}

@@ -210,6 +210,8 @@ func TestMemoryAndProcesses(t *testing.T) {
 	test := func(t *testing.T, s *Sandbox) {
 		_, exit := fails(t, s, Spec{Command: acting("allocate", "80", "1m")})
 		wantCode(t, exit, spawn.CodeOutOfMemory, "64Mi")
+		_, exit = fails(t, s, Spec{Command: acting("share", "80", "1m")})
+		wantCode(t, exit, spawn.CodeOutOfMemory, "64Mi")
 		succeeds(t, s, Spec{Command: acting("allocate", "80", "100ms"), Memory: 256 * spawn.MiB})
 
 		_, exit = fails(t, s, Spec{Command: shell("for i in 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16; do sleep 60 & done; wait"), Processes: 4})

@@ -22,14 +22,14 @@ func (p *Process) watch(memory, tasks bool) {
 		threads := 0
 		tree := warden.Tree(p.warden.Process.Pid)
 		for _, member := range tree {
-			bytes += int64(procField(member.PID, "status", "RssAnon:")) << 10
+			bytes += int64(procField(member.PID, "status", "RssAnon:", "RssShmem:")) << 10
 			threads += member.Threads
 		}
 		if memory && bytes > int64(p.spec.Memory) && len(tree) > 1 {
 			// That counted pages twice which a fork still shares. This is exact, but slower.
 			bytes = 0
 			for _, member := range tree {
-				bytes += int64(procField(member.PID, "smaps_rollup", "Pss_Anon:")) << 10
+				bytes += int64(procField(member.PID, "smaps_rollup", "Pss_Anon:", "Pss_Shmem:")) << 10
 			}
 		}
 		p.outOfMemory, p.outOfTasks = memory && bytes > int64(p.spec.Memory), tasks && threads > p.spec.Processes
@@ -40,11 +40,14 @@ func (p *Process) watch(memory, tasks bool) {
 	}
 }
 
-// procField reads the number after a key in one of a process's files. It is 0 if the process is gone.
-func procField(pid int, file, key string) int {
+// procField adds up the numbers after the keys in one of a process's files. It is 0 if the process is gone.
+func procField(pid int, file string, keys ...string) (sum int) {
 	data, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/" + file)
-	_, rest, _ := strings.Cut(string(data), "\n"+key)
-	line, _, _ := strings.Cut(rest, "\n")
-	n, _ := strconv.Atoi(strings.TrimSpace(strings.TrimSuffix(line, "kB")))
-	return n
+	for _, key := range keys {
+		_, rest, _ := strings.Cut(string(data), "\n"+key)
+		line, _, _ := strings.Cut(rest, "\n")
+		n, _ := strconv.Atoi(strings.TrimSpace(strings.TrimSuffix(line, "kB")))
+		sum += n
+	}
+	return sum
 }

@@ -94,18 +94,20 @@ func (f *Filter) rules(c calls) program {
 	if f.Notify {
 		noticed = verdict(unix.SECCOMP_RET_USER_NOTIF)
 	}
-	local, internet := quiet, noticed
+	const typeMask = 0xf
+	socketType := append(argument(1), unix.SockFilter{Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: typeMask})
+	// One end of a datagram pair can still send to any socket of the host.
+	local, pair, internet := quiet, slices.Concat(socketType, is(unix.SOCK_STREAM, allow), is(unix.SOCK_SEQPACKET, allow), quiet), noticed
 	if f.Unix {
-		local = allow
+		local, pair = allow, allow
 	}
 	switch f.Internet {
 	case AnySocket:
 		internet = allow
 	case TCPClient:
-		const typeMask = 0xf
-		internet = slices.Concat(
-			argument(1), program{{Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: typeMask}},
-			is(unix.SOCK_STREAM, allow), noticed)
+		// SCTP has streams too, and connects without connect.
+		tcp := slices.Concat(argument(2), is(0, allow), is(unix.IPPROTO_TCP, allow), fail(unix.EPROTONOSUPPORT))
+		internet = slices.Concat(socketType, is(unix.SOCK_STREAM, tcp), noticed)
 	}
 
 	const x32 = 1 << 30
@@ -114,7 +116,7 @@ func (f *Filter) rules(c calls) program {
 		when(unix.BPF_JSET, x32, fail(unix.ENOSYS)),
 		is(sysIOUringSetup, fail(unix.ENOSYS)), // a ring would make sockets past this filter
 		is(sysPidfdGetfd, fail(unix.EPERM)),
-		is(c.socketpair, argument(0), is(unix.AF_UNIX, allow), quiet),
+		is(c.socketpair, argument(0), is(unix.AF_UNIX, pair), quiet),
 		is(c.socket, argument(0),
 			is(unix.AF_UNIX, local), is(unix.AF_INET, internet), is(unix.AF_INET6, internet),
 			is(unix.AF_NETLINK, argument(2), is(unix.NETLINK_ROUTE, allow), quiet),
