@@ -6,16 +6,15 @@ import (
 	"slices"
 	"time"
 
-	"github.com/expr-lang/expr/ast"
-
+	"harnessgateway/internal/formula"
 	"harnessgateway/internal/signals"
 	"harnessgateway/spawn"
 )
 
 // Expr is a compiled expression.
 //
-// expr parses it, and the tree is then turned into closures over float64. expr's own machine would
-// box every number, which allocates for each frame, and has no notion of an unknown value.
+// Its tree is turned into closures over float64, since formula's own evaluator would box every number,
+// which allocates for each frame, and has no notion of an unknown value.
 type Expr struct {
 	term
 	reads []signals.ID
@@ -109,7 +108,7 @@ func (p *Program) Condition(source string) (*Expr, error) {
 	return x, err
 }
 
-func (p *Program) compile(node ast.Node, session *Session) (*Expr, error) {
+func (p *Program) compile(node *formula.Node, session *Session) (*Expr, error) {
 	c := compiler{Program: p, session: session}
 	t := c.term(node)
 	if c.err != nil {
@@ -156,44 +155,48 @@ func (c *compiler) failf(format string, args ...any) term {
 	return c.fail(fmt.Errorf(format, args...))
 }
 
-func (c *compiler) term(node ast.Node) term {
+func (c *compiler) term(node *formula.Node) term {
 	if c.err != nil {
 		return term{}
 	}
 	if _, ok := signalName(node); ok {
 		return c.read(c.signal(node))
 	}
-	switch n := node.(type) {
-	case *ast.IntegerNode:
-		return constant(signals.Number, float64(n.Value))
-	case *ast.FloatNode:
-		return constant(signals.Number, n.Value)
-	case *ast.BoolNode:
-		return constant(signals.Bool, truth(n.Value))
-	case *ast.NilNode:
-		return term{kind: signals.Data, data: func(*env) any { return nil }}
-	case *ast.StringNode:
-		var text any = n.Value
-		return term{kind: signals.Text, data: func(*env) any { return text }}
-	case *ast.UnaryNode:
-		return c.unary(n)
-	case *ast.BinaryNode:
-		return c.binary(n)
-	case *ast.ConditionalNode:
-		return c.choose(n)
-	case *ast.BuiltinNode:
-		return c.call(n.Name, n.Arguments)
-	case *ast.CallNode:
-		return c.call(n.Callee.String(), n.Arguments)
-	case *ast.ArrayNode:
-		return c.list(n)
-	case *ast.MapNode:
-		return c.object(n)
+	switch node.Kind {
+	case formula.Literal:
+		return literal(node.Value)
+	case formula.Unary:
+		return c.unary(node)
+	case formula.Binary:
+		return c.binary(node)
+	case formula.Choice:
+		return c.choose(node)
+	case formula.Call:
+		return c.call(node.Name, node.Args)
+	case formula.List:
+		return c.list(node)
+	case formula.Object:
+		return c.object(node)
 	}
 	return c.failf("%s: this kind of expression is not available in triggers", node)
 }
 
-func (c *compiler) typed(node ast.Node, kind signals.Kind) term {
+func literal(value any) term {
+	kind := signals.Data
+	switch v := value.(type) {
+	case int64:
+		return constant(signals.Number, float64(v))
+	case float64:
+		return constant(signals.Number, v)
+	case bool:
+		return constant(signals.Bool, truth(v))
+	case string:
+		kind = signals.Text
+	}
+	return term{kind: kind, data: func(*env) any { return value }}
+}
+
+func (c *compiler) typed(node *formula.Node, kind signals.Kind) term {
 	t := c.term(node)
 	if t.kind != kind {
 		return c.failf("%s is %s, where %s is needed", node, t.kind, kind)
@@ -202,7 +205,7 @@ func (c *compiler) typed(node ast.Node, kind signals.Kind) term {
 }
 
 // signal returns the signal that a node names, or else a new one that it computes.
-func (c *compiler) signal(node ast.Node) signals.ID {
+func (c *compiler) signal(node *formula.Node) signals.ID {
 	id, err := c.signalOf(node.String(), node)
 	if err != nil {
 		c.fail(err)
@@ -223,11 +226,11 @@ func (c *compiler) read(id signals.ID) term {
 }
 
 // alike checks that two alternatives have one kind. Either may be nil.
-func (c *compiler) alike(aNode ast.Node, a term, bNode ast.Node, b term) (term, term) {
-	if _, ok := aNode.(*ast.NilNode); ok {
+func (c *compiler) alike(aNode *formula.Node, a term, bNode *formula.Node, b term) (term, term) {
+	if aNode.IsNil() {
 		a.kind, a.scalar = b.kind, constant(b.kind, unknown).scalar
 	}
-	if _, ok := bNode.(*ast.NilNode); ok {
+	if bNode.IsNil() {
 		b.kind, b.scalar = a.kind, constant(a.kind, unknown).scalar
 	}
 	if a.kind != b.kind {
@@ -236,12 +239,12 @@ func (c *compiler) alike(aNode ast.Node, a term, bNode ast.Node, b term) (term, 
 	return a, b
 }
 
-func (c *compiler) choose(n *ast.ConditionalNode) term {
-	if n.Cond == n.Exp1 {
+func (c *compiler) choose(n *formula.Node) term {
+	if n.Args[0] == n.Args[1] {
 		return c.failf("write a ?? b for a default, or a ? b : c")
 	}
-	cond := c.typed(n.Cond, signals.Bool).scalar
-	a, b := c.alike(n.Exp1, c.term(n.Exp1), n.Exp2, c.term(n.Exp2))
+	cond := c.typed(n.Args[0], signals.Bool).scalar
+	a, b := c.alike(n.Args[1], c.term(n.Args[1]), n.Args[2], c.term(n.Args[2]))
 	if a.kind.Scalar() {
 		return term{kind: a.kind, scalar: either(cond, a.scalar, b.scalar, unknown)}
 	}
@@ -260,9 +263,9 @@ func either[T any](cond func(*env) float64, a, b func(*env) T, neither T) func(*
 	}
 }
 
-func (c *compiler) list(n *ast.ArrayNode) term {
-	items := make([]term, len(n.Nodes))
-	for i, item := range n.Nodes {
+func (c *compiler) list(n *formula.Node) term {
+	items := make([]term, len(n.Args))
+	for i, item := range n.Args {
 		items[i] = c.term(item)
 	}
 	return term{kind: signals.Data, data: func(e *env) any {
@@ -274,15 +277,14 @@ func (c *compiler) list(n *ast.ArrayNode) term {
 	}}
 }
 
-func (c *compiler) object(n *ast.MapNode) term {
+func (c *compiler) object(n *formula.Node) term {
 	fields := map[string]term{}
-	for _, node := range n.Pairs {
-		pair := node.(*ast.PairNode)
-		key, ok := pair.Key.(*ast.StringNode)
+	for pair := range slices.Chunk(n.Args, 2) {
+		key, ok := pair[0].Text()
 		if !ok {
-			return c.failf("the key %s must be plain text", pair.Key)
+			return c.failf("the key %s must be plain text", pair[0])
 		}
-		fields[key.Value] = c.term(pair.Value)
+		fields[key] = c.term(pair[1])
 	}
 	return term{kind: signals.Data, data: func(e *env) any {
 		object := make(spawn.Object, len(fields))

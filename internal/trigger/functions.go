@@ -8,8 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/expr-lang/expr/ast"
-
+	"harnessgateway/internal/formula"
 	"harnessgateway/internal/geofence"
 	"harnessgateway/internal/signals"
 	"harnessgateway/internal/suggest"
@@ -46,11 +45,11 @@ func bitwise(op func(a, b int64) int64) func(a, b float64) float64 {
 	}
 }
 
-func (c *compiler) call(name string, args []ast.Node) term {
+func (c *compiler) call(name string, args []*formula.Node) term {
 	fn, isAggregate := aggregates[name]
 	if isAggregate && len(args) == 2 {
-		if span, ok := args[1].(*ast.StringNode); ok {
-			return c.window(fn, args[0], span.Value)
+		if span, ok := args[1].Text(); ok {
+			return c.window(fn, args[0], span)
 		}
 	}
 	if isSummary(name, args) && (c.session != nil || !isAggregate) {
@@ -97,7 +96,7 @@ func (c *compiler) call(name string, args []ast.Node) term {
 	return numeric(apply(name, func(v, _ float64) float64 { return op(v) }, c.typed(args[0], signals.Number), constant(signals.Number, 0)))
 }
 
-func (c *compiler) distance(args []ast.Node) term {
+func (c *compiler) distance(args []*formula.Node) term {
 	var of [4]func(*env) float64
 	for i, arg := range args {
 		of[i] = c.typed(arg, signals.Number).scalar
@@ -107,7 +106,7 @@ func (c *compiler) distance(args []ast.Node) term {
 
 // stale is itself unknown while a signal is still awaited. Were it true, every start would look
 // like a dead bus; were it false, !stale(x) would vouch for a signal that nobody has seen.
-func (c *compiler) stale(arg ast.Node) term {
+func (c *compiler) stale(arg *formula.Node) term {
 	if _, ok := signalName(arg); !ok {
 		return c.failf("stale takes the name of a signal, not %s", arg)
 	}
@@ -121,7 +120,7 @@ func (c *compiler) stale(arg ast.Node) term {
 	})
 }
 
-func (c *compiler) label(arg ast.Node) term {
+func (c *compiler) label(arg *formula.Node) term {
 	t := c.typed(arg, signals.Number)
 	if len(t.labels) == 0 {
 		return c.failf("%s has no value table", arg)
@@ -133,7 +132,7 @@ func (c *compiler) label(arg ast.Node) term {
 	return term{kind: signals.Text, labels: t.labels, data: func(e *env) any { return boxed[t.scalar(e)] }}
 }
 
-func (c *compiler) length(arg ast.Node) term {
+func (c *compiler) length(arg *formula.Node) term {
 	t := c.term(arg)
 	if t.kind.Scalar() {
 		return c.failf("%s is %s and has no length", arg, t.kind)
@@ -149,7 +148,7 @@ func (c *compiler) length(arg ast.Node) term {
 	})
 }
 
-func (c *compiler) window(fn signals.Aggregate, of ast.Node, text string) term {
+func (c *compiler) window(fn signals.Aggregate, of *formula.Node, text string) term {
 	span, err := time.ParseDuration(text)
 	if err != nil || span < time.Millisecond || span > maxWindow {
 		return c.failf("%s: %q is not a time between 1ms and 24h", fn, text)

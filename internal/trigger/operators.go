@@ -8,8 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/expr-lang/expr/ast"
-
+	"harnessgateway/internal/formula"
 	"harnessgateway/internal/signals"
 	"harnessgateway/internal/suggest"
 )
@@ -76,44 +75,44 @@ func logic(decisive float64, a, b term) term {
 	})
 }
 
-func (c *compiler) unary(n *ast.UnaryNode) term {
-	switch n.Operator {
+func (c *compiler) unary(n *formula.Node) term {
+	switch n.Name {
 	case "+":
-		return c.typed(n.Node, signals.Number)
+		return c.typed(n.Args[0], signals.Number)
 	case "-":
-		t := c.typed(n.Node, signals.Number)
+		t := c.typed(n.Args[0], signals.Number)
 		return numeric(func(e *env) float64 { return 0 - t.scalar(e) })
 	}
-	return not(c.typed(n.Node, signals.Bool))
+	return not(c.typed(n.Args[0], signals.Bool))
 }
 
-func (c *compiler) binary(n *ast.BinaryNode) term {
-	if op, ok := arithmetic[n.Operator]; ok {
-		return numeric(apply(n.String(), op, c.typed(n.Left, signals.Number), c.typed(n.Right, signals.Number)))
+func (c *compiler) binary(n *formula.Node) term {
+	if op, ok := arithmetic[n.Name]; ok {
+		return numeric(apply(n.String(), op, c.typed(n.Args[0], signals.Number), c.typed(n.Args[1], signals.Number)))
 	}
-	if op, ok := orderings[n.Operator]; ok {
-		return boolean(apply(n.Operator, op, c.typed(n.Left, signals.Number), c.typed(n.Right, signals.Number)))
+	if op, ok := orderings[n.Name]; ok {
+		return boolean(apply(n.Name, op, c.typed(n.Args[0], signals.Number), c.typed(n.Args[1], signals.Number)))
 	}
-	if test, ok := textTests[n.Operator]; ok {
-		return testTexts(test, c.typed(n.Left, signals.Text), c.typed(n.Right, signals.Text))
+	if test, ok := textTests[n.Name]; ok {
+		return testTexts(test, c.typed(n.Args[0], signals.Text), c.typed(n.Args[1], signals.Text))
 	}
-	switch n.Operator {
+	switch n.Name {
 	case "||", "or":
-		return logic(1, c.typed(n.Left, signals.Bool), c.typed(n.Right, signals.Bool))
+		return logic(1, c.typed(n.Args[0], signals.Bool), c.typed(n.Args[1], signals.Bool))
 	case "&&", "and":
-		return logic(0, c.typed(n.Left, signals.Bool), c.typed(n.Right, signals.Bool))
+		return logic(0, c.typed(n.Args[0], signals.Bool), c.typed(n.Args[1], signals.Bool))
 	case "==":
-		return c.equal(n.Left, n.Right)
+		return c.equal(n.Args[0], n.Args[1])
 	case "!=":
-		return not(c.equal(n.Left, n.Right))
+		return not(c.equal(n.Args[0], n.Args[1]))
 	case "in":
-		return c.member(n.Left, n.Right)
+		return c.member(n.Args[0], n.Args[1])
 	case "matches":
-		return c.matches(n.Left, n.Right)
+		return c.matches(n.Args[0], n.Args[1])
 	case "??":
-		return c.fallback(n.Left, n.Right)
+		return c.fallback(n.Args[0], n.Args[1])
 	}
-	return c.failf("%s: %s cannot be used here", n, n.Operator)
+	return c.failf("%s: %s cannot be used here", n, n.Name)
 }
 
 func testTexts(test func(a, b string) bool, a, b term) term {
@@ -127,19 +126,19 @@ func testTexts(test func(a, b string) bool, a, b term) term {
 	})
 }
 
-func (c *compiler) matches(subject, pattern ast.Node) term {
-	text, ok := pattern.(*ast.StringNode)
+func (c *compiler) matches(subject, pattern *formula.Node) term {
+	text, ok := pattern.Text()
 	if !ok {
 		return c.failf("matches takes a pattern in quotes, not %s", pattern)
 	}
-	re, err := regexp.Compile(text.Value)
+	re, err := regexp.Compile(text)
 	if err != nil {
 		return c.fail(err)
 	}
 	return testTexts(func(s, _ string) bool { return re.MatchString(s) }, c.typed(subject, signals.Text), c.term(pattern))
 }
 
-func (c *compiler) fallback(first, second ast.Node) term {
+func (c *compiler) fallback(first, second *formula.Node) term {
 	if name, ok := signalName(first); ok && c.Unset != nil && c.Unset(name) {
 		return c.term(second)
 	}
@@ -162,20 +161,20 @@ func orElse[T any](a, b func(*env) T, missing func(T) bool) func(*env) T {
 	}
 }
 
-func (c *compiler) equal(left, right ast.Node) term {
-	if _, ok := left.(*ast.StringNode); ok {
+func (c *compiler) equal(left, right *formula.Node) term {
+	if _, ok := left.Text(); ok {
 		left, right = right, left
 	}
 	return c.equalTo(left, c.term(left), right)
 }
 
-func (c *compiler) equalTo(left ast.Node, a term, right ast.Node) term {
-	if label, ok := right.(*ast.StringNode); ok && (a.kind == signals.Number || a.labels != nil) {
-		if t := c.labelled(left, a, label.Value); a.kind == signals.Number {
+func (c *compiler) equalTo(left *formula.Node, a term, right *formula.Node) term {
+	if label, ok := right.Text(); ok && (a.kind == signals.Number || a.labels != nil) {
+		if t := c.labelled(left, a, label); a.kind == signals.Number {
 			return t
 		}
 	}
-	if _, ok := right.(*ast.NilNode); ok {
+	if right.IsNil() {
 		return c.failf("ask whether %s is unknown with stale(%[1]s)", left)
 	}
 	switch b := c.term(right); {
@@ -189,7 +188,7 @@ func (c *compiler) equalTo(left ast.Node, a term, right ast.Node) term {
 }
 
 // labelled tests for any of the values that the value table gives this label.
-func (c *compiler) labelled(node ast.Node, t term, label string) term {
+func (c *compiler) labelled(node *formula.Node, t term, label string) term {
 	if len(t.labels) == 0 {
 		return c.failf("%s has no value table, so it cannot be compared with %q", node, label)
 	}
@@ -216,7 +215,7 @@ func (c *compiler) labelled(node ast.Node, t term, label string) term {
 	})
 }
 
-func (c *compiler) member(item, set ast.Node) term {
+func (c *compiler) member(item, set *formula.Node) term {
 	// The item is evaluated for each entry of the set, which nesting would multiply.
 	if c.inItem {
 		return c.failf("in cannot be used inside the left side of another in")
@@ -224,17 +223,17 @@ func (c *compiler) member(item, set ast.Node) term {
 	c.inItem = true
 	t := c.term(item)
 	c.inItem = false
-	if list, ok := set.(*ast.ArrayNode); ok {
+	if set.Kind == formula.List {
 		found := constant(signals.Bool, 0)
-		for _, n := range list.Nodes {
+		for _, n := range set.Args {
 			found = logic(1, found, c.equalTo(item, t, n))
 		}
 		return found
 	}
-	if span, ok := set.(*ast.BinaryNode); ok && span.Operator == ".." && t.kind == signals.Number {
+	if set.Kind == formula.Binary && set.Name == ".." && t.kind == signals.Number {
 		return logic(0,
-			boolean(apply(">=", orderings[">="], t, c.typed(span.Left, signals.Number))),
-			boolean(apply("<=", orderings["<="], t, c.typed(span.Right, signals.Number))))
+			boolean(apply(">=", orderings[">="], t, c.typed(set.Args[0], signals.Number))),
+			boolean(apply("<=", orderings["<="], t, c.typed(set.Args[1], signals.Number))))
 	}
 	switch list := c.term(set); {
 	case t.kind == signals.Number && list.kind == signals.Numbers:

@@ -8,8 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/expr-lang/expr/ast"
-
+	"harnessgateway/internal/formula"
 	"harnessgateway/internal/signals"
 )
 
@@ -112,7 +111,7 @@ func (p *Program) Define(name, source string) (signals.ID, error) {
 	return p.signalOf(name, node)
 }
 
-func (p *Program) signalOf(name string, node ast.Node) (signals.ID, error) {
+func (p *Program) signalOf(name string, node *formula.Node) (signals.ID, error) {
 	if other, ok := signalName(node); ok {
 		return p.Resolve(other)
 	}

@@ -3,15 +3,12 @@ package trigger
 import (
 	"errors"
 	"fmt"
-	"math"
 	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/expr-lang/expr/ast"
-	"github.com/expr-lang/expr/file"
-	"github.com/expr-lang/expr/parser"
+	"harnessgateway/internal/formula"
 )
 
 const (
@@ -24,13 +21,13 @@ var (
 	// A quoted text, to be left alone, or a run of words joined by dots.
 	token  = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|` + "`[^`]*`" + `|[\pL\w]+(?:\.[\pL\w]+)*(?:@\w+)?`)
 	number = regexp.MustCompile(`^(?:0[xXbBoO][[:xdigit:]_]+|\d[\d_]*(?:\.[\d_]+)?(?:[eE]\d*)?)$`)
-	// Names that a DBC allows and expr does not.
+	// Names that a DBC allows and the syntax does not.
 	awkward = regexp.MustCompile(`^\d.*\.|\.\d|@|\.not\b|^(?:not|in|or|and|matches|contains|startsWith|endsWith|let|if|else|true|false|nil)\.`)
 )
 
-// parse reads an expression. It first quotes what is natural to write here but is not expr:
+// parse reads an expression. It first quotes what is natural to write here but is not in the syntax:
 // durations such as 5s, and signal names such as 4WD.2ND_GEAR, in.Volts or EEC1.Speed@0.
-func parse(source string) (ast.Node, error) {
+func parse(source string) (*formula.Node, error) {
 	if len(source) > maxSource {
 		return nil, fmt.Errorf("an expression is limited to %d bytes", maxSource)
 	}
@@ -48,24 +45,15 @@ func parse(source string) (ast.Node, error) {
 			return nil, fmt.Errorf("an expression is limited to %d levels of brackets", maxDepth)
 		}
 	}
-	tree, err := parser.Parse(token.ReplaceAllStringFunc(source, respell))
-	if syntax, ok := errors.AsType[*file.Error](err); ok {
-		return nil, fmt.Errorf("%s in %q%s", syntax.Message, source, syntaxHint(syntax.Message))
-	} else if err != nil {
-		return nil, err
+	tree, err := formula.Parse(token.ReplaceAllStringFunc(source, respell))
+	if err != nil {
+		return nil, fmt.Errorf("%w in %q%s", err, source, syntaxHint(err.Error()))
 	}
-	return tree.Node, nil
+	return tree, nil
 }
 
 func respell(word string) string {
-	if strings.ContainsAny(word[:1], "\"'`") {
-		return word
-	}
-	if number.MatchString(word) {
-		// expr refuses an integer that an int cannot hold, and a board's int may have 32 bits.
-		if n, err := strconv.ParseUint(word, 0, 64); err == nil && n > math.MaxInt32 {
-			return strconv.FormatUint(n, 10) + ".0"
-		}
+	if strings.ContainsAny(word[:1], "\"'`") || number.MatchString(word) {
 		return word
 	}
 	if _, err := time.ParseDuration(word); err == nil {
@@ -93,21 +81,14 @@ func syntaxHint(message string) string {
 }
 
 // signalName returns the name that a node spells, if it is one.
-func signalName(n ast.Node) (string, bool) {
-	switch n := n.(type) {
-	case *ast.IdentifierNode:
-		return n.Value, true
-	case *ast.MemberNode:
-		owner, ok := signalName(n.Node)
-		if part, isText := n.Property.(*ast.StringNode); ok && isText {
-			return owner + "." + part.Value, true
-		}
-	case *ast.CallNode:
-		if callee, _ := signalName(n.Callee); callee == "signal" && len(n.Arguments) == 1 {
-			if name, ok := n.Arguments[0].(*ast.StringNode); ok {
-				return name.Value, true
-			}
-		}
+func signalName(n *formula.Node) (string, bool) {
+	switch {
+	case n.Kind == formula.Member && n.Name == "":
+		owner, ok := signalName(n.Args[0])
+		part, isText := n.Args[1].Text()
+		return owner + "." + part, ok && isText
+	case n.Kind == formula.Call && n.Name == "signal" && len(n.Args) == 1:
+		return n.Args[0].Text()
 	}
-	return "", false
+	return n.Name, n.Kind == formula.Name
 }

@@ -5,8 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/expr-lang/expr/ast"
-
+	"harnessgateway/internal/formula"
 	"harnessgateway/internal/signals"
 )
 
@@ -83,19 +82,19 @@ var summaries = map[string]struct {
 }
 
 // isSummary reports whether a call is one of the functions over a session.
-func isSummary(name string, args []ast.Node) bool {
+func isSummary(name string, args []*formula.Node) bool {
 	if len(args) == 0 {
 		return name == "duration" || name == "distance"
 	}
 	return len(args) == 1 && summaries[name].result != nil
 }
 
-func (c *compiler) summary(name string, args []ast.Node) term {
+func (c *compiler) summary(name string, args []*formula.Node) term {
 	switch {
 	case c.session == nil:
 		return c.failf("%s sums up a session, so it can only stand in a session's input, and not inside another such function", name)
 	case name == "distance":
-		name, args = "increase", []ast.Node{&ast.IdentifierNode{Value: Odometer}}
+		name, args = "increase", []*formula.Node{{Kind: formula.Name, Name: Odometer}}
 	case len(args) == 0:
 		return numeric(func(e *env) float64 { return (e.now - e.session.began).Round(time.Millisecond).Seconds() })
 	}

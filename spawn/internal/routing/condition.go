@@ -1,73 +1,110 @@
 package routing
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+	"time"
 
-	"github.com/expr-lang/expr"
-	"github.com/expr-lang/expr/ast"
-	"github.com/expr-lang/expr/file"
-	"github.com/expr-lang/expr/vm"
-
+	"harnessgateway/internal/formula"
 	"harnessgateway/internal/suggest"
 )
 
 // Facts are what a condition can read.
 type Facts struct {
-	AgentType      string      `expr:"agent_type"`
-	Key            string      `expr:"key"`
-	IdempotencyKey string      `expr:"idempotency_key"`
-	Caller         string      `expr:"caller"`
-	Vehicle        string      `expr:"vehicle"`
-	Trigger        string      `expr:"trigger"`
-	Constraints    Constraints `expr:"constraints"`
-	Load           Usage       `expr:"load"`
-	Link           Link        `expr:"link"`
+	AgentType, Key, IdempotencyKey, Caller, Vehicle, Trigger string
 
-	Healthy func(agentType string) bool `expr:"healthy"`
+	Constraints Constraints
+	Load        Usage
+	Link        Link
+
+	Healthy func(agentType string) bool
 	// Signal reads one of the vehicle's signals.
-	Signal func(name string) (value any, known bool) `expr:"-"`
+	Signal func(name string) (value any, known bool)
 }
 
 // Constraints are the task's, with the defaults filled in.
 type Constraints struct {
-	CPU          float64           `expr:"cpu"`
-	Memory       float64           `expr:"memory"` // bytes
-	GPU          string            `expr:"gpu"`
-	NodeSelector map[string]string `expr:"node_selector"`
-	TimeoutSec   float64           `expr:"timeout_sec"`
-	Permissions  []string          `expr:"permissions"`
-	Sandbox      string            `expr:"sandbox"`
-	Priority     int               `expr:"priority"`
-	ExpiresSec   float64           `expr:"expires_sec"`
+	CPU          float64
+	Memory       float64 // bytes
+	GPU          string
+	NodeSelector map[string]string
+	TimeoutSec   float64
+	Permissions  []string
+	Sandbox      string
+	Priority     int
+	ExpiresSec   float64
 }
 
 // Usage is how busy the node is.
 type Usage struct {
-	Queued  int     `expr:"queued"`
-	Running int     `expr:"running"`
-	CPU     float64 `expr:"cpu"` // the share that running tasks hold, 0 to 1
-	Memory  float64 `expr:"memory"`
-	Outbox  int     `expr:"outbox"` // tasks that wait for the link
+	Queued, Running int
+	CPU, Memory     float64 // the shares that running tasks hold, 0 to 1
+	Outbox          int     // tasks that wait for the link
 }
 
 // Link is the state of the link to the cloud.
-type Link struct {
-	Up bool `expr:"up"`
+type Link struct{ Up bool }
+
+// signal gives an error for an unknown signal, which ends the condition whatever stands around it.
+func (f *Facts) signal(name string) any {
+	if value, known := f.Signal(name); known {
+		return value
+	}
+	return fmt.Errorf("%s is unknown", name)
 }
 
-// scope adds the functions that signals are compiled to.
-type scope struct {
-	Facts
-	Read  func(name string) (any, error) `expr:"signal"`
-	Stale func(name string) bool         `expr:"stale"`
+// now is the name that a call of now becomes.
+const now = "now()"
+
+func scope(signals []string) formula.Scope[*Facts] {
+	s := formula.Scope[*Facts]{}
+	for _, name := range signals {
+		s[name] = formula.Input[*Facts]{Read: func(f *Facts) any { return f.signal(name) }}
+	}
+	maps.Copy(s, formula.Scope[*Facts]{
+		"agent_type":      formula.Field(func(f *Facts) string { return f.AgentType }),
+		"key":             formula.Field(func(f *Facts) string { return f.Key }),
+		"idempotency_key": formula.Field(func(f *Facts) string { return f.IdempotencyKey }),
+		"caller":          formula.Field(func(f *Facts) string { return f.Caller }),
+		"vehicle":         formula.Field(func(f *Facts) string { return f.Vehicle }),
+		"trigger":         formula.Field(func(f *Facts) string { return f.Trigger }),
+
+		"constraints.cpu":         formula.Field(func(f *Facts) float64 { return f.Constraints.CPU }),
+		"constraints.memory":      formula.Field(func(f *Facts) float64 { return f.Constraints.Memory }),
+		"constraints.gpu":         formula.Field(func(f *Facts) string { return f.Constraints.GPU }),
+		"constraints.timeout_sec": formula.Field(func(f *Facts) float64 { return f.Constraints.TimeoutSec }),
+		"constraints.permissions": formula.Field(func(f *Facts) []any { return formula.Strings(f.Constraints.Permissions) }),
+		"constraints.sandbox":     formula.Field(func(f *Facts) string { return f.Constraints.Sandbox }),
+		"constraints.priority":    formula.Field(func(f *Facts) int64 { return int64(f.Constraints.Priority) }),
+		"constraints.expires_sec": formula.Field(func(f *Facts) float64 { return f.Constraints.ExpiresSec }),
+		"constraints.node_selector": formula.Field(func(f *Facts) map[string]any {
+			labels := map[string]any{}
+			for key, value := range f.Constraints.NodeSelector {
+				labels[key] = value
+			}
+			return labels
+		}),
+
+		"load.queued":  formula.Field(func(f *Facts) int64 { return int64(f.Load.Queued) }),
+		"load.running": formula.Field(func(f *Facts) int64 { return int64(f.Load.Running) }),
+		"load.outbox":  formula.Field(func(f *Facts) int64 { return int64(f.Load.Outbox) }),
+		"load.cpu":     formula.Field(func(f *Facts) float64 { return f.Load.CPU }),
+		"load.memory":  formula.Field(func(f *Facts) float64 { return f.Load.Memory }),
+		"link.up":      formula.Field(func(f *Facts) bool { return f.Link.Up }),
+
+		now:       formula.Field(func(*Facts) time.Time { return time.Now() }),
+		"signal":  {Call: (*Facts).signal},
+		"healthy": {Type: formula.Bool, Call: func(f *Facts, agentType string) any { return f.Healthy(agentType) }},
+		"stale":   {Type: formula.Bool, Call: func(f *Facts, name string) any { _, known := f.Signal(name); return !known }},
+	})
+	return s
 }
 
-var factNames = []string{"agent_type", "key", "idempotency_key", "caller", "vehicle", "trigger", "constraints", "load", "link", "healthy", "stale"}
-
-type condition struct{ program *vm.Program }
+type condition struct{ program *formula.Program[*Facts] }
 
 const maxCondition = 4 << 10
 
@@ -75,23 +112,47 @@ func compile(text string, signals []string) (*condition, error) {
 	if len(text) > maxCondition {
 		return nil, errors.New("the condition is longer than 4 KiB")
 	}
-	p := &patcher{signals: signals}
-	program, err := expr.Compile(text, expr.Env(scope{}), expr.AsBool(), expr.Patch(p))
-	if e, ok := errors.AsType[*file.Error](err); ok {
-		hint := ""
-		if name, unknown := strings.CutPrefix(e.Message, "unknown name "); unknown {
-			name = p.longest(name)
-			e.Message, hint = "unknown name "+name, suggest.Hint(name, slices.Concat(factNames, signals))
-			if hint == "" && strings.Contains(name, ".") {
-				hint = "; a route can read a CAN signal once the signals section names it"
-			}
-		}
-		return nil, fmt.Errorf("%s, at column %d%s", e.Message, e.Column+1, hint)
+	c, names := &condition{}, scope(signals)
+	tree, err := formula.Parse(text)
+	if err == nil {
+		tree.Walk(func(n *formula.Node) { err = cmp.Or(err, rewriteCall(n, signals)) })
 	}
 	if err == nil {
-		err = p.err
+		c.program, err = formula.Compile(tree, names)
 	}
-	return &condition{program}, err
+	if e, ok := errors.AsType[*formula.Error](err); ok {
+		hint := ""
+		if e.Unknown != "" {
+			hint = suggest.Hint(e.Unknown, slices.Sorted(maps.Keys(names)))
+		}
+		if hint == "" && strings.Contains(e.Unknown, ".") {
+			hint = "; a route can read a CAN signal once the signals section names it"
+		}
+		return nil, fmt.Errorf("%w, at column %d%s", e, e.Column, hint)
+	}
+	if err == nil && c.program.Type != formula.Bool && c.program.Type != formula.Any {
+		err = fmt.Errorf("expected bool, but got %v", c.program.Type)
+	}
+	return c, err
+}
+
+// rewriteCall gives stale and signal the name of a signal in place of its value, and makes now an input.
+func rewriteCall(n *formula.Node, signals []string) error {
+	switch {
+	case n.Kind != formula.Call:
+	case n.Name == "now" && len(n.Args) == 0:
+		n.Kind, n.Name = formula.Name, now
+	case (n.Name == "stale" || n.Name == "signal") && len(n.Args) == 1:
+		name, ok := n.Args[0].Text()
+		if !ok {
+			name, ok = n.Args[0].Path()
+		}
+		if !ok || !slices.Contains(signals, name) {
+			return fmt.Errorf("%s takes the name of a signal%s", n.Name, suggest.Hint(name, signals))
+		}
+		n.Args[0] = &formula.Node{Value: name}
+	}
+	return nil
 }
 
 // holds is false, with the cause, for a condition that reads an unknown signal.
@@ -99,86 +160,6 @@ func (c *condition) holds(f *Facts) (bool, error) {
 	if c == nil {
 		return true, nil
 	}
-	result, err := expr.Run(c.program, scope{
-		Facts: *f,
-		Read: func(name string) (any, error) {
-			if value, known := f.Signal(name); known {
-				return value, nil
-			}
-			return nil, fmt.Errorf("%s is unknown", name)
-		},
-		Stale: func(name string) bool { _, known := f.Signal(name); return !known },
-	})
-	if e, ok := errors.AsType[*file.Error](err); ok {
-		err = errors.New(e.Message)
-	}
+	result, err := c.program.Run(f)
 	return result == true, err
-}
-
-// patcher turns the dotted name of a signal into a call. It sees the inner nodes first.
-type patcher struct {
-	signals []string
-	paths   []string
-	err     error
-}
-
-func (p *patcher) Visit(node *ast.Node) {
-	if call, ok := (*node).(*ast.CallNode); ok {
-		p.call(call)
-		return
-	}
-	name, ok := path(*node)
-	if !ok {
-		return
-	}
-	p.paths = append(p.paths, name)
-	if slices.Contains(p.signals, name) && !slices.Contains(factNames, name) {
-		ast.Patch(node, &ast.CallNode{Callee: &ast.IdentifierNode{Value: "signal"}, Arguments: []ast.Node{&ast.StringNode{Value: name}}})
-	}
-}
-
-// call gives stale its signal's name in place of the value, and checks the names given as text.
-func (p *patcher) call(call *ast.CallNode) {
-	callee, _ := path(call.Callee)
-	if callee != "stale" && callee != "signal" || len(call.Arguments) != 1 {
-		return
-	}
-	name, ok := path(call.Arguments[0])
-	if text, isText := call.Arguments[0].(*ast.StringNode); isText {
-		name, ok = text.Value, true
-	}
-	if !ok || !slices.Contains(p.signals, name) {
-		p.err = fmt.Errorf("%s takes the name of a signal%s", callee, suggest.Hint(name, p.signals))
-	}
-	call.Arguments[0] = &ast.StringNode{Value: name}
-}
-
-// longest returns the whole dotted name that starts with root.
-func (p *patcher) longest(root string) string {
-	for _, name := range p.paths {
-		if strings.HasPrefix(name, root+".") {
-			root = name
-		}
-	}
-	return root
-}
-
-// path returns the dotted name that a node stands for, also once it has become a call.
-func path(node ast.Node) (string, bool) {
-	switch n := node.(type) {
-	case *ast.IdentifierNode:
-		return n.Value, true
-	case *ast.MemberNode:
-		parent, ok := path(n.Node)
-		if name, isName := n.Property.(*ast.StringNode); ok && isName {
-			return parent + "." + name.Value, true
-		}
-	case *ast.CallNode:
-		if callee, _ := path(n.Callee); callee == "signal" && len(n.Arguments) == 1 {
-			if name, ok := n.Arguments[0].(*ast.StringNode); ok {
-				return name.Value, true
-			}
-		}
-	}
-	return "", false
 }

@@ -30,7 +30,7 @@ func load(t *testing.T, text string) (*Table, conf.Problems) {
 
 func TestProblemsHaveTheirLine(t *testing.T) {
 	for rule, want := range map[string]string{
-		"{when: Vehicle.Sped < 1, to: local}":    `unknown name Vehicle.Sped, at column 1 (did you mean "Vehicle.Speed"`,
+		"{when: Vehicle.Sped < 1, to: local}":    `Vehicle has no field Sped, at column 9 (did you mean "Vehicle.Speed"`,
 		"{when: BRAKE.PRESSURE > 1, to: local}":  "once the signals section names it",
 		"{when: load.queue > 1, to: local}":      "has no field queue",
 		"{when: load.queued, to: local}":         "expected bool",
@@ -64,7 +64,8 @@ func facts() *Facts {
 
 func TestConditions(t *testing.T) {
 	for text, want := range map[string]bool{
-		"Vehicle.Speed < Vehicle.Speed.Limit":  true,
+		"Vehicle.Speed < Vehicle.Speed.Limit":                                                     true,
+		"now().Year() >= 1970 && now() - duration('1h') < now() && signal('Vehicle.Speed') == 30": true,
 		"!parked":                              true,
 		"parked":                               false,
 		"gnss.lat > 0":                         false,

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"harnessgateway/internal/conf"
 	"harnessgateway/internal/suggest"
@@ -88,7 +89,7 @@ const (
 
 var (
 	reservedRoots = []string{inputRoot, tokenRoot, runRoot, stateRoot}
-	stepName      = regexp.MustCompile(`^[\pL\pN_][\pL\pN_-]{0,63}$`)
+	stepName      = regexp.MustCompile(`^[\pL\pN_][\pL\pN_-]*$`)
 )
 
 // resolve checks what can be checked of a file by itself, and settles on one spelling.
@@ -122,7 +123,7 @@ func (d *definition) resolve(problems *conf.Problems) {
 		}
 		at, repeated := first[s.Name]
 		switch {
-		case !stepName.MatchString(s.Name):
+		case !stepName.MatchString(s.Name) || utf8.RuneCountInString(s.Name) > 64:
 			problems.Errorf(s.Pos.Key("name"), "a step needs a name: up to 64 letters, digits, underscores and hyphens")
 		case s.Name == degradedKey || slices.Contains(reservedRoots, s.Name):
 			problems.Errorf(s.Pos.Key("name"), "a step cannot be named %q, which has a meaning of its own", s.Name)

@@ -5,14 +5,11 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/expr-lang/expr"
-	"github.com/expr-lang/expr/ast"
-	"github.com/expr-lang/expr/file"
-	"github.com/expr-lang/expr/vm"
-
+	"harnessgateway/internal/formula"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/internal/registry"
 )
@@ -23,20 +20,18 @@ const (
 	maxBrackets = 10
 )
 
-// expression is expr's language, with paths. Each path is read ahead into a slot, so that one
-// which leads nowhere is null and no error.
+// expression is a formula with paths. Each path is an input of its own, so that one which leads
+// nowhere is null and no error.
 type expression struct {
 	source  string
 	paths   []path
-	program *vm.Program // nil for a path alone
+	program *formula.Program[spawn.Object] // nil for a path alone
 	// compared has, by slot, the type of a constant that the path is compared with.
 	compared map[int]registry.Types
 }
 
-// slots is a program's environment. The scanner leaves no other $ in it.
-type slots struct {
-	Values []any `expr:"$"`
-}
+// slot names the input that stands for the i-th path. The scanner leaves no other $ in the source.
+func slot(i int) string { return "$" + strconv.Itoa(i) }
 
 var (
 	quoted    = regexp.MustCompile(`^(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|` + "`[^`]*`)")
@@ -53,14 +48,27 @@ func compileExpression(source string) (*expression, error) {
 		return nil, errors.New("the expression is empty")
 	}
 	text, err := e.scan()
-	if err == nil && text != "$[0]" {
-		// A run repeats an evaluation after a restart, and must get the same value.
-		e.program, err = expr.Compile(text, expr.Env(slots{}), expr.Patch(e), expr.DisableBuiltin("now"))
+	if err == nil && strings.TrimSpace(text) != slot(0) {
+		err = e.compile(text)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s in %q", explain(err), e.source)
 	}
 	return e, nil
+}
+
+func (e *expression) compile(text string) error {
+	tree, err := formula.Parse(text)
+	if err != nil {
+		return err
+	}
+	tree.Walk(e.forgiveNull)
+	scope := formula.Scope[spawn.Object]{}
+	for i, p := range e.paths {
+		scope[slot(i)] = formula.Input[spawn.Object]{Read: func(data spawn.Object) any { v, _ := p.get(data); return v }}
+	}
+	e.program, err = formula.Compile(tree, scope)
+	return err
 }
 
 // compileCondition takes {{ }} for brackets, as those who think of a condition as a template write it.
@@ -95,7 +103,7 @@ func (e *expression) scan() (string, error) {
 			if err != nil {
 				return "", err
 			}
-			fmt.Fprintf(&out, "$[%d]", len(e.paths))
+			out.WriteString(" " + slot(len(e.paths)) + " ")
 			e.paths, rest = append(e.paths, p), after
 			continue
 		}
@@ -110,20 +118,17 @@ func (e *expression) scan() (string, error) {
 		case "null":
 			token = "nil"
 		}
-		if n, err := strconv.ParseUint(token, 10, 64); err == nil && n > math.MaxInt {
-			token += ".0"
-		}
 		out.WriteString(token)
 	}
 	return out.String(), nil
 }
 
 func explain(err error) string {
-	e, ok := errors.AsType[*file.Error](err)
+	e, ok := errors.AsType[*formula.Error](err)
 	switch {
 	case !ok:
 		return err.Error()
-	case strings.HasPrefix(e.Message, "unknown name"):
+	case e.Unknown != "":
 		return e.Message + " (a path starts with $. and text goes in quotes)"
 	case strings.Contains(e.Message, `Operator("=")`):
 		return e.Message + " (compare with ==)"
@@ -131,54 +136,43 @@ func explain(err error) string {
 	return fmt.Sprintf("%.200s", e.Message)
 }
 
-// Visit makes a null fail only its own comparison, so that `a > 1 || b > 1` can do without a.
-func (e *expression) Visit(node *ast.Node) {
-	instead := func(operand *ast.Node, v ast.Node) {
-		if _, ok := slotOf(*operand); ok {
-			*operand = &ast.BinaryNode{Operator: "??", Left: *operand, Right: v}
-		}
+// forgiveNull makes a null fail only its own comparison, so that `a > 1 || b > 1` can do without a.
+func (e *expression) forgiveNull(n *formula.Node) {
+	if n.Kind != formula.Unary && n.Kind != formula.Binary {
+		return
 	}
-	switch n := (*node).(type) {
-	case *ast.UnaryNode:
-		if n.Operator == "!" || n.Operator == "not" {
-			instead(&n.Node, &ast.BoolNode{})
+	operands := slices.Clone(n.Args)
+	for i, operand := range operands {
+		digits, isPath := strings.CutPrefix(operand.Name, "$")
+		if !isPath {
+			continue
 		}
-	case *ast.BinaryNode:
-		for operand, other := range map[*ast.Node]ast.Node{&n.Left: n.Right, &n.Right: n.Left} {
-			switch n.Operator {
-			case "&&", "||", "and", "or":
-				instead(operand, &ast.BoolNode{})
-			case "==", "!=":
-				e.noteComparison(*operand, other)
-			case "<", "<=", ">", ">=":
-				e.noteComparison(*operand, other)
-				instead(operand, &ast.ConstantNode{Value: math.NaN()})
+		instead := func(v any) {
+			n.Args[i] = &formula.Node{Kind: formula.Binary, Name: "??", Args: []*formula.Node{operand, {Value: v}}}
+		}
+		switch n.Name {
+		case "!", "not", "&&", "||", "and", "or":
+			instead(false)
+		case "<", "<=", ">", ">=":
+			instead(math.NaN())
+			fallthrough
+		case "==", "!=":
+			if index, err := strconv.Atoi(digits); err == nil {
+				e.noteComparison(index, operands[1-i].Value)
 			}
 		}
 	}
 }
 
-func (e *expression) noteComparison(operand, other ast.Node) {
-	if slot, ok := slotOf(operand); ok {
-		switch other.(type) {
-		case *ast.IntegerNode, *ast.FloatNode:
-			e.compared[slot] = registry.Number
-		case *ast.StringNode:
-			e.compared[slot] = registry.String
-		case *ast.BoolNode:
-			e.compared[slot] = registry.Boolean
-		}
+func (e *expression) noteComparison(slot int, with any) {
+	switch with.(type) {
+	case int64, float64:
+		e.compared[slot] = registry.Number
+	case string:
+		e.compared[slot] = registry.String
+	case bool:
+		e.compared[slot] = registry.Boolean
 	}
-}
-
-func slotOf(n ast.Node) (int, bool) {
-	if m, ok := n.(*ast.MemberNode); ok {
-		owner, _ := m.Node.(*ast.IdentifierNode)
-		if i, ok := m.Property.(*ast.IntegerNode); ok && owner != nil && owner.Value == "$" {
-			return i.Value, true
-		}
-	}
-	return 0, false
 }
 
 // eval returns no value, and no error, if the expression cannot do without something that is missing.
@@ -187,28 +181,11 @@ func (e *expression) eval(data spawn.Object) (v any, found bool, err error) {
 		v, found = e.paths[0].get(data)
 		return v, found, nil
 	}
-	env, whole := slots{make([]any, len(e.paths))}, true
-	for i, p := range e.paths {
-		v, _ := p.get(data)
-		env.Values[i], whole = widen(v), whole && v != nil
-	}
-	if v, err = expr.Run(e.program, env); err != nil && whole {
+	missing := func(p path) bool { v, _ := p.get(data); return v == nil }
+	if v, err = e.program.Run(data); err != nil && !slices.ContainsFunc(e.paths, missing) {
 		return nil, false, fmt.Errorf("%s in %q", explain(err), e.source)
 	}
 	return v, err == nil, nil
-}
-
-// widen keeps expr from cutting a number down to an int, which on a board may have 32 bits.
-func widen(v any) any {
-	switch n := v.(type) {
-	case int64:
-		if n != int64(int(n)) {
-			return float64(n)
-		}
-	case uint64:
-		return float64(n)
-	}
-	return v
 }
 
 // holds evaluates a condition. One that is missing or null does not hold.

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"iter"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
+	"harnessgateway/internal/formula"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/internal/registry"
 )
@@ -213,7 +213,7 @@ func (v *value) types() registry.Types {
 		return registry.Array
 	case v.expr == nil:
 		return registry.TypeOf(v.literal)
-	case v.expr.program != nil && v.expr.program.Node().Type() == reflect.TypeFor[bool]():
+	case v.expr.program != nil && v.expr.program.Type == formula.Bool:
 		return registry.Boolean
 	}
 	return registry.AnyType

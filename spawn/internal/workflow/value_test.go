@@ -97,7 +97,7 @@ func TestBadValues(t *testing.T) {
 		`$.a.list[*].v`:                      "no wildcards",
 		`$.a.n = 3`:                          "compare with ==",
 		`$.a["\q"]`:                          "not a quoted key",
-		`{{ now() }}`:                        "unknown name now",
+		`{{ now() }}`:                        "unknown function now",
 		`$.a` + strings.Repeat("+1", 3000):   "limited to 4096 bytes",
 		`$.a+` + strings.Repeat("(1<2<", 11): "levels of brackets",
 	} {
