@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
@@ -18,7 +19,10 @@ import (
 )
 
 // Schema is a compiled JSON Schema.
-type Schema struct{ compiled *jsonschema.Schema }
+type Schema struct {
+	compiled *jsonschema.Schema // only to be read
+	checker  *checker
+}
 
 // CompileSchema compiles the schema under a key of the file at m.Pos, whose folder is m.Dir. It
 // also replaces a path in *source by the file's content, for the API to show.
@@ -33,16 +37,13 @@ func (m *Manifest) CompileSchema(source *any, key string, problems *conf.Problem
 		m.files = append(m.files, location)
 		*source, err = readSchema(location)
 	}
-	var compiled *jsonschema.Schema
+	var compiled, spare *jsonschema.Schema
+	loader := fileLoader{m, map[string]any{}}
 	if err == nil {
-		c := jsonschema.NewCompiler()
-		c.DefaultDraft(jsonschema.Draft2020)
-		c.AssertFormat()
-		c.UseLoader(fileLoader{m})
-		address := (&url.URL{Scheme: "file", Path: location}).String()
-		if err = c.AddResource(address, *source); err == nil {
-			compiled, err = c.Compile(address)
-		}
+		compiled, err = compile(location, *source, loader)
+	}
+	if err == nil {
+		spare, err = compile(location, *source, loader)
 	}
 	if invalid, ok := errors.AsType[*jsonschema.SchemaValidationError](err); ok {
 		err = fmt.Errorf("not a valid JSON Schema: %w", explain("", invalid.Err))
@@ -51,19 +52,37 @@ func (m *Manifest) CompileSchema(source *any, key string, problems *conf.Problem
 		problems.Errorf(m.Pos.Key(key), "%s: %v", key, err)
 		return nil
 	}
-	return &Schema{compiled}
+	return &Schema{compiled, newChecker(spare)}
+}
+
+func compile(file string, source any, loader fileLoader) (*jsonschema.Schema, error) {
+	c := jsonschema.NewCompiler()
+	c.DefaultDraft(jsonschema.Draft2020)
+	c.AssertFormat()
+	c.UseLoader(loader)
+	address := (&url.URL{Scheme: "file", Path: file}).String()
+	if err := c.AddResource(address, source); err != nil {
+		return nil, err
+	}
+	return c.Compile(address)
 }
 
 // fileLoader resolves $ref to files, and never to the network, which a vehicle may not have.
-type fileLoader struct{ m *Manifest }
+type fileLoader struct {
+	m    *Manifest
+	read map[string]any
+}
 
 func (l fileLoader) Load(address string) (any, error) {
 	u, err := url.Parse(address)
 	if err != nil || u.Scheme != "file" {
 		return nil, errors.New("a $ref can name only a file")
 	}
-	l.m.files = append(l.m.files, u.Path)
-	return readSchema(u.Path)
+	if _, known := l.read[u.Path]; !known {
+		l.m.files = append(l.m.files, u.Path)
+		l.read[u.Path], err = readSchema(u.Path)
+	}
+	return l.read[u.Path], err
 }
 
 func readSchema(file string) (any, error) {
@@ -90,7 +109,7 @@ func (s *Schema) Check(root string, data spawn.Object) error {
 	if s == nil {
 		return nil
 	}
-	return explain(root, s.compiled.Validate(data))
+	return explain(root, s.checker.validate(data))
 }
 
 // Required returns the keys that every valid object has, as far as the top level says.
@@ -111,7 +130,7 @@ func explain(root string, err error) error {
 	// One branch of a choice is not the reason, so a choice is reported as such.
 	for len(v.Causes) > 0 && !isChoice(v.ErrorKind) {
 		v = slices.MinFunc(v.Causes, func(a, b *jsonschema.ValidationError) int {
-			return slices.Compare(a.InstanceLocation, b.InstanceLocation)
+			return cmp.Or(cmp.Compare(vagueness(a), vagueness(b)), slices.Compare(a.InstanceLocation, b.InstanceLocation))
 		})
 	}
 	path := append([]string{root}, v.InstanceLocation...)
