@@ -84,6 +84,17 @@ const (
 	maxName    = 128
 )
 
+// What Validate asks for.
+var (
+	policies     = []string{"", RetryExponential, RetryFixed, RetryJitter}
+	wantPolicy   = "must be one of " + strings.Join(policies[1:], ", ")
+	wantSandbox  = "must be one of " + strings.Join(sandboxes, ", ")
+	wantSeconds  = fmt.Sprintf("must be between 0 and %d", maxSeconds)
+	wantRetries  = fmt.Sprintf("must be between 0 and %d", maxRetries)
+	wantPriority = fmt.Sprintf("must be between %d and %d", MinPriority, MaxPriority)
+	wantShort    = fmt.Sprintf("is limited to %d entries of %d bytes", maxNames, maxName)
+)
+
 // Validate returns an *Error that names the first constraint out of range.
 func (c Constraints) Validate() error {
 	within := func(v, hi float64) bool { return v >= 0 && v <= hi }
@@ -94,26 +105,23 @@ func (c Constraints) Validate() error {
 	for k, v := range c.NodeSelector {
 		selector = append(selector, k, v)
 	}
-	policies := []string{"", RetryExponential, RetryFixed, RetryJitter}
-	seconds := fmt.Sprintf("must be between 0 and %d", maxSeconds)
-	short := fmt.Sprintf("is limited to %d entries of %d bytes", maxNames, maxName)
 	for _, check := range []struct {
 		ok          bool
 		field, want string
 	}{
 		{within(c.CPU, 1e6), "cpu", "must be between 0 and 1000000"},
 		{c.Memory == 0 || c.Memory >= MiB, "memory", "must be at least 1Mi; give a unit, as in 64Mi"},
-		{names(c.GPU), "gpu", short},
-		{names(selector...), "node_selector", short},
-		{within(c.TimeoutSec, maxSeconds), "timeout_sec", seconds},
-		{c.MaxRetries == nil || within(float64(*c.MaxRetries), maxRetries), "max_retries", fmt.Sprintf("must be between 0 and %d", maxRetries)},
-		{slices.Contains(policies, c.RetryPolicy), "retry_policy", "must be one of " + strings.Join(policies[1:], ", ")},
+		{names(c.GPU), "gpu", wantShort},
+		{names(selector...), "node_selector", wantShort},
+		{within(c.TimeoutSec, maxSeconds), "timeout_sec", wantSeconds},
+		{c.MaxRetries == nil || within(float64(*c.MaxRetries), maxRetries), "max_retries", wantRetries},
+		{slices.Contains(policies, c.RetryPolicy), "retry_policy", wantPolicy},
 		{c.FallbackAgent == "" || ValidAgentType(c.FallbackAgent), "fallback_agent", "must be an agent type"},
-		{len(c.Permissions) <= maxNames && names(c.Permissions...), "permissions", short},
-		{c.Sandbox == "" || slices.Contains(sandboxes, c.Sandbox), "sandbox", "must be one of " + strings.Join(sandboxes, ", ")},
-		{c.Priority == nil || within(float64(*c.Priority), MaxPriority), "priority", fmt.Sprintf("must be between %d and %d", MinPriority, MaxPriority)},
-		{within(c.ExpiresSec, maxSeconds), "expires_sec", seconds},
-		{c.MaxDelaySec == nil || within(*c.MaxDelaySec, maxSeconds), "max_delay_sec", seconds},
+		{len(c.Permissions) <= maxNames && names(c.Permissions...), "permissions", wantShort},
+		{c.Sandbox == "" || slices.Contains(sandboxes, c.Sandbox), "sandbox", wantSandbox},
+		{c.Priority == nil || within(float64(*c.Priority), MaxPriority), "priority", wantPriority},
+		{within(c.ExpiresSec, maxSeconds), "expires_sec", wantSeconds},
+		{c.MaxDelaySec == nil || within(*c.MaxDelaySec, maxSeconds), "max_delay_sec", wantSeconds},
 		{c.Reply == "" || c.Reply == ReplyResult || c.Reply == ReplyNone, "reply", "must be result or none"},
 	} {
 		if !check.ok {

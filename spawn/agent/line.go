@@ -81,7 +81,7 @@ func (l *line) listen(in *pipe.Reader) {
 	defer close(l.gone)
 	for {
 		var reply request
-		if pipe.Read(in, &reply) != nil {
+		if in.Request(&reply) != nil {
 			return
 		}
 		l.replied(reply)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/internal/pipe"
@@ -24,13 +25,19 @@ type server[In, Out any] struct {
 	options options
 	line    *line
 	workers sync.WaitGroup
-	idle    atomic.Int32 // workers that read, or wait to
-	cancels sync.Map     // context.CancelFunc by id
+	turn    turn
+	brief   atomic.Bool // the last task was
 
-	turn sync.Mutex
-	in   *pipe.Reader
-	end  error
+	mu      sync.Mutex
+	cancels map[uint64]context.CancelFunc
+
+	// These go with the turn.
+	in  *pipe.Reader
+	end error
 }
+
+// briefTask is done in less time than it is worth to wake another thread for the next.
+const briefTask = 100 * time.Microsecond
 
 // serve answers requests until stdin ends, then cancels the tasks in flight and waits for them.
 func serve[In, Out any](work Func[In, Out], o options, stdin io.Reader, stdout io.Writer) error {
@@ -38,8 +45,12 @@ func serve[In, Out any](work Func[In, Out], o options, stdin io.Reader, stdout i
 	if os.Getenv(pipe.EnvEncoding) == "cbor" {
 		encoding = spawn.CBOR
 	}
-	s := &server[In, Out]{work: work, options: o, line: newLine(encoding, stdout), in: pipe.NewReader(encoding, stdin)}
-	s.workers.Go(s.worker)
+	s := &server[In, Out]{
+		work: work, options: o, line: newLine(encoding, stdout), in: pipe.NewReader(encoding, stdin),
+		cancels: map[uint64]context.CancelFunc{},
+	}
+	s.turn.recruit = func() { s.workers.Go(s.worker) }
+	s.turn.recruit()
 	s.workers.Wait()
 	if errors.Is(s.end, io.EOF) {
 		return nil
@@ -48,59 +59,64 @@ func serve[In, Out any](work Func[In, Out], o options, stdin io.Reader, stdout i
 }
 
 func (s *server[In, Out]) worker() {
-	for {
-		var req request
-		ctx, ok := s.next(&req)
-		if !ok {
-			return
-		}
-		if req.Type == pipe.TypeHealth {
-			answer(s.line, req.ID, func() (pipe.Health, error) { return s.options.check(ctx) })
-		} else {
-			answer(s.line, req.ID, func() (out Out, err error) {
-				task, err := newTask(s.line, &req)
-				if err != nil {
-					return out, err
-				}
-				return s.work.call(ctx, task, s.line.encoding, req.Input)
-			})
-		}
+	s.turn.take()
+	defer s.turn.leave()
+	for req := new(request); s.next(req); {
+		ctx, cancel := context.WithCancel(context.Background())
+		s.mu.Lock()
+		s.cancels[req.ID] = cancel
+		s.mu.Unlock()
+		pause := s.turn.pause(s.brief.Load())
+		s.answer(ctx, req)
 		s.cancel(req.ID)
+		s.turn.resume(pause)
 	}
 }
 
-// next reads up to a request that needs an answer, and sees to it that another worker reads on.
-func (s *server[In, Out]) next(req *request) (_ context.Context, ok bool) {
-	s.idle.Add(1)
-	s.turn.Lock()
-	defer s.turn.Unlock()
+// next reads up to a request that needs an answer.
+func (s *server[In, Out]) next(req *request) bool {
 	for s.end == nil {
 		*req = request{}
-		switch s.end = pipe.Read(s.in, req); {
+		switch s.end = s.in.Request(req); {
 		case s.end != nil:
 			close(s.line.gone)
-			for id := range s.cancels.Range {
-				s.cancel(id.(uint64))
+			s.mu.Lock()
+			for _, cancel := range s.cancels {
+				cancel()
 			}
+			s.mu.Unlock()
 		case req.Type == pipe.TypeCancel:
 			s.cancel(req.ID)
 		case req.Type == pipe.TypeReply:
 			s.line.replied(*req)
 		case req.Type == pipe.TypeTask, req.Type == pipe.TypeHealth:
-			ctx, cancel := context.WithCancel(context.Background())
-			s.cancels.Store(req.ID, cancel)
-			if s.idle.Add(-1) == 0 {
-				s.workers.Go(s.worker)
-			}
-			return ctx, true
+			return true
 		}
 	}
-	return nil, false
+	return false
+}
+
+func (s *server[In, Out]) answer(ctx context.Context, req *request) {
+	if req.Type == pipe.TypeHealth {
+		answer(s.line, req.ID, func() (pipe.Health, error) { return s.options.check(ctx) })
+		return
+	}
+	answer(s.line, req.ID, func() (out Out, err error) {
+		defer func(start time.Time) { s.brief.Store(time.Since(start) < briefTask) }(time.Now())
+		task, err := newTask(s.line, req)
+		if err != nil {
+			return out, err
+		}
+		return s.work.call(ctx, task, s.line.encoding, req.Input)
+	})
 }
 
 func (s *server[In, Out]) cancel(id uint64) {
-	if cancel, ok := s.cancels.LoadAndDelete(id); ok {
-		cancel.(context.CancelFunc)()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if cancel := s.cancels[id]; cancel != nil {
+		delete(s.cancels, id)
+		cancel()
 	}
 }
 

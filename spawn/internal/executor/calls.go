@@ -20,7 +20,7 @@ type call struct {
 	task    bool
 	limit   time.Duration
 	sent    time.Time
-	timer   *time.Timer // of the limit, then of the grace
+	due     time.Time // the end of the limit, then of the grace; zero after that
 	replies chan reply
 	peers   *exchange // nil if the agent may not send messages
 	talked  bool      // it has sent or received, which a second run would do again
@@ -45,7 +45,7 @@ func (c *call) settle(r reply) {
 // submit sends a request. It returns no call if the process takes no more.
 func (s *session) submit(req pipe.Request[spawn.Object], limit time.Duration, peers *exchange) (*call, error) {
 	req.ID = s.lastID.Add(1)
-	message, err := spawn.Marshal(s.r.Encoding, req)
+	message, err := pipe.MarshalRequest(s.r.Encoding, &req)
 	if err != nil {
 		return nil, err
 	} else if len(message) > pipe.MaxMessage {
@@ -57,7 +57,7 @@ func (s *session) submit(req pipe.Request[spawn.Object], limit time.Duration, pe
 		return nil, nil
 	}
 	c := &call{id: req.ID, task: req.Type == pipe.TypeTask, limit: limit, sent: time.Now(), replies: make(chan reply, 1), peers: peers}
-	c.timer = time.AfterFunc(limit, func() { s.expire(c) })
+	s.setDue(c, c.sent.Add(limit))
 	s.calls[c.id] = c
 	s.stdin.send(message, nil)
 	return c, nil
@@ -79,12 +79,35 @@ func (s *session) await(ctx context.Context, c *call) reply {
 	return <-c.replies
 }
 
-func (s *session) expire(c *call) {
+// setDue only ever makes the session's one alarm earlier, since a timer for each call would wake
+// another thread for each. The caller holds mu.
+func (s *session) setDue(c *call, due time.Time) {
+	if c.due = due; s.alarmAt.IsZero() || due.Before(s.alarmAt) {
+		s.alarmAt = due
+		s.alarm.Reset(time.Until(due))
+	}
+}
+
+// ring deals with the calls that are due, and sets the alarm for the next.
+func (s *session) ring() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if c.settled {
-		return
+	s.alarmAt = time.Time{}
+	now := time.Now()
+	for _, c := range s.calls {
+		switch {
+		case c.due.IsZero():
+		case c.due.After(now):
+			s.setDue(c, c.due)
+		case c.probe == 0:
+			s.expire(c)
+		default:
+			s.overdue(c)
+		}
 	}
+}
+
+func (s *session) expire(c *call) {
 	s.giveUp(c)
 	// Behind another task, this one may never have been read. The probe will tell.
 	if !s.behindTask(c) {
@@ -112,7 +135,6 @@ func (s *session) giveUp(c *call) {
 	if c.probe != 0 {
 		return
 	}
-	c.timer.Stop()
 	if !c.task && s.behindTask(c) {
 		// An agent that takes one message at a time is busy, not ill. Its task has a limit.
 		delete(s.calls, c.id)
@@ -123,13 +145,11 @@ func (s *session) giveUp(c *call) {
 	s.probes[c.probe] = c
 	s.signal(pipe.TypeCancel, c.id)
 	s.signal(pipe.TypeHealth, c.probe)
-	c.timer = time.AfterFunc(s.r.timing.grace, func() { s.overdue(c) })
+	s.setDue(c, time.Now().Add(s.r.timing.grace))
 }
 
 func (s *session) overdue(c *call) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed || s.calls[c.id] == nil {
+	if c.due = (time.Time{}); s.closed {
 		return
 	}
 	if s.retiring = true; s.probes[c.probe] != nil {
@@ -173,7 +193,6 @@ func (s *session) answered(a *pipe.Answer[pipe.Raw]) {
 		return // such as a simple agent's answer to a cancel
 	}
 	delete(s.calls, a.ID)
-	c.timer.Stop()
 	switch {
 	case c.probe != 0:
 		delete(s.probes, c.probe)

@@ -90,7 +90,7 @@ func (r *replier) refuse(a *pipe.Answer[pipe.Raw], code spawn.Code, why string) 
 func (r *replier) reply(a *pipe.Answer[pipe.Raw], reply pipe.Request[spawn.Object]) {
 	reply.Type, reply.ID, reply.Ref = pipe.TypeReply, a.ID, a.Ref
 	reply.Error = failure("", "%s", reply.Error).Reason
-	message, _ := spawn.Marshal(r.encoding, reply) // an output is in normal form
+	message, _ := pipe.MarshalRequest(r.encoding, &reply) // an output is in normal form
 	r.out.send(message, &r.owed)
 }
 
@@ -118,7 +118,7 @@ func serveSocket(ctx context.Context, socket *os.File, peers Peers, kill func())
 		var err error
 		for err == nil {
 			var a pipe.Answer[pipe.Raw]
-			switch err = pipe.Read(in, &a); {
+			switch err = in.Answer(&a); {
 			case endOfStream(err):
 				breach <- nil
 				return

@@ -112,10 +112,9 @@ func TestRetiringProcessFinishesItsOtherTasks(t *testing.T) {
 	hung()
 	wantHealthy(t, e) // it answers in order, so the probe is answered too
 	s.mu.Lock()
-	overdue := s.calls[2]
-	s.mu.Unlock()
-	s.overdue(overdue)
+	s.overdue(s.calls[2])
 	s.signal("reply", 3)
+	s.mu.Unlock()
 	wantOutput(t, other(), `{}`)
 	<-s.done
 }

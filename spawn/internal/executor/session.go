@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -35,6 +36,8 @@ type session struct {
 	greeted   bool
 	calls     map[uint64]*call // sent and not answered, by id
 	probes    map[uint64]*call // calls given up on, by the id of the health check sent after that
+	alarm     *time.Timer      // calls ring, no later than a call is due
+	alarmAt   time.Time        // zero while it is not set
 	retiring  bool             // it takes no more calls, and is killed when none is awaited
 	closed    bool             // it has exited or is being killed
 	wedged    bool             // it was killed for a call given up on, so the rest are innocent
@@ -62,7 +65,7 @@ func (s *session) run(ctx context.Context) {
 		return
 	}
 	s.mu.Lock()
-	s.child, s.stdin.file = c, c.stdin
+	s.child, s.stdin.file, s.alarm = c, c.stdin, time.AfterFunc(math.MaxInt64, s.ring)
 	s.signal(pipe.TypeHealth, helloID)
 	s.mu.Unlock()
 
@@ -101,11 +104,11 @@ func (s *session) run(ctx context.Context) {
 	}
 	s.end.Stderr = c.tail.String()
 	for _, c := range s.calls {
-		c.timer.Stop()
 		s.busyAtEnd = s.busyAtEnd || c.task
 		c.settle(reply{Outcome: s.end, innocent: s.wedged && !c.talked})
 	}
 	clear(s.calls)
+	s.alarm.Stop()
 }
 
 func (s *session) start() (*child, error) {
@@ -167,7 +170,7 @@ func (s *session) listen() {
 	in := pipe.NewReader(s.r.Encoding, s.child.stdout)
 	for {
 		var a pipe.Answer[pipe.Raw]
-		err := pipe.Read(in, &a)
+		err := in.Answer(&a)
 		switch {
 		case endOfStream(err):
 			return
@@ -220,7 +223,7 @@ func (s *session) kill(why Outcome) {
 
 // signal sends a message that has only a type and an id. The caller holds mu.
 func (s *session) signal(messageType string, id uint64) {
-	message, _ := spawn.Marshal(s.r.Encoding, pipe.Request[spawn.Object]{Type: messageType, ID: id}) // it holds no user data
+	message, _ := pipe.MarshalRequest(s.r.Encoding, &pipe.Request[spawn.Object]{Type: messageType, ID: id}) // it holds no user data
 	s.stdin.send(message, nil)
 }
 

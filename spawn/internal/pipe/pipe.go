@@ -107,11 +107,8 @@ type Health struct {
 // Raw is user data left in its encoding, so that a fault in it costs only its own task.
 type Raw []byte
 
-// UnmarshalJSON keeps a copy of data.
-func (r *Raw) UnmarshalJSON(data []byte) error { *r = append(Raw(nil), data...); return nil }
-
 // UnmarshalCBOR keeps a copy of data.
-func (r *Raw) UnmarshalCBOR(data []byte) error { return r.UnmarshalJSON(data) }
+func (r *Raw) UnmarshalCBOR(data []byte) error { *r = append(Raw(nil), data...); return nil }
 
 // decoder is laxer than spawn.ParseObject, which judges the user data afterwards.
 var decoder = func() cbor.DecMode {
@@ -128,7 +125,7 @@ var decoder = func() cbor.DecMode {
 	return mode
 }()
 
-// Unmarshal decodes a message, or a Raw part of one.
+// Unmarshal decodes a Raw part of a message.
 func Unmarshal[T any](e spawn.Encoding, data []byte, v *T) error {
 	if e == spawn.CBOR {
 		return decoder.Unmarshal(data, v)

@@ -19,7 +19,7 @@ import (
 func readAll(e spawn.Encoding, r io.Reader) (ids []uint64, err error) {
 	for in := NewReader(e, r); ; {
 		var a Answer[Raw]
-		if err := Read(in, &a); err != nil {
+		if err := in.Answer(&a); err != nil {
 			return ids, err
 		}
 		ids = append(ids, a.ID)
@@ -144,7 +144,7 @@ func FuzzReader(f *testing.F) {
 				t.Fatalf("%s: whole %v, %v; bytewise %v, %v", e, whole, errWhole, cut, errCut)
 			}
 			var a Answer[Raw]
-			if Read(NewReader(e, bytes.NewReader(data)), &a) == nil {
+			if NewReader(e, bytes.NewReader(data)).Answer(&a) == nil {
 				if _, err := ParseMessage(e, a.Message); err != nil && !errors.As(err, new(*spawn.Error)) {
 					t.Fatalf("%s: an error with no code: %v", e, err)
 				}

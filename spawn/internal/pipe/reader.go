@@ -30,20 +30,26 @@ func NewReader(e spawn.Encoding, r io.Reader) *Reader {
 	return &Reader{in: bufio.NewReaderSize(r, readBuffer), encoding: e}
 }
 
-// Read decodes the next message into v. It returns io.EOF between messages, and
+// Request decodes the next message to an agent into v. It returns io.EOF between messages, and
 // io.ErrUnexpectedEOF inside one. After any error the stream is of no further use.
-func Read[T any](r *Reader, v *T) error {
+func (r *Reader) Request(v *Request[Raw]) error { return read(r, v, scanRequest) }
+
+// Answer is Request for a message from an agent.
+func (r *Reader) Answer(v *Answer[Raw]) error { return read(r, v, scanAnswer) }
+
+func read[T any](r *Reader, v *T, decode func([]byte, *T) error) error {
 	if r.message = r.message[:0]; cap(r.message) > readBuffer {
 		r.message = nil // an idle agent must not cost the memory of its largest message
 	}
 	next, name := r.line, "a JSON object on one line"
 	if r.encoding == spawn.CBOR {
 		next, name = r.cborMap, "a CBOR map"
+		decode = func(data []byte, v *T) error { return decoder.Unmarshal(data, v) }
 	}
 	if err := next(); err != nil {
 		return err
 	}
-	if err := Unmarshal(r.encoding, r.message, v); err != nil {
+	if err := decode(r.message, v); err != nil {
 		return fmt.Errorf("%.80q is not a message (%s): %w", r.message, name, err)
 	}
 	return nil
