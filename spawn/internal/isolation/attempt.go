@@ -164,10 +164,7 @@ func (a *attempt) place(ctx context.Context, m *spawn.Message) (messageID string
 	if refused != nil {
 		return "", refused
 	}
-	mode, err := a.hub.masking.choose(facts{
-		Sender: a.self.party(), Receiver: p.to.party(), Capability: m.Capability,
-		Task: m.Task, Data: m.Data, Labels: p.labels, Depth: len(a.trail.Chain) + 1,
-	})
+	mode, err := a.hub.masking.choose(&facts{sender: &a.self, receiver: p.to, message: m, labels: p.labels, depth: len(a.trail.Chain) + 1})
 	if err != nil {
 		a.hub.log.Warn("isolation.mode chose no mode, so the message is fully masked", "task_id", a.taskID, "error", err)
 	}

@@ -4,18 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/expr-lang/expr"
-	"github.com/expr-lang/expr/ast"
-	"github.com/expr-lang/expr/file"
-	"github.com/expr-lang/expr/vm"
-
 	"harnessgateway/internal/conf"
+	"harnessgateway/internal/formula"
 	"harnessgateway/internal/suggest"
+	"harnessgateway/spawn"
 )
 
 // Config is the isolation section of a node's configuration. A zero field takes its default.
@@ -66,28 +62,35 @@ var modes = []string{full, partial, off}
 
 // facts are what a mode's expression can read.
 type facts struct {
-	Sender     party          `expr:"sender"`
-	Receiver   party          `expr:"receiver"`
-	Capability string         `expr:"capability"`
-	Task       string         `expr:"task"`
-	Data       map[string]any `expr:"data"`
-	Labels     []string       `expr:"labels"`
-	Depth      int            `expr:"depth"`
+	sender, receiver *Agent
+	message          *spawn.Message
+	labels           []string
+	depth            int
 }
 
-type party struct {
-	AgentType string   `expr:"agent_type"`
-	Role      string   `expr:"role"`
-	Rank      int      `expr:"rank"`
-	Traits    []string `expr:"traits"`
+func scope() formula.Scope[*facts] {
+	s := formula.Scope[*facts]{
+		"capability": formula.Field(func(f *facts) string { return f.message.Capability }),
+		"task":       formula.Field(func(f *facts) string { return f.message.Task }),
+		"data":       formula.Field(func(f *facts) spawn.Object { return f.message.Data }),
+		"labels":     formula.Field(func(f *facts) []any { return formula.Strings(f.labels) }),
+		"depth":      formula.Field(func(f *facts) int64 { return int64(f.depth) }),
+	}
+	party := func(name string, agent func(*facts) *Agent) {
+		s[name+".agent_type"] = formula.Field(func(f *facts) string { return agent(f).Type })
+		s[name+".role"] = formula.Field(func(f *facts) string { return agent(f).Role })
+		s[name+".rank"] = formula.Field(func(f *facts) int64 { return int64(agent(f).Rank) })
+		s[name+".traits"] = formula.Field(func(f *facts) []any { return formula.Strings(agent(f).Traits) })
+	}
+	party("sender", func(f *facts) *Agent { return f.sender })
+	party("receiver", func(f *facts) *Agent { return f.receiver })
+	return s
 }
-
-func (a *Agent) party() party { return party{a.Type, a.Role, a.Rank, a.Traits} }
 
 // masking is a fixed mode, or the program that chooses one.
 type masking struct {
 	mode    string
-	program *vm.Program
+	program *formula.Program[*facts]
 }
 
 func compileMode(text string) (masking, error) {
@@ -99,46 +102,43 @@ func compileMode(text string) (masking, error) {
 	if !strings.ContainsAny(text, `"'.`) {
 		return masking{}, errors.New(want + suggest.Hint(word, modes))
 	}
-	program, err := expr.Compile(text, expr.Env(facts{}))
-	if e, ok := errors.AsType[*file.Error](err); ok {
-		return masking{}, fmt.Errorf("%s: %s, at column %d", want, e.Message, e.Column+1)
-	} else if err != nil {
-		return masking{}, err
+	var program *formula.Program[*facts]
+	tree, err := formula.Parse(text)
+	if err == nil {
+		program, err = formula.Compile(tree, scope())
 	}
-	if stray := strayResult(program.Node()); stray != "" {
+	if e, ok := errors.AsType[*formula.Error](err); ok {
+		return masking{}, fmt.Errorf("%s: %w, at column %d", want, e, e.Column)
+	}
+	if stray := strayResult(tree); stray != "" {
 		return masking{}, fmt.Errorf("%s, not %s", want, stray)
 	}
 	return masking{program: program}, nil
 }
 
-// strayResult returns a branch of an expression that can be seen to give no mode.
-func strayResult(node ast.Node) string {
-	switch n := node.(type) {
-	case *ast.ConditionalNode:
-		return cmp.Or(strayResult(n.Exp1), strayResult(n.Exp2))
-	case *ast.StringNode:
-		if slices.Contains(modes, n.Value) {
-			return ""
-		}
-	default:
-		if kind := node.Type().Kind(); kind == reflect.String || kind == reflect.Interface {
-			return ""
-		}
+// strayResult returns a branch of a sound expression that can be seen to give no mode.
+func strayResult(n *formula.Node) string {
+	if n.Kind == formula.Choice {
+		return cmp.Or(strayResult(n.Args[1]), strayResult(n.Args[2]))
 	}
-	return node.String()
+	text, isText := n.Text()
+	if p, err := formula.Compile(n, scope()); isText && !slices.Contains(modes, text) || err == nil && p.Type != formula.String && p.Type != formula.Any {
+		return n.String()
+	}
+	return ""
 }
 
 // choose falls back to full masking, with the cause, when the expression gives no mode.
-func (m masking) choose(f facts) (string, error) {
+func (m masking) choose(f *facts) (string, error) {
 	if m.program == nil {
 		return m.mode, nil
 	}
-	result, err := expr.Run(m.program, f)
+	result, err := m.program.Run(f)
 	if mode, _ := result.(string); slices.Contains(modes, mode) {
 		return mode, nil
 	}
-	if e, ok := errors.AsType[*file.Error](err); ok {
-		return full, fmt.Errorf("it failed at column %d", e.Column+1) // its message may quote data
+	if e, ok := errors.AsType[*formula.Error](err); ok {
+		return full, fmt.Errorf("it failed at column %d", e.Column) // its message may quote data
 	}
 	return full, errors.New("it gave something other than full, partial or off")
 }

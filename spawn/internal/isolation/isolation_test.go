@@ -14,8 +14,8 @@ import (
 	"pgregory.net/rapid"
 
 	"harnessgateway/internal/conf"
-	"harnessgateway/internal/metrics"
 	"harnessgateway/internal/golden"
+	"harnessgateway/internal/metrics"
 	"harnessgateway/internal/property"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/internal/executor"
