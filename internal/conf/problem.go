@@ -84,6 +84,13 @@ func (ps *Problems) Degradef(at Pos, format string, args ...any) {
 	*ps = append(*ps, Problem{Pos: at, Message: fmt.Sprintf(format, args...), Warning: true, degraded: true})
 }
 
+// Degrade makes each error one that Degradef added.
+func (ps Problems) Degrade() {
+	for i, p := range ps {
+		ps[i].Warning, ps[i].degraded = true, p.degraded || !p.Warning
+	}
+}
+
 // Strict makes errors of the problems that Degradef added.
 func (ps Problems) Strict() {
 	for i, p := range ps {

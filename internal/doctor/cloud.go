@@ -140,7 +140,7 @@ func (e *exam) mendBroker(f *finding, err error, broker *url.URL) {
 		f.mend("that port speaks no TLS: correct the port, or write mqtt://")
 	case says("the clock is the likely cause"):
 		f.mend("set the clock", sudo("timedatectl", "set-ntp", "true")...)
-	case says("certificate is valid for"), says("IP SANs"), says("x509: certificate has expired"):
+	case errors.As(err, new(x509.HostnameError)), says("x509: certificate has expired"):
 		f.mend("issue the server's certificate again, with every name that vehicles use", "harness-cloud", "pki", "server", broker.Hostname(), "--renew")
 	case says("x509:"):
 		f.mend("set ca to the authority of the broker's certificate: the ca.pem of this vehicle's enrolment")

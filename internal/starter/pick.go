@@ -1,7 +1,6 @@
 package starter
 
 import (
-	"cmp"
 	"regexp"
 	"slices"
 	"strconv"
@@ -36,7 +35,7 @@ var roles = []role{
 	{
 		name: speed, obd: "speed_kph",
 		units:   map[string]string{"km/h": "", "kph": "", "kmh": "", "km/hr": "", "mph": " * 1.609344", "m/s": " * 3.6"},
-		needs:   strings.Fields("speed spd velocity veh vehicle wheel whl whlspeed"),
+		needs:   strings.Fields("speed spd velocity veh vehicle wheel wheels whl whlspeed"),
 		favours: strings.Fields("speed spd veh vehicle actl"),
 		shuns:   strings.Fields("rel relative lead obj acc ccsv cruise cc tsr sld vx vy lat lateral aprch trlr urea"),
 	},
@@ -85,6 +84,7 @@ type candidate struct {
 	*dbc.Signal
 	message   *dbc.Message
 	reference string
+	interest  int
 	spent     bool // another signal of its message is picked
 }
 
@@ -94,9 +94,12 @@ func (c candidate) unit() string {
 
 // score is 0 for a signal that is not the role's quantity.
 func (r role) score(c candidate) int {
+	if _, ok := r.units[c.unit()]; !ok || c.Bits < 7 {
+		return 0
+	}
 	own := words(c.Name)
 	all := slices.Concat(own, words(c.message.Name))
-	if _, ok := r.units[c.unit()]; !ok || c.Bits < 7 || count(all, r.needs) == 0 || count(own, notActual)+count(all, r.shuns) > 0 {
+	if count(all, r.needs) == 0 || count(own, notActual)+count(all, r.shuns) > 0 {
 		return 0
 	}
 	favoured := count(own, r.favours)
@@ -151,7 +154,9 @@ func (s *setup) pickSignals() (picks []pick) {
 		picks = append(picks, pick{name, expression(all[i].reference) + conversion, all[i].Unit})
 		message := all[i].message // the others are then from other parts of the vehicle
 		for j := range all {
-			all[j].spent = all[j].spent || all[j].message == message
+			if all[j].message == message {
+				all[j].spent = true
+			}
 		}
 		all = slices.Delete(all, i, i+1)
 	}
@@ -165,8 +170,11 @@ func (s *setup) pickSignals() (picks []pick) {
 			picks = append(picks, pick{name: speed, source: "gnss.speed_kph"})
 		}
 	}
+	for i := 0; i < len(all) && len(picks) < len(roles); i++ {
+		all[i].interest = interest(all[i])
+	}
 	for len(picks) < len(roles) && len(all) > 0 {
-		i, _ := best(all, interest)
+		i, _ := best(all, func(c candidate) int { return c.interest + map[bool]int{false: fresh}[c.spent] })
 		name := strings.ToLower(strings.Trim(notInName.ReplaceAllString(all[i].Name, "_"), "_"))
 		if name == "" || name[0] <= '9' || slices.Contains(taken, name) || slices.ContainsFunc(picks, func(p pick) bool { return p.name == name }) {
 			name = "signal_" + strconv.Itoa(len(picks)+1)
@@ -199,13 +207,19 @@ func best(all []candidate, score func(candidate) int) (place, top int) {
 
 var familiar = strings.Fields("speed rpm brake pedal throttle steering steer angle accel torque fuel soc voltage current temp temperature odometer")
 
+// fresh, for a message that has no pick yet, outweighs all of interest but not being plumbing.
+const fresh = 64
+
 // interest prefers a measured quantity that a driver would know.
 func interest(c candidate) (n int) {
 	own := words(c.Name)
-	for points, is := range []bool{c.Bits >= 8, c.Unit != "", count(own, notActual) == 0, count(own, familiar) > 0, !c.spent, !plumbing.MatchString(c.Name)} {
+	for points, is := range []bool{c.Bits >= 8, c.Unit != "", count(own, notActual) == 0, count(own, familiar) > 0} {
 		if is {
 			n += 1 << points
 		}
 	}
-	return cmp.Or(4*n+max(0, 3-len(own)), 1)
+	if !plumbing.MatchString(c.Name) {
+		n += fresh
+	}
+	return 1 + 4*n + max(0, 3-len(own))
 }

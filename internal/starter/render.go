@@ -60,6 +60,9 @@ func text[S ~string](s S) string {
 	if plainText.MatchString(string(s)) && !slices.Contains(notText, strings.ToLower(string(s))) {
 		return string(s)
 	}
+	if s := string(s); strings.Contains(s, `"`) && !strings.ContainsFunc(s, func(r rune) bool { return r == '\'' || !strconv.IsPrint(r) }) {
+		return "'" + s + "'"
+	}
 	return strconv.Quote(string(s))
 }
 

@@ -2,4 +2,5 @@
 
 package survey
 
-func (*Link) askDriver() {}
+// Links finds none on this system.
+func Links() []Link { return nil }
