@@ -61,7 +61,7 @@ image:
 	ENGINE='$(ENGINE)' IMAGE='$(IMAGE)' BASE='$(BASE)' ARCH=$$($(GO) env GOARCH) packaging/image
 
 demo:
-	@$(GO) run ./internal/demo
+	@$(GO) run ./internal/demo $(if $(filter-out 0,$(STAY)),-stay)
 
 test:
 	$(GO) test -timeout 15m ./...
