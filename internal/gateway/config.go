@@ -65,7 +65,7 @@ func (c *Config) Validate(problems *conf.Problems) *vehicle.Plan {
 		if c.Cloud.Broker == "" {
 			problems.Errorf(c.Pos.Key("cloud"), "cloud needs a broker, such as mqtts://host:8883")
 		}
-		c.Cloud.Check(problems)
+		c.checkLink(problems)
 		c.Cloud.Budget.Check(problems)
 	}
 
@@ -81,6 +81,7 @@ func (c *Config) scheduler(plan *vehicle.Plan) scheduler.Config {
 	}
 	sc := c.Scheduler(c.Vehicle, secrets...)
 	sc.Wiring.Linked, sc.Wiring.Signals = c.Cloud != nil, plan.NamedSignals()
+	sc.Wiring.MustStart = c.mustStart()
 	for _, s := range plan.Spawns() {
 		sc.Wiring.Uses = append(sc.Wiring.Uses, task.Use(s))
 	}

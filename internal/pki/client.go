@@ -97,7 +97,7 @@ func likelyCause(err error, trusted bool) string {
 		return "renew the server's certificate"
 	case otherCA:
 		return "ca does not hold the authority that issued the server's certificate"
-	case says("x509: certificate is valid for"), says("doesn't contain any IP SANs"):
+	case says("x509: certificate is valid for"), says("not valid for any names"), says("doesn't contain any IP SANs"):
 		return "connect by a name in the server's certificate, or issue it again with this one"
 	case says("remote error: tls: certificate required"):
 		return "the server wants a client certificate: set cert and key"

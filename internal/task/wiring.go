@@ -31,6 +31,8 @@ type Wiring struct {
 	// Signals names the vehicle's signals that routes may read, and Signal reads one.
 	Signals []string
 	Signal  func(name string) (value any, known bool)
+	// MustStart has faulty manifests, workflows and routes left out at the start, and not refuse it.
+	MustStart bool
 	// Uses are the triggers of the configuration that the scheduler is opened with.
 	Uses []Use
 	// Protector serves the built-in extensions. Nil gives the default masking, and no encryption.

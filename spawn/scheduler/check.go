@@ -19,7 +19,6 @@ import (
 func Check(cfg Config, problems *conf.Problems) {
 	s, c := newScheduler(cfg, problems)
 	s.checkSinkTypes(c, problems)
-	s.checkTriggers(c, problems)
 }
 
 // checkConfig also reads the trusted keys.

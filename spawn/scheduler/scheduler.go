@@ -168,7 +168,7 @@ func newScheduler(cfg Config, problems *conf.Problems) (*Scheduler, *catalog) {
 		s.protector = extension.New(extension.Config{}, cfg.Name, problems)
 	}
 	s.checkConfig(problems)
-	c := s.load(sources{agents: cfg.Agents, workflows: cfg.Workflows, routes: cfg.Routes, signals: cfg.Wiring.Signals}, nil, problems)
+	c := s.loadFirst(sources{agents: cfg.Agents, workflows: cfg.Workflows, routes: cfg.Routes, signals: cfg.Wiring.Signals}, problems)
 	s.catalog.Store(c)
 	return s, c
 }

@@ -19,7 +19,7 @@ func (s *Scheduler) checkTriggers(c *catalog, problems *conf.Problems) {
 }
 
 // stillStarts refuses to give a type another manifest, or with nil none, if the triggers, routes
-// or workflows would then keep the daemon from starting again.
+// or workflows would then be faulty at the next start.
 func (s *Scheduler) stillStarts(from sources, agentType string, m *registry.Manifest) error {
 	start := func(edit func(*registry.Registry)) (problems conf.Problems) {
 		from.edit = edit
