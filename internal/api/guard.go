@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"harnessgateway/internal/page"
 	"harnessgateway/internal/pki"
 	"harnessgateway/spawn"
 )
@@ -20,7 +21,7 @@ type guard struct {
 	auth  Auth
 	certs *pki.Server
 	open  bool // no credentials are configured, so only this machine can connect
-	tcp   bool
+	unix  bool
 }
 
 func newGuard(cfg Config, next http.Handler, log *slog.Logger) (*guard, error) {
@@ -28,7 +29,7 @@ func newGuard(cfg Config, next http.Handler, log *slog.Logger) (*guard, error) {
 	certs, err := newCerts(a, log)
 	return &guard{
 		next: next, auth: a, certs: certs,
-		open: a.open(), tcp: !strings.HasPrefix(cfg.API, unixPrefix),
+		open: a.open(), unix: strings.HasPrefix(cfg.API, unixPrefix),
 	}, err
 }
 
@@ -49,8 +50,11 @@ func callerOf(r *http.Request) caller {
 
 func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	if g.tcp && g.fromAnotherSite(r) {
+	if g.fromAnotherSite(r) {
 		refuse(w, r, &spawn.Error{Code: spawn.CodePermissionDenied, Message: "requests made by other web sites are refused; without api_auth, the host must be localhost or a loopback address"})
+		return
+	}
+	if page.Serve(w, r) { // its files hold no data, and it is the page that asks for the token
 		return
 	}
 	who := g.identify(r)
@@ -63,10 +67,17 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // fromAnotherSite covers reads too, which net/http's own protection lets through, and a page that
-// has pointed its own name at this machine.
+// has pointed its own name at this machine. A Unix socket is no safer, since ssh can forward it to
+// a browser.
 func (g *guard) fromAnotherSite(r *http.Request) bool {
-	if g.open && !loopbackHost((&url.URL{Host: r.Host}).Hostname()) {
+	host := (&url.URL{Host: r.Host}).Hostname()
+	madeUp := g.unix && !strings.ContainsAny(host, ".:") // as a socket's clients do; no site can own it
+	if g.open && !loopbackHost(host) && !madeUp {
 		return true
+	}
+	// A link to the page may be followed from anywhere: whoever gave it sees nothing.
+	if r.Method == http.MethodGet && r.URL.Path == "/" && r.Header.Get("Sec-Fetch-Dest") == "document" {
+		return false
 	}
 	if origin := r.Header.Get("Origin"); origin != "" {
 		u, err := url.Parse(origin)

@@ -5,6 +5,7 @@ package main
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"os/signal"
@@ -16,8 +17,10 @@ import (
 const patience = 2 * time.Minute
 
 func main() {
+	stay := flag.Bool("stay", false, "after the story, keep everything running until interrupted")
+	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx)
+	err := run(ctx, *stay)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "\ndemo:", err)
@@ -25,7 +28,7 @@ func main() {
 	}
 }
 
-func run(ctx context.Context) error {
+func run(ctx context.Context, stay bool) error {
 	// Not $TMPDIR, which on macOS is too long a path for a Unix socket.
 	dir, err := os.MkdirTemp("/tmp", "harness-demo-")
 	if err != nil {
@@ -37,9 +40,14 @@ func run(ctx context.Context) error {
 		limited, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("gave up after %v", patience))
 		err = tell(limited, s, os.Stdout)
 		cancel()
+		if err == nil && stay {
+			err = s.driveOn(ctx, os.Stdout)
+		} else if err == nil {
+			fmt.Println("To keep the car driving and look at both pages in a browser: make demo STAY=1")
+		}
 		s.close()
 	}
-	if ctx.Err() != nil {
+	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	} else if err != nil {
 		return fmt.Errorf("%w\nLogs and state are kept in %s", err, dir)

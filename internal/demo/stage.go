@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -121,6 +122,38 @@ func rewrite(file string, pairs ...string) error {
 		}
 	}
 	return os.WriteFile(file, []byte(strings.NewReplacer(pairs...).Replace(string(text))), 0o644)
+}
+
+// driveOn has the car repeat its drive until ctx ends, which is no error, or a program does.
+func (s *stage) driveOn(ctx context.Context, out io.Writer) error {
+	s.car.Args = append(s.car.Args, "--loop")
+	if err := s.car.Restart(ctx); err != nil {
+		return err
+	}
+	fmt.Fprintf(out, "\nThe car drives on until you press Ctrl-C.\n  vehicle  http://%s/\n  cloud    http://%s/\n", s.gatewayAPI, s.cloudAPI)
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(time.Second):
+		}
+		if err := s.failure(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// failure returns the error of a program that has ended with one.
+func (s *stage) failure(ctx context.Context) error {
+	for _, p := range []*rig.Process{s.car, s.gateway, s.cloud} {
+		if p.Running() {
+			continue
+		}
+		if err := p.Wait(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *stage) close() {

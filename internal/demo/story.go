@@ -54,12 +54,12 @@ func (s *story) start(ctx context.Context) error {
 	if err := s.cloud.Start(ctx); err != nil {
 		return err
 	}
-	s.say("cloud", "up at http://%s", s.cloudAPI)
+	s.say("cloud", "up, with its page at http://%s/", s.cloudAPI)
 	s.say("link", "MQTT at %d kbit/s, with a round trip of %v", radio.BitsPerSecond/1000, 2*radio.Delay)
 	if err := s.gateway.Start(ctx); err != nil {
 		return err
 	}
-	s.say("gateway", "up at http://%s", s.gatewayAPI)
+	s.say("gateway", "up, with its page at http://%s/", s.gatewayAPI)
 	if err := s.car.Start(ctx); err != nil {
 		return err
 	}
@@ -133,13 +133,8 @@ func (s *story) watch(ctx context.Context, what string, done func() bool) error 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	return rig.Wait(ctx, func(ctx context.Context) error {
-		for _, p := range []*rig.Process{s.car, s.gateway, s.cloud} {
-			if p.Running() {
-				continue
-			}
-			if err := p.Wait(ctx); err != nil {
-				cancel(err)
-			}
+		if err := s.failure(ctx); err != nil {
+			cancel(err)
 		}
 		if err := s.look(ctx); err != nil || done() {
 			return err

@@ -1,0 +1,86 @@
+// The pieces that views are made of. A tone is good, warn, bad, busy or idle.
+
+import { h, present } from "./dom.js";
+import { count, moment, percent, unset, words } from "./format.js";
+import { amended } from "./route.js";
+
+const tones = {
+  good: "up playing fix connected online completed installed ready healthy delivering polling ok enforced",
+  busy: "assigned started running installing compensating rolling_back discovering open starting ending active",
+  warn: "no_fix no_answer silent degraded compensated rolled_back stalled draining stopped",
+  bad: "failed absent down bus-off error wrong_baud binary compensation_failed rollback_failed halted failing",
+};
+
+export const toneOf = (state) => Object.keys(tones).find((tone) => tones[tone].split(" ").includes(state)) ?? "idle";
+
+export const badge = (state, tone = toneOf(state)) => h(`span.badge.${tone}`, words(state));
+
+export const link = (to, ...content) => h("a", { href: to }, content);
+
+export const note = (tone, ...content) => h(`p.note.${tone}`, content);
+
+export const empty = (title, ...advice) => h("p.empty", h("strong", title), advice);
+
+export const code = (text) => h("code", text);
+
+export function heading(title, { back, beside, actions } = {}) {
+  return h(".heading", h("div", back && h("a.back", { href: back.to }, back.title), h("h1", title)), beside, actions);
+}
+
+export function card(title, { beside, kind = "" }, ...content) {
+  return h(`section.card.${kind}`, title && h("header", h("h2", title), beside), content);
+}
+
+// facts takes [name, value] pairs, and leaves out those without a value.
+export function facts(...list) {
+  const known = list.filter((pair) => pair && present(pair[1]) && pair[1] !== "");
+  return h("dl.facts", known.map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+}
+
+// trouble is a count that should be 0.
+export const trouble = (n) => h(n ? "span.alarm" : "span", count(n));
+
+export function tile(to, title, value, detail, tone = "") {
+  return h(`a.tile.${tone}`, { href: to }, h("span.title", title), h("strong", value), h("span.detail", detail));
+}
+
+export function meter(label, share, tone = share > 0.9 ? "bad" : share > 0.7 ? "warn" : "busy") {
+  const width = percent(Math.min(share || 0, 1));
+  return h(".meter", { role: "img", "aria-label": `${label}: ${width}` }, h(`span.${tone}`, { style: { width } }));
+}
+
+// table takes columns of {title, cell, kind}. A kind of "wide" is left out on a phone.
+export function table(label, columns, rows) {
+  const head = columns.map((c) => h(`th.${c.kind ?? ""}`, { scope: "col", "aria-sort": c.sorted }, c.title));
+  const body = rows.map((row) => h("tr", columns.map((c) => h(`td.${c.kind ?? ""}`, c.cell(row)))));
+  return h("table", { "aria-label": label }, h("thead", h("tr", head)), h("tbody", body));
+}
+
+export function time(when, source) {
+  const doubt = unset(Date.parse(when)) ? "clock not set" : source === "unverified" && "unverified";
+  const why = "Neither NTP nor GNSS had confirmed the clock.";
+  return [h("time", { datetime: when, title: when }, moment(when)), doubt && h("span.doubt", { title: why }, doubt)];
+}
+
+export function select(id, label, choices, chosen, change) {
+  const options = choices.map(([value, text = words(value)]) => h("option", { value, selected: value === chosen }, text));
+  return h("label.field", label, h("select", { id, onchange: (event) => change(event.target.value) }, options));
+}
+
+const pageSize = 50;
+
+// paged shows one page of rows that are all at hand.
+export function paged(rows, wanted, render) {
+  const last = Math.max(1, Math.ceil(rows.length / pageSize));
+  const page = Math.min(Math.max(1, Math.floor(wanted) || 1), last);
+  const from = (page - 1) * pageSize;
+  const shown = rows.slice(from, from + pageSize);
+  const range = `${count(from + 1)}–${count(from + shown.length)} of ${count(rows.length)}`;
+  const to = (n) => n >= 1 && n <= last && amended({ page: n });
+  return [render(shown), last > 1 && pager(range, ["Previous", to(page - 1)], ["Next", to(page + 1)])];
+}
+
+export function pager(text, ...steps) {
+  const links = steps.map(([title, to]) => h("a.button", { href: to, "aria-disabled": !to && "true" }, title));
+  return h("nav.pager", { "aria-label": "Pages" }, h("span.muted", text), links);
+}

@@ -1,0 +1,46 @@
+// The agents' health, and how far this host confines them.
+
+import { get } from "../api.js";
+import { h } from "../dom.js";
+import { phrases, words } from "../format.js";
+import { badge, card, code, empty, heading, link, note, table } from "../parts.js";
+import { polled } from "../repeat.js";
+import { href } from "../route.js";
+import { fromStatus, onVehicle } from "../status.js";
+
+export function agents({ signal }) {
+  const list = polled(signal, async (attempt) => {
+    const known = (await get("v1/agents", attempt)).agents ?? [];
+    return known.length ? agentTable(known.sort((a, b) => a.healthy - b.healthy))
+      : empty("No agent is known.", "Put a manifest in the ", code("agents"), " folder. It is read without a restart.");
+  }, { every: 5000 });
+  return [
+    heading("Agents"),
+    fromStatus(signal, (s) => s.faults?.map((fault) => note("bad", fault))),
+    card(null, { kind: "flush" }, list),
+    fromStatus(signal, (s) => s.sandbox?.length > 0 && card("Sandbox on this host", { kind: "flush" }, sandboxTable(s.sandbox))),
+  ];
+}
+
+function agentTable(list) {
+  const elsewhere = onVehicle() ? "in the cloud" : "elsewhere";
+  const limits = ({ cpu, memory, gpu, timeout_sec }) => phrases(cpu && `${cpu} CPU`, memory, gpu, timeout_sec && `${timeout_sec} s`);
+  const tasks = (a, status) => href("tasks", "", { agent_type: a.agent_type, status });
+  return table("Agents", [
+    {
+      title: "Agent",
+      cell: (a) => [link(tasks(a), a.agent_type), h("small", a.description), a.problem && h("small.alarm", a.problem)],
+    },
+    { title: "Health", cell: (a) => (a.healthy ? badge("healthy") : badge("out of rotation", "bad")) },
+    { title: "Runs", cell: (a) => (a.local ? ["here", h("small", a.mode)] : elsewhere) },
+    { title: "Limits", kind: "wide", cell: (a) => limits(a.constraints) },
+    { title: "Tasks", kind: "wide.number", cell: (a) => link(tasks(a, "failed"), "Failures") },
+  ], list);
+}
+
+function sandboxTable(limits) {
+  return table("Sandbox", [
+    { title: "Limit", cell: (limit) => [words(limit.name), h("small", limit.reason)] },
+    { title: "State", kind: "number", cell: (limit) => (limit.enforced ? badge("enforced") : badge("not enforced", "warn")) },
+  ], limits);
+}

@@ -1,0 +1,93 @@
+// Each bus's load and errors, and the receiver.
+
+import { h, patch } from "../dom.js";
+import { ago, count, percent, phrases, words } from "../format.js";
+import { badge, card, code, empty, facts, heading, meter, note, toneOf, trouble } from "../parts.js";
+import { Plot } from "../plot.js";
+import { fromStatus, onStatus, status } from "../status.js";
+
+const span = 120;
+
+export function buses({ signal }) {
+  const advice = ["Name one under ", code("can"), " in gateway.yaml, or run ", code("harness-gateway init"), "."];
+  const cards = (status.buses ?? []).map((b, i) => busCard(signal, b.name, i));
+  return [
+    heading("Buses"),
+    cards.length ? cards : card(null, {}, empty("No bus is configured.", advice)),
+    fromStatus(signal, (s) => s.gnss && receiverCard(s.gnss)),
+  ];
+}
+
+function busCard(signal, name, color) {
+  const [state, notes, figures] = [h("span"), h(".slot"), h(".slot")];
+  const rate = new Plot(signal, { name: "Traffic", group: "buses", color, zero: "now" });
+  const faults = new Plot(signal, { name: "Errors and losses", group: "buses", color: 1, zero: "now" });
+  rate.describe({ unit: "frames/s" });
+  faults.describe({ unit: "a second" });
+  let samples = [];
+  onStatus(signal, (s) => {
+    const b = s.buses?.find((bus) => bus.name === name);
+    if (!b) return patch(state, badge("removed"));
+    patch(state, badge(b.state));
+    patch(notes, busNotes(b));
+    patch(figures, busFacts(b));
+
+    const [time, before] = [performance.now() / 1000, samples.at(-1)];
+    const total = Math.max(b.traffic.errors, b.interface?.error_frames ?? 0) + b.traffic.dropped + b.dropped;
+    const errors = before ? Number((Math.max(total - before.total, 0) / (time - before.time)).toFixed(1)) : 0;
+    if (before && time - before.time > 10) samples.push({ time: time - 1, frames: null, errors: null });
+    samples.push({ time, total, errors, frames: Math.round(b.traffic.frames_per_sec) });
+    samples = samples.filter((sample) => sample.time >= time - span);
+    for (const [plot, key] of [[rate, "frames"], [faults, "errors"]]) {
+      const values = samples.map((sample) => sample[key]);
+      plot.show(samples.map((sample) => sample.time - time), values, { range: [-span, 0], resting: values.at(-1) });
+    }
+  });
+  return card(name, { beside: state }, notes, h(".pair", rate.node, faults.node), figures);
+}
+
+function busNotes(b) {
+  const quiet = b.state === "up" && b.traffic.frames_per_sec === 0 && !b.detail;
+  const last = b.interface?.last_error ?? b.log?.last_error;
+  return [
+    b.detail && note(toneOf(b.state) === "bad" ? "bad" : "warn", b.detail),
+    quiet && note("warn", "No frames arrive. Is the ignition on? ", code("harness-gateway doctor"), " checks the rest."),
+    last && note("idle", "Last error: ", last),
+  ];
+}
+
+function busFacts({ traffic, interface: device, log, obd, ...b }) {
+  const known = traffic.load !== undefined;
+  return facts(
+    ["Load", known ? [percent(traffic.load), meter("Load", traffic.load)] : "unknown without a bitrate"],
+    ["Bitrate", traffic.bitrate && `${count(traffic.bitrate / 1000)} kbit/s`],
+    ["Source", device?.interface ?? log?.path],
+    ["Frames on the bus", count(traffic.frames)],
+    ["Used by triggers", count(b.used)],
+    ["Dropped", trouble(b.dropped + traffic.dropped)],
+    ["Late", count(b.late)],
+    b.discarded && ["Broken transfers", trouble(b.discarded)],
+    log && ["Bad lines", trouble(log.bad_lines)],
+    device && ["Receive errors", trouble(traffic.errors)],
+    device && ["Error frames", trouble(device.error_frames)],
+    device && ["Overruns", trouble(device.overruns)],
+    device && ["Recoveries", count(device.reopens)],
+    device && ["Last frame read", ago(device.last_frame)],
+    obd && ["OBD-II", phrases(obd.state, obd.ecus?.join(", "), `${count(obd.replies)} replies`)],
+    obd?.unsupported && ["Not supported", obd.unsupported.join(", ")],
+  );
+}
+
+function receiverCard({ receiver, log, ...gnss }) {
+  return card("GNSS", { beside: badge(gnss.state) },
+    gnss.detail && note(toneOf(gnss.state) === "bad" ? "bad" : "warn", gnss.detail),
+    facts(
+      ["Source", receiver ? `${receiver.device} at ${receiver.baud} baud` : log?.path],
+      ["Satellites", receiver?.satellites],
+      ["Quality", words(receiver?.quality)],
+      ["Fixes", count(gnss.fixes)],
+      ["Dropped", trouble(gnss.dropped)],
+      ["Damaged sentences", trouble(receiver?.damaged ?? log?.bad_lines)],
+      ["Gateway's clock", status.time_source === "gnss" ? "from GNSS" : status.time_source],
+    ));
+}

@@ -1,0 +1,97 @@
+// The vehicle's link, its outbox, and what it keeps on disk.
+
+import { lines } from "../api.js";
+import { h } from "../dom.js";
+import { bytes, count } from "../format.js";
+import { badge, card, code, empty, facts, heading, meter, note, toneOf, trouble } from "../parts.js";
+import { polled } from "../repeat.js";
+import { fromStatus, status } from "../status.js";
+import { taskTable } from "./tasks.js";
+
+const listed = 15;
+
+// A vehicle is often out of reach, and is built for it.
+export const linkTone = (link) => (link.state === "offline" ? "warn" : toneOf(link.state));
+
+export function uplink({ signal }) {
+  return [
+    heading("Link and outbox"),
+    fromStatus(signal, (s) => h(".pair", s.link ? linkCard(s.link) : noCloud(), outboxCard(s.outbox))),
+    status.link && card("Next to be sent", { kind: "flush" }, waiting(signal)),
+    fromStatus(signal, (s) => h(".pair", storageCard(s.storage), s.bundle && bundleCard(s.bundle))),
+  ];
+}
+
+function noCloud() {
+  return card("Link", {},
+    empty("No cloud is configured.", "Heavy tasks are refused until gateway.yaml names a broker under ", code("cloud"), "."));
+}
+
+export function linkCard(link, tone = linkTone(link)) {
+  const metered = link.today_bytes !== undefined;
+  return card("Link", { beside: badge(link.state, tone) },
+    link.error && note(tone, link.error),
+    link.state === "no_answer" && note("warn", "The broker is there, but the cloud does not answer. Is it running?"),
+    link.over_budget && note("warn", "The byte budget is used up, so only urgent tasks are sent."),
+    facts(
+      ["Broker", link.broker],
+      metered && ["Today", bytes(link.today_bytes)],
+      metered && ["This month", bytes(link.month_bytes)],
+      ["Connections", count(link.connections)],
+      ["Sent", count(link.sent)],
+      ["Received", count(link.received)],
+      ["Timeouts", count(link.timeouts)],
+      ["Duplicates", count(link.duplicates)],
+      ["Unreadable", trouble(link.unreadable)],
+    ));
+}
+
+function outboxCard(outbox) {
+  return card("Outbox", { beside: h("span.muted", `${bytes(outbox.bytes)} of ${bytes(outbox.max_size)}`) },
+    meter("Outbox in use", outbox.bytes / outbox.max_size),
+    facts(
+      ["Waiting to be sent", count(outbox.waiting)],
+      ["In the cloud", count(outbox.in_cloud)],
+      ["Evicted", trouble(outbox.evicted)],
+    ));
+}
+
+// The route has no limit and an outbox may hold 100,000 tasks, so this hangs up after the first few,
+// and asks again only after a change.
+function waiting(signal) {
+  let seen;
+  return polled(signal, async (attempt) => {
+    const state = JSON.stringify(status.outbox);
+    if (state === seen) return undefined;
+    const tasks = [];
+    for await (const line of lines("v1/outbox", attempt)) {
+      if (tasks.push(JSON.parse(line)) === listed) break;
+    }
+    seen = state;
+    const more = status.outbox.waiting - listed;
+    if (tasks.length === 0) return empty("Nothing waits.", "The cloud has stored every task that was bound for it.");
+    return [taskTable(tasks, { priority: true }), more > 0 && h("p.pager.muted", `and ${count(more)} more`)];
+  });
+}
+
+function storageCard(storage) {
+  return card("Storage", { beside: badge(storage.error ? "failing" : "ok") },
+    storage.error && note("bad", storage.error),
+    facts(
+      ["On disk", bytes(storage.disk_bytes)],
+      ["Damaged records", trouble(storage.damaged_records)],
+      ["Missing segments", trouble(storage.missing_segments)],
+      ["Items lost", trouble(storage.lost_items)],
+    ));
+}
+
+function bundleCard(bundle) {
+  return card("Bundle", { beside: bundle.on_trial && badge("on trial", "busy") },
+    bundle.problem && note("bad", bundle.problem),
+    bundle.last_refusal && note("warn", "Last refusal: ", bundle.last_refusal),
+    facts(
+      ["Name", bundle.name ?? "none"],
+      ["Serial", bundle.serial],
+      bundle.fetching && ["Downloading", `${bundle.fetching}, ${bytes(bundle.bytes_left ?? 0)} left`],
+    ));
+}

@@ -1,0 +1,37 @@
+// The cloud itself: its broker, replicas and sinks.
+
+import { h } from "../dom.js";
+import { ago, count, duration } from "../format.js";
+import { badge, card, heading, note, table, trouble } from "../parts.js";
+import { fromStatus } from "../status.js";
+import { linkCard } from "./link.js";
+
+export function system({ signal }) {
+  return [
+    heading("System"),
+    fromStatus(signal, (s) => [
+      s.problem && note("bad", s.problem),
+      linkCard(s.link, s.link.state === "connected" ? "good" : "bad"),
+      s.replicas && card("Replicas", { kind: "flush" }, replicaTable(s)),
+      s.sinks && card("Sinks", { kind: "flush" }, sinkTable(s.sinks)),
+    ]),
+  ];
+}
+
+function replicaTable(s) {
+  return table("Replicas", [
+    { title: "Replica", cell: (r) => [r.name, r.name === s.replica && h("small", "serves this page")] },
+    { title: "State", cell: (r) => (r.serving ? badge("serving", "good") : badge("cannot reach vehicles", "bad")) },
+    { title: "Tasks", kind: "number", cell: (r) => count(r.tasks) },
+  ], s.replicas);
+}
+
+function sinkTable(sinks) {
+  return table("Sinks", [
+    { title: "Sink", cell: (s) => [s.name, s.state === "failing" && h("small.alarm", s.last_error)] },
+    { title: "State", cell: (s) => [badge(s.state), s.lag_sec >= 1 && h("small", `${duration(s.lag_sec * 1000)} behind`)] },
+    { title: "Delivered", kind: "number", cell: (s) => count(s.delivered) },
+    { title: "Refused", kind: "wide.number", cell: (s) => trouble(s.refused) },
+    { title: "Last delivery", kind: "wide.number", cell: (s) => ago(s.last_delivery) },
+  ], sinks);
+}

@@ -1,0 +1,61 @@
+// Package page holds the web page of the gateway and the cloud. It is static files that call the
+// API like any other client, so a daemon does no work and keeps no state for it.
+package page
+
+import (
+	"embed"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"net/http"
+	"path"
+	"strconv"
+	"strings"
+)
+
+//go:embed assets
+var assets embed.FS
+
+// policy allows the page's own files and API, and nothing else. With Trusted Types and no policy to
+// make them, the browser itself refuses to turn a string into markup.
+const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+
+// The mime package would read the host's tables, which cost memory and may be wrong.
+var types = map[string]string{
+	".html": "text/html; charset=utf-8",
+	".css":  "text/css; charset=utf-8",
+	".js":   "text/javascript; charset=utf-8",
+	".svg":  "image/svg+xml",
+	"":      "text/plain; charset=utf-8",
+}
+
+// Serve answers a request for / or for a file under /page/, and reports whether it was one.
+func Serve(w http.ResponseWriter, r *http.Request) bool {
+	name, ours := strings.CutPrefix(r.URL.Path, "/page/")
+	if r.URL.Path == "/" {
+		name, ours = "index.html", true
+	}
+	if !ours || r.Method != http.MethodGet && r.Method != http.MethodHead {
+		return false
+	}
+	data, err := fs.ReadFile(assets, "assets/"+name)
+	if err != nil {
+		return false
+	}
+	// A browser asks each time, so that after an upgrade it never mixes old files with new.
+	tag := fmt.Sprintf(`"%x-%x"`, len(data), crc32.ChecksumIEEE(data))
+	h := w.Header()
+	h.Set("ETag", tag)
+	h.Set("Cache-Control", "no-cache")
+	h.Set("Content-Security-Policy", policy)
+	h.Set("Referrer-Policy", "no-referrer")
+	if strings.Contains(r.Header.Get("If-None-Match"), tag) {
+		w.WriteHeader(http.StatusNotModified)
+		return true
+	}
+	h.Set("Content-Type", types[path.Ext(name)])
+	h.Set("Content-Length", strconv.Itoa(len(data)))
+	_, _ = w.Write(data) // the browser has gone
+	return true
+}
