@@ -98,7 +98,7 @@ func (list Configs) Resolve() {
 		c.MaxBackoff, c.MaxBacklog = cmp.Or(c.MaxBackoff, 30*time.Second), cmp.Or(c.MaxBacklog, 4*spawn.GiB)
 		b := &c.Batch
 		if b.MaxRecords, b.MaxSize = cmp.Or(b.MaxRecords, 500), cmp.Or(b.MaxSize, spawn.MiB); !b.Pos.Has("max_wait") {
-			b.MaxWait = cmp.Or(b.MaxWait, time.Second)
+			b.MaxWait = time.Second
 		}
 		if w := c.Webhook; w != nil {
 			if w.Timeout = cmp.Or(w.Timeout, 30*time.Second); !w.Pos.Has("refused_on") {
@@ -167,7 +167,7 @@ func (c Config) checkBounds(problems *conf.Problems) {
 	if b.MaxSize < spawn.KiB || b.MaxSize > maxBatchSize {
 		problems.Errorf(b.Pos.Key("max_size"), "max_size must be between 1Ki and %v", maxBatchSize)
 	}
-	if b.MaxWait < 0 || b.MaxWait > time.Hour {
+	if b.MaxWait > time.Hour {
 		problems.Errorf(b.Pos.Key("max_wait"), "max_wait must be between 0s and 1h")
 	}
 	if c.MaxBackoff < 10*time.Millisecond || c.MaxBackoff > time.Hour {
@@ -195,9 +195,6 @@ func (w *WebhookConfig) check(problems *conf.Problems) {
 		} else if len(secret) < 16 {
 			problems.Warnf(w.Pos.Key("secret_file", i), "a secret of under 16 characters can be guessed from one request")
 		}
-	}
-	if w.Timeout < 0 {
-		problems.Errorf(w.Pos.Key("timeout"), "timeout must not be negative")
 	}
 	if slices.ContainsFunc(w.RefusedOn, func(status int) bool { return status < 400 || status > 599 }) {
 		problems.Errorf(w.Pos.Key("refused_on"), "refused_on takes HTTP statuses from 400 to 599")
@@ -249,11 +246,14 @@ func (list Configs) Types() map[string]conf.Pos {
 	return types
 }
 
+// noSlashes keeps path.Match from stopping at one: a trigger's name is no path.
+var noSlashes = strings.NewReplacer("/", "\x00").Replace
+
 // chooses reports whether a finished task is for this sink.
 func (c Config) chooses(agentType string, status spawn.Status, o spawn.Origin) bool {
 	among := func(patterns []string, name string) bool {
 		return len(patterns) == 0 || name != "" && slices.ContainsFunc(patterns, func(pattern string) bool {
-			is, _ := path.Match(pattern, name) // Check has seen the pattern
+			is, _ := path.Match(noSlashes(pattern), noSlashes(name)) // Check has seen the pattern
 			return is
 		})
 	}

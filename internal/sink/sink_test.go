@@ -82,6 +82,14 @@ func TestChoice(t *testing.T) {
 	}
 }
 
+func TestAPatternMatchesASlashInATriggersName(t *testing.T) {
+	for pattern, want := range map[string]bool{"*": true, "brake*": true, "brake?hard": true, "brake/hard": true, "*/hard": true, "brake": false} {
+		if got := (Config{Triggers: []string{pattern}}).chooses("a_v1", spawn.Completed, spawn.Origin{Trigger: "brake/hard"}); got != want {
+			t.Errorf("%s gives %t", pattern, got)
+		}
+	}
+}
+
 func TestFormats(t *testing.T) {
 	at := time.Date(2026, 1, 31, 12, 0, 0, 0, time.UTC)
 	task := spawn.Task{
