@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -22,8 +23,10 @@ func Host() System {
 		Boot: boot | 1,
 		Wall: time.Now,
 		Uptime: func() time.Duration {
+			// unix.ClockGettime tells Go's scheduler, whose monitor thread then wakes for each batch of
+			// frames, and costs more than they do. The call fails only for an unknown clock.
 			var ts unix.Timespec
-			_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &ts) // fails only for an unknown clock
+			_, _, _ = unix.RawSyscall(unix.SYS_CLOCK_GETTIME, unix.CLOCK_BOOTTIME, uintptr(unsafe.Pointer(&ts)), 0)
 			return time.Duration(ts.Nano())
 		},
 		Synchronized: func() bool {
