@@ -134,3 +134,36 @@ func TestAnyNATSClientCanBeAWorker(t *testing.T) {
 	}
 	want(t, s.run("job", spawn.Object{"n": "dawdle"}, spawn.Constraints{TimeoutSec: 0.1}), "plain", spawn.CodeTimeout)
 }
+
+// The pool's clock must run on for an attempt when no worker is left to watch.
+func TestATaskEndsThoughItsWorkerWasForgottenFirst(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "workers: {remember: 1s}", types("job")).start()
+	nc, err := nats.Connect(s.nats)
+	rigtest.Check(t, err)
+	defer nc.Close()
+	orders, err := nc.SubscribeSync("harness.work.v1.order.only.>")
+	rigtest.Check(t, err)
+	hello := func() {
+		rigtest.Check(t, nc.Publish("harness.work.v1.hello", []byte(`{"worker": "only", "lease_sec": 2, "cpu": 1, "memory": "1Gi", "agents": {"job": {}}}`)))
+	}
+	var id string
+	var order struct{ Lease string }
+	rigtest.Eventually(t, func() error {
+		if hello(); id == "" {
+			id, _ = s.Client.Spawn(t.Context(), spawn.Request{AgentType: "job", Constraints: slow}) // refused until the hello is heard
+		}
+		msg, err := orders.NextMsg(100 * time.Millisecond)
+		if err != nil {
+			return err
+		}
+		return json.Unmarshal(msg.Data, &order)
+	})
+	rigtest.Until(s.Daemon, "/v1/workers", func(list struct{ Workers []struct{} }) bool {
+		plain{nc, order.Lease}.call(map[string]any{"op": "started"}) // its calls outlast its hellos
+		return len(list.Workers) == 0
+	})
+	if done := s.Await(id); done.ErrorCode != spawn.CodeNoNode {
+		t.Errorf("it ended as %s %s: %s", done.Status, done.ErrorCode, done.ErrorMessage)
+	}
+}

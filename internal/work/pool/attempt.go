@@ -62,6 +62,10 @@ func (m move) Unwrap() error { return m.error }
 
 // Run implements work.Pool.
 func (p *Pool) Run(ctx context.Context, given work.Attempt) (work.Result, error) {
+	if p.attempts.Add(1) == 1 {
+		p.wake()
+	}
+	defer p.attempts.Add(-1)
 	w, _ := p.lookUp(given.Order.Worker)
 	a := &attempt{Attempt: given, p: p, lease: w.Lease()}
 	o := &a.Order

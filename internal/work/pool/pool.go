@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -48,6 +49,7 @@ type Pool struct {
 	orders, known jetstream.Stream
 	opts          Options
 	poke          chan struct{}
+	attempts      atomic.Int64 // each needs the clock, even once its worker is forgotten
 
 	ctx  context.Context
 	stop context.CancelFunc
@@ -165,7 +167,7 @@ func (p *Pool) keepTime() {
 	defer ticker.Stop()
 	for {
 		var ticks <-chan time.Time
-		if list, _ := p.Workers(); len(list) > 0 {
+		if list, _ := p.Workers(); len(list) > 0 || p.attempts.Load() > 0 {
 			ticks = ticker.C
 		}
 		select {

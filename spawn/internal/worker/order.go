@@ -91,7 +91,7 @@ func (o *order) attempt(ctx context.Context) (out executor.Outcome, err error) {
 	switch {
 	case ctx.Err() != nil:
 		return out, context.Cause(ctx)
-	case out.Code == spawn.CodeUnavailable && !started && o.w.cfg.engine != nil && o.isImage():
+	case out.Code == spawn.CodeUnavailable && !started && o.isImage():
 		return out, errors.New(out.Reason)
 	}
 	return out, nil
