@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"regexp"
@@ -41,7 +42,7 @@ func (c *cloud) connect(ctx context.Context) (err error) {
 	return c.patiently(ctx, func() (passing bool, err error) {
 		c.nc, err = c.cfg.NATS.Connect(clientName, c.log)
 		op, isNet := errors.AsType[*net.OpError](err)
-		return isNet && op.Op != "remote error" || errors.Is(err, nats.ErrNoServers), err
+		return isNet && op.Op != "remote error" || errors.Is(err, nats.ErrNoServers) || errors.Is(err, io.EOF), err
 	})
 }
 

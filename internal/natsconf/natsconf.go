@@ -96,8 +96,8 @@ func (c Config) Check(problems *conf.Problems) {
 	c.Files.Check(c.Pos, problems)
 }
 
-// Connect makes a connection that comes back by itself for as long as it is open. Secrets are read
-// again for each reconnection.
+// Connect makes a connection that comes back by itself for as long as it is open. Secrets and
+// certificates are read again for each reconnection.
 func (c Config) Connect(name string, log *slog.Logger, more ...nats.Option) (*nats.Conn, error) {
 	options := []nats.Option{
 		nats.Name(name), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(), nats.ReconnectWait(250 * time.Millisecond),
@@ -123,11 +123,11 @@ func (c Config) Connect(name string, log *slog.Logger, more ...nats.Option) (*na
 		options = append(options, nats.TokenHandler(func() string { return latest(c.ReadToken) }))
 	}
 	if c.Files != (pki.Files{}) {
-		tlsConfig, err := pki.Client(c.Files, nil)
+		secure, err := renewing(c.Files, log)
 		if err != nil {
 			return nil, err
 		}
-		options = append(options, nats.Secure(tlsConfig))
+		options = append(options, secure)
 	}
 	list, err := c.servers()
 	if err != nil {
