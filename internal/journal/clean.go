@@ -82,12 +82,12 @@ func (j *Journal) clean(allowance int64) {
 // evacuate copies a segment's live records to the end of the log.
 func (j *Journal) evacuate(s *segment) error {
 	inside := func(e *entry, part int) bool {
-		pos := e.pos[part].get()
+		pos := e.pos[part]
 		return e.size[part] > 0 && pos >= s.start && pos < s.start+s.size
 	}
 	var batch []*record
 	var pending int
-	for it := range j.walk(0, 1, func(e *entry) bool { return inside(e, base) || inside(e, patch) }) {
+	for it := range j.walk(0, 1, matching(func(e *entry) bool { return inside(e, base) || inside(e, patch) })) {
 		e, ok := j.entry(it.Ord)
 		for part := range e.pos {
 			if !ok || !inside(&e, part) {
@@ -143,14 +143,12 @@ func (j *Journal) checkpoint(leaving []*segment) *record {
 		meta = binary.AppendUvarint(binary.AppendUvarint(meta, from-written), to-from)
 		written = to
 	}
-	for i := range j.index.entries {
-		if e := &j.index.entries[i]; e.tag != 0 {
-			if e.ord() != to {
-				flush()
-				from = e.ord()
-			}
-			to = e.ord() + 1
+	for e := range j.index.all() {
+		if e.ord != to {
+			flush()
+			from = e.ord
 		}
+		to = e.ord + 1
 	}
 	flush()
 	return &record{kind: kindCheckpoint, ord: j.w.nextOrd, meta: meta}

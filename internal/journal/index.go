@@ -1,19 +1,12 @@
 package journal
 
 import (
-	"cmp"
-	"fmt"
+	"encoding/binary"
+	"iter"
+	"math/bits"
 	"slices"
-	"unsafe"
-
-	"golang.org/x/sys/unix"
+	"sort"
 )
-
-type uint48 [3]uint16
-
-func to48[T int64 | uint64](v T) uint48 { return uint48{uint16(v), uint16(v >> 16), uint16(v >> 32)} }
-
-func (u uint48) get() int64 { return int64(u[0]) | int64(u[1])<<16 | int64(u[2])<<32 }
 
 // The two records of an item.
 const (
@@ -21,78 +14,260 @@ const (
 	patch
 )
 
-// entry is all the memory that an item costs: 32 bytes.
+// entry is all that is kept of an item in memory.
 type entry struct {
-	ord48 uint48
-	tag   Tag // 0 once the item is gone
+	ord   uint64
+	tag   Tag
 	names [2]uint16
-	pos   [2]uint48
+	pos   [2]int64
 	size  [2]uint32 // 0 for no record
 }
 
-func (e *entry) ord() uint64 { return uint64(e.ord48.get()) }
-
 func (e *entry) item() Item {
-	return Item{Ord: e.ord(), Tag: e.tag, Size: int64(e.size[base]) + int64(e.size[patch]), Written: e.written()}
+	return Item{Ord: e.ord, Tag: e.tag, Size: int64(e.size[base]) + int64(e.size[patch]), Written: max(e.pos[base], e.pos[patch])}
 }
 
-func (e *entry) written() int64 { return max(e.pos[base].get(), e.pos[patch].get()) }
+// The columns of a row.
+const (
+	ordColumn = iota
+	tagColumn
+	nameColumn
+	posColumn  = nameColumn + 2
+	sizeColumn = posColumn + 2
+	columns    = sizeColumn + 2
+)
 
-// index holds the entries in order of their ordinals. It lies outside the Go heap, where the
-// collector's headroom would double its cost.
-type index struct {
-	entries []entry
-	gone    int
-	mem     []byte
-}
+type row [columns]uint64
 
-// reserve makes room for n more entries.
-func (x *index) reserve(n int) error {
-	if len(x.entries)+n <= cap(x.entries) {
-		return nil
+func (e *entry) row() row {
+	return row{
+		e.ord, uint64(e.tag), uint64(e.names[0]), uint64(e.names[1]),
+		uint64(e.pos[base]), uint64(e.pos[patch]), uint64(e.size[base]), uint64(e.size[patch]),
 	}
-	want := max(2*(len(x.entries)+n), 4096)
-	mem, err := unix.Mmap(-1, 0, want*int(unsafe.Sizeof(entry{})), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
-	if err != nil {
-		return fmt.Errorf("no memory for the journal's index: %w", err)
+}
+
+// block holds neighbouring entries as rows of bytes. A field is stored as its distance from the
+// least in its column, in as few bytes as the column needs. Neighbours are much alike, so a task
+// that waits takes about 8 bytes, and any row can still be read or changed by itself.
+type block struct {
+	least, mask  row
+	offset       [columns]uint8
+	stride, rows int
+	data         []byte // the rows, and padding so that any field can be read as 8 bytes
+}
+
+const (
+	blockRows = 256
+	padding   = 8
+)
+
+func pack(rows []row) *block {
+	b := &block{least: rows[0], rows: len(rows)}
+	for c := range columns {
+		var most uint64
+		for i := range rows {
+			b.least[c], most = min(b.least[c], rows[i][c]), max(most, rows[i][c])
+		}
+		width := (bits.Len64(most-b.least[c]) + 7) / 8
+		b.offset[c], b.mask[c] = uint8(b.stride), 1<<(8*width)-1
+		b.stride += width
 	}
-	entries := unsafe.Slice((*entry)(unsafe.Pointer(&mem[0])), want)
-	entries = entries[:copy(entries, x.entries)]
-	x.release()
-	x.entries, x.mem = entries, mem
-	return nil
-}
-
-// shrink gives back the pages of entries that are no longer there.
-func (x *index) shrink() error {
-	x.entries = slices.Clip(x.entries)
-	return x.reserve(1)
-}
-
-func (x *index) release() {
-	if x.mem != nil {
-		_ = unix.Munmap(x.mem) // fails only for a range that is not mapped
+	b.data = make([]byte, b.rows*b.stride+padding)
+	for i, r := range rows {
+		b.write(i, r)
 	}
-	x.entries, x.mem = nil, nil
+	return b
 }
 
-// search returns where the ordinal is, or would be.
-func (x *index) search(ord uint64) (int, bool) {
-	return slices.BinarySearchFunc(x.entries, ord, func(e entry, ord uint64) int { return cmp.Compare(e.ord(), ord) })
-}
-
-// find returns a live entry or nil.
-func (x *index) find(ord uint64) *entry {
-	if i, ok := x.search(ord); ok && x.entries[i].tag != 0 {
-		return &x.entries[i]
+func (b *block) unpack() []row {
+	rows := make([]row, b.rows, b.rows+1)
+	for i := range rows {
+		for c := range columns {
+			rows[i][c] = b.field(i, c)
+		}
 	}
-	return nil
+	return rows
 }
 
-// sweep closes the holes that gone entries leave, once they are worth the pass.
-func (x *index) sweep() {
-	if x.gone > len(x.entries)/8 {
-		x.entries = slices.DeleteFunc(x.entries, func(e entry) bool { return e.tag == 0 })
-		x.gone = 0
+func (b *block) field(i, column int) uint64 {
+	return b.least[column] + binary.LittleEndian.Uint64(b.data[i*b.stride+int(b.offset[column]):])&b.mask[column]
+}
+
+func (b *block) read(i int, e *entry) {
+	e.ord, e.tag = b.field(i, ordColumn), Tag(b.field(i, tagColumn))
+	e.names = [2]uint16{uint16(b.field(i, nameColumn)), uint16(b.field(i, nameColumn+1))}
+	e.pos = [2]int64{int64(b.field(i, posColumn)), int64(b.field(i, posColumn+1))}
+	e.size = [2]uint32{uint32(b.field(i, sizeColumn)), uint32(b.field(i, sizeColumn+1))}
+}
+
+func (b *block) fits(r row) bool {
+	for c, v := range r {
+		if v-b.least[c] > b.mask[c] {
+			return false
+		}
+	}
+	return true
+}
+
+// write needs a row that fits.
+func (b *block) write(i int, r row) {
+	for c, v := range r {
+		field := b.data[i*b.stride+int(b.offset[c]):]
+		binary.LittleEndian.PutUint64(field, binary.LittleEndian.Uint64(field)&^b.mask[c]|(v-b.least[c]))
+	}
+}
+
+// index holds the entries in order of their ordinals. No block is empty.
+type index struct{ blocks []*block }
+
+// search returns where the ordinal is, or would be: in the last block that does not start after it.
+func (x *index) search(ord uint64) (block, i int, found bool) {
+	if len(x.blocks) == 0 {
+		return 0, 0, false
+	}
+	block = max(0, sort.Search(len(x.blocks), func(k int) bool { return x.blocks[k].field(0, ordColumn) > ord })-1)
+	b := x.blocks[block]
+	i = sort.Search(b.rows, func(i int) bool { return b.field(i, ordColumn) >= ord })
+	return block, i, i < b.rows && b.field(i, ordColumn) == ord
+}
+
+func (x *index) get(ord uint64) (e entry, found bool) {
+	k, i, found := x.search(ord)
+	if found {
+		x.blocks[k].read(i, &e)
+	}
+	return e, found
+}
+
+// put adds an entry, or replaces the one with its ordinal.
+func (x *index) put(e entry) {
+	r := e.row()
+	k, i, found := x.search(e.ord)
+	if last := len(x.blocks) - 1; last < 0 || k == last && i == blockRows {
+		x.blocks = append(x.blocks, pack([]row{r}))
+		return
+	}
+	switch b := x.blocks[k]; {
+	case found && b.fits(r):
+		b.write(i, r)
+	case i == b.rows && b.rows < blockRows-1 && b.fits(r): // the last row is packed anew, which leaves no spare room
+		b.data, b.rows = append(b.data, make([]byte, b.stride)...), b.rows+1
+		b.write(i, r)
+	default:
+		rows := b.unpack()
+		if found {
+			rows[i] = r
+		} else {
+			rows = slices.Insert(rows, i, r)
+		}
+		if half := len(rows) / 2; len(rows) > blockRows {
+			x.blocks, rows = slices.Insert(x.blocks, k+1, pack(rows[half:])), rows[:half]
+		}
+		x.blocks[k] = pack(rows)
+	}
+}
+
+func (x *index) remove(ord uint64) {
+	k, i, found := x.search(ord)
+	if !found {
+		return
+	}
+	b := x.blocks[k]
+	if b.data, b.rows = slices.Delete(b.data, i*b.stride, (i+1)*b.stride), b.rows-1; b.rows == 0 {
+		x.blocks = slices.Delete(x.blocks, k, k+1)
+		return
+	}
+	// So that a few survivors do not keep a block each.
+	for _, left := range []int{k - 1, k} {
+		if left >= 0 && left+1 < len(x.blocks) && x.blocks[left].rows+x.blocks[left+1].rows <= blockRows/2 {
+			x.blocks = slices.Replace(x.blocks, left, left+2, pack(append(x.blocks[left].unpack(), x.blocks[left+1].unpack()...)))
+			return
+		}
+	}
+}
+
+// A finder returns the first row of a block, from i in steps of step, that it wants, or one outside it.
+type finder func(b *block, i, step int) int
+
+func matching(match func(*entry) bool) finder {
+	e := new(entry)
+	return func(b *block, i, step int) int {
+		for ; i >= 0 && i < b.rows; i += step {
+			if b.read(i, e); match(e) {
+				break
+			}
+		}
+		return i
+	}
+}
+
+// tagged passes over a block of one unwanted tag at once, and a backlog is made of those.
+func tagged(match func(Tag) bool, also func(Item) bool) finder {
+	var last Tag
+	var wanted bool
+	return func(b *block, i, step int) int {
+		for ; i >= 0 && i < b.rows; i += step {
+			if tag := Tag(b.field(i, tagColumn)); tag != last {
+				last, wanted = tag, match(tag)
+			}
+			var e entry
+			switch {
+			case !wanted && b.mask[tagColumn] == 0:
+				return -1
+			case !wanted:
+			case also == nil:
+				return i
+			default:
+				if b.read(i, &e); also(e.item()) {
+					return i
+				}
+			}
+		}
+		return i
+	}
+}
+
+// naming reads no other columns, since looking for a name that is not there passes every row.
+func naming(hash uint16) finder {
+	return func(b *block, i, step int) int {
+		for i >= 0 && i < b.rows && b.field(i, nameColumn) != uint64(hash) && b.field(i, nameColumn+1) != uint64(hash) {
+			i += step
+		}
+		return i
+	}
+}
+
+// next returns the first wanted entry beyond ord: above it with a step of 1, below with -1.
+func (x *index) next(ord uint64, step int, find finder) (e entry, found bool) {
+	k, i, found := x.search(ord)
+	if found || step < 0 {
+		i += step
+	}
+	for first := k; k >= 0 && k < len(x.blocks); k += step {
+		b := x.blocks[k]
+		if k != first && step > 0 {
+			i = 0
+		} else if k != first {
+			i = b.rows - 1
+		}
+		if i = find(b, i, step); i >= 0 && i < b.rows {
+			b.read(i, &e)
+			return e, true
+		}
+	}
+	return e, false
+}
+
+// all yields the entries in order. The index must not change meanwhile.
+func (x *index) all() iter.Seq[*entry] {
+	return func(yield func(*entry) bool) {
+		var e entry
+		for _, b := range x.blocks {
+			for i := range b.rows {
+				if b.read(i, &e); !yield(&e) {
+					return
+				}
+			}
+		}
 	}
 }

@@ -98,7 +98,6 @@ func Open(dir string, opts Options) (*Journal, error) {
 		stop: make(chan struct{}), stopped: make(chan struct{}), grown: make(chan struct{}),
 	}
 	if err := j.recover(); err != nil {
-		j.index.release()
 		return nil, fmt.Errorf("journal %s: %w", dir, err)
 	}
 	go j.run()
@@ -111,7 +110,6 @@ func (j *Journal) Close() error {
 	<-j.stopped
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.index.release()
 	for _, s := range j.segments {
 		s.closeReader()
 	}
@@ -143,15 +141,15 @@ func (j *Journal) Total(match func(Tag) bool) (sum Total) {
 	return sum
 }
 
-// Oldest yields the matching items, oldest first. The journal may change meanwhile, but match
-// must not call it.
-func (j *Journal) Oldest(match func(Item) bool) iter.Seq[Item] {
-	return j.walk(0, 1, func(e *entry) bool { return match(e.item()) })
+// Oldest yields the items with a matching tag, oldest first, and of those only the ones that also,
+// if it is not nil, takes. The journal may change meanwhile, but neither function may call it.
+func (j *Journal) Oldest(match func(Tag) bool, also func(Item) bool) iter.Seq[Item] {
+	return j.walk(0, 1, tagged(match, also))
 }
 
-// Newest is Oldest in reverse, from below the given ordinal.
+// Newest yields the matching items below an ordinal, newest first, on the terms of Oldest.
 func (j *Journal) Newest(before uint64, match func(Item) bool) iter.Seq[Item] {
-	return j.walk(before, -1, func(e *entry) bool { return match(e.item()) })
+	return j.walk(before, -1, matching(func(e *entry) bool { return match(e.item()) }))
 }
 
 // Named yields the items that may have the name. Only a short hash is kept, so the caller checks.
@@ -163,7 +161,7 @@ func (j *Journal) Named(name string) iter.Seq[Item] {
 		if e, ok := j.entry(guess); ok && e.named(hash) && !yield(e.item()) {
 			return
 		}
-		for it := range j.walk(^uint64(0), -1, func(e *entry) bool { return e.named(hash) }) {
+		for it := range j.walk(^uint64(0), -1, naming(hash)) {
 			if it.Ord != guess && !yield(it) {
 				slot.Store(it.Ord)
 				return
@@ -174,33 +172,24 @@ func (j *Journal) Named(name string) iter.Seq[Item] {
 
 func (e *entry) named(hash uint16) bool { return e.names[0] == hash || e.names[1] == hash }
 
-func (j *Journal) remember(e *entry) { j.recent[int(e.names[0])%len(j.recent)].Store(e.ord()) }
+func (j *Journal) remember(e *entry) { j.recent[int(e.names[0])%len(j.recent)].Store(e.ord) }
 
 func (j *Journal) entry(ord uint64) (entry, bool) {
 	j.mu.RLock()
 	defer j.mu.RUnlock()
-	if e := j.index.find(ord); e != nil {
-		return *e, true
-	}
-	return entry{}, false
+	return j.index.get(ord)
 }
 
 // walk yields the matching entries beyond ord, and holds no lock while the caller runs.
-func (j *Journal) walk(ord uint64, step int, match func(*entry) bool) iter.Seq[Item] {
+func (j *Journal) walk(ord uint64, step int, find finder) iter.Seq[Item] {
 	next := func() (Item, bool) {
 		j.mu.RLock()
 		defer j.mu.RUnlock()
-		i, found := j.index.search(ord)
-		if found || step < 0 {
-			i += step
+		e, ok := j.index.next(ord, step, find)
+		if ok {
+			ord = e.ord
 		}
-		for ; i >= 0 && i < len(j.index.entries); i += step {
-			if e := &j.index.entries[i]; e.tag != 0 && match(e) {
-				ord = e.ord()
-				return e.item(), true
-			}
-		}
-		return Item{}, false
+		return e.item(), ok
 	}
 	return func(yield func(Item) bool) {
 		for {
@@ -215,17 +204,14 @@ func (j *Journal) walk(ord uint64, step int, match func(*entry) bool) iter.Seq[I
 func (j *Journal) Forget(ord uint64) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if e := j.index.find(ord); e != nil {
-		j.drop(e)
+	if e, ok := j.index.get(ord); ok {
+		j.drop(&e)
 	}
 }
 
-// drop invalidates e, and every other pointer into the index.
 func (j *Journal) drop(e *entry) {
 	j.account(e, -1)
-	e.tag = 0
-	j.index.gone++
-	j.index.sweep()
+	j.index.remove(e.ord)
 }
 
 // account adds an entry to the totals, or with sign -1 takes it out.
@@ -235,7 +221,7 @@ func (j *Journal) account(e *entry, sign int) {
 	for part, size := range e.size {
 		if size > 0 {
 			j.totals[e.tag].Bytes += int64(sign) * int64(size)
-			j.segmentAt(e.pos[part].get()).live += int64(sign) * int64(size)
+			j.segmentAt(e.pos[part]).live += int64(sign) * int64(size)
 		}
 	}
 }

@@ -82,7 +82,7 @@ type content struct {
 func (b *bench) contents() map[uint64]content {
 	b.t.Helper()
 	all := map[uint64]content{}
-	for it := range b.Oldest(func(Item) bool { return true }) {
+	for it := range b.Oldest(func(Tag) bool { return true }, nil) {
 		base, patch, err := b.Meta(it.Ord)
 		b.must(err)
 		bulk, err := b.BaseBulk(it.Ord)
@@ -158,7 +158,7 @@ func TestNamesSurviveCleaningAndCollisions(t *testing.T) {
 	for chunk := range slices.Chunk(ops, 60) {
 		b.commit(Lazy, chunk...)
 	}
-	for it := range b.Oldest(func(it Item) bool { return it.Tag == 2 }) {
+	for it := range b.Oldest(func(t Tag) bool { return t == 2 }, nil) {
 		b.Forget(it.Ord)
 	}
 	b.must(b.Reclaim())

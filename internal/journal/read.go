@@ -42,8 +42,8 @@ func (j *Journal) read(ord uint64, part int, withBulk bool) (record, error) {
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if e := j.index.find(ord); e != nil && e.pos[part].get() == pos {
-		j.rotted(e, part, r.kind != 0)
+	if e, ok := j.index.get(ord); ok && e.pos[part] == pos {
+		j.rotted(&e, part, r.kind != 0)
 	}
 	if r.kind == 0 {
 		return r, ErrGone
@@ -55,12 +55,12 @@ func (j *Journal) read(ord uint64, part int, withBulk bool) (record, error) {
 func (j *Journal) readPart(ord uint64, part int, withBulk bool) (r record, pos int64, err error) {
 	j.mu.RLock()
 	defer j.mu.RUnlock()
-	e := j.index.find(ord)
-	if e == nil {
+	e, ok := j.index.get(ord)
+	if !ok {
 		return r, 0, ErrGone
 	}
-	j.remember(e)
-	if pos = e.pos[part].get(); e.size[part] > 0 {
+	j.remember(&e)
+	if pos = e.pos[part]; e.size[part] > 0 {
 		r, _, err = j.readAt(j.segmentAt(pos), pos, withBulk)
 	}
 	return r, pos, err
@@ -68,7 +68,7 @@ func (j *Journal) readPart(ord uint64, part int, withBulk bool) (r record, pos i
 
 // rotted accounts for damage that appeared after the start. The cleaner sets it aside.
 func (j *Journal) rotted(e *entry, part int, metaSound bool) {
-	s := j.segmentAt(e.pos[part].get())
+	s := j.segmentAt(e.pos[part])
 	if !metaSound || !s.damaged {
 		j.health.DamagedRecords++
 		j.health.DamagedBytes += int64(e.size[part])

@@ -2,7 +2,6 @@ package journal
 
 import (
 	"bufio"
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -17,7 +16,7 @@ func (j *Journal) recover() error {
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
-	rb := rebuild{index: &j.index, last: checkpoint{nextOrd: 1}, br: bufio.NewReaderSize(nil, 64<<10)}
+	rb := rebuild{last: checkpoint{nextOrd: 1}, br: bufio.NewReaderSize(nil, 64<<10)}
 	j.w.marked = -1
 	var unusable int64 // the positions below this may be in a file that cannot be read
 	for _, file := range files {
@@ -45,12 +44,9 @@ func (j *Journal) recover() error {
 	if j.w.marked >= j.w.pos {
 		j.health.MissingSegments++
 	}
-	j.w.nextOrd, j.health.LostItems = rb.finish()
-	if err := j.index.shrink(); err != nil {
-		return err
-	}
-	for i := range j.index.entries {
-		j.account(&j.index.entries[i], 1)
+	j.w.nextOrd, j.health.LostItems = rb.finish(&j.index)
+	for e := range j.index.all() {
+		j.account(e, 1)
 	}
 	j.w.pos = max(j.w.pos, unusable)
 	j.end = j.w.pos
@@ -128,13 +124,11 @@ func missingSegments(c checkpoint, segments []*segment) (n int) {
 	return n
 }
 
-// rebuild gathers an entry for each record, and folds them by ordinal whenever they have doubled.
-// Copied records come out of order, so inserting each in place would take quadratic time.
+// rebuild gathers the latest records of every item in the log, gone or not.
 type rebuild struct {
-	index  *index
-	folded int
-	last   checkpoint
-	br     *bufio.Reader
+	seen index
+	last checkpoint
+	br   *bufio.Reader
 }
 
 // deleted is the tag of an entry that stands for a delete record.
@@ -152,61 +146,31 @@ func (rb *rebuild) add(r record, pos, size int64, bulkSound bool) error {
 	case k == kindPatch && !bulkSound:
 		return nil // the patch before it stands
 	}
-	if len(rb.index.entries) > 2*rb.folded+1024 {
-		rb.fold()
+	e, ok := rb.seen.get(r.ord)
+	if !ok {
+		e = entry{ord: r.ord, names: r.names}
 	}
-	if err := rb.index.reserve(1); err != nil {
-		return err
+	if e.tag != deleted {
+		e.set(&r, pos, size)
+		rb.seen.put(e)
 	}
-	e := entry{ord48: to48(r.ord), names: r.names}
-	e.set(&r, pos, size)
-	rb.index.entries = append(rb.index.entries, e)
 	return nil
-}
-
-func (rb *rebuild) fold() {
-	slices.SortFunc(rb.index.entries, func(a, b entry) int {
-		return cmp.Or(cmp.Compare(a.ord(), b.ord()), cmp.Compare(a.written(), b.written()))
-	})
-	out := rb.index.entries[:0]
-	for _, e := range rb.index.entries {
-		if len(out) == 0 || out[len(out)-1].ord48 != e.ord48 {
-			out = append(out, e)
-			continue
-		}
-		sum := &out[len(out)-1]
-		for part, size := range e.size {
-			if size > 0 {
-				sum.pos[part], sum.size[part] = e.pos[part], size
-			}
-		}
-		if sum.tag != deleted {
-			sum.tag = e.tag
-		}
-	}
-	rb.index.entries, rb.folded = out, len(out)
 }
 
 // finish keeps the items that should be there: those that the last checkpoint lists, and every
 // one after it. Any of these that has no base is lost.
-func (rb *rebuild) finish() (nextOrd uint64, lost int) {
-	rb.fold()
-	c, entries := rb.last, rb.index.entries
-	nextOrd = c.nextOrd
-	if n := len(entries); n > 0 {
-		nextOrd = max(nextOrd, entries[n-1].ord()+1)
-	}
-	out := entries[:0]
+func (rb *rebuild) finish(kept *index) (nextOrd uint64, lost int) {
+	c, every := rb.last, matching(func(*entry) bool { return true })
+	newest, _ := rb.seen.next(^uint64(0), -1, every)
+	nextOrd = max(c.nextOrd, newest.ord+1)
 	expect := func(from, to uint64) {
 		lost += int(to - from)
-		for ; len(entries) > 0 && entries[0].ord() < to; entries = entries[1:] {
-			switch e := entries[0]; {
-			case e.ord() < from:
-			case e.tag == deleted:
+		for e, ok := rb.seen.next(max(from, 1)-1, 1, every); ok && e.ord < to; e, ok = rb.seen.next(e.ord, 1, every) {
+			if e.tag == deleted {
 				lost--
-			case e.size[base] > 0:
+			} else if e.size[base] > 0 {
 				lost--
-				out = append(out, e)
+				kept.put(e)
 			}
 		}
 	}
@@ -216,6 +180,5 @@ func (rb *rebuild) finish() (nextOrd uint64, lost int) {
 		expect(from, to)
 	}
 	expect(c.nextOrd, nextOrd)
-	rb.index.entries = out
 	return nextOrd, lost
 }

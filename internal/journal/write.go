@@ -162,21 +162,17 @@ func (j *Journal) append(records []*record, d Durability) error {
 		return nil
 	}
 	j.mu.Lock()
-	err := j.index.reserve(len(records))
 	for _, r := range records {
 		if r.kind == kindBase {
 			r.ord = j.w.nextOrd
 			j.w.nextOrd++
-		} else if e := j.index.find(r.ord); e != nil {
+		} else if e, ok := j.index.get(r.ord); ok {
 			r.names = e.names
 		}
 	}
 	j.mu.Unlock()
 
-	var places []int64
-	if err == nil {
-		places, err = j.write(records, d)
-	}
+	places, err := j.write(records, d)
 
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -314,22 +310,22 @@ func (j *Journal) apply(r *record, pos, size int64) {
 	if r.kind == kindCheckpoint {
 		return
 	}
-	e := j.index.find(r.ord)
+	e, ok := j.index.get(r.ord)
 	switch {
 	case r.kind == kindBase:
-		j.index.entries = append(j.index.entries, entry{ord48: to48(r.ord), names: r.names})
-		e = &j.index.entries[len(j.index.entries)-1]
-		j.remember(e)
-	case e == nil:
+		e = entry{ord: r.ord, names: r.names}
+		j.remember(&e)
+	case !ok:
 		return
 	case r.kind == kindDelete:
-		j.drop(e)
+		j.drop(&e)
 		return
 	default:
-		j.account(e, -1)
+		j.account(&e, -1)
 	}
 	e.set(r, pos, size)
-	j.account(e, 1)
+	j.index.put(e)
+	j.account(&e, 1)
 }
 
 func (e *entry) set(r *record, pos, size int64) {
@@ -337,5 +333,5 @@ func (e *entry) set(r *record, pos, size int64) {
 	if r.kind&^copied == kindPatch {
 		part = patch
 	}
-	e.tag, e.pos[part], e.size[part] = r.tag, to48(pos), uint32(size)
+	e.tag, e.pos[part], e.size[part] = r.tag, pos, uint32(size)
 }

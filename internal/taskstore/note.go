@@ -23,7 +23,7 @@ func NewNote[T any](s *Store, kind string) *Note[T] { return &Note[T]{store: s, 
 
 // Notes returns the saved notes of a kind, oldest first. The journal has counted any damaged one.
 func Notes[T any](s *Store, kind string) (notes []*Note[T], err error) {
-	for it := range s.j.Oldest(func(it journal.Item) bool { return it.Tag == noteTag }) {
+	for it := range s.j.Oldest(func(t journal.Tag) bool { return t == noteTag }, nil) {
 		name, patch, err := s.j.Meta(it.Ord)
 		if err == nil && string(name) != kind {
 			continue

@@ -43,10 +43,6 @@ func in(phases ...task.Phase) func(journal.Tag) bool {
 	return func(t journal.Tag) bool { return slices.Contains(phases, phaseOf(t)) }
 }
 
-func item(match func(journal.Tag) bool) func(journal.Item) bool {
-	return func(it journal.Item) bool { return match(it.Tag) }
-}
-
 func (s *Store) records(items iter.Seq[journal.Item]) iter.Seq2[*task.Record, error] {
 	return func(yield func(*task.Record, error) bool) {
 		for it := range items {
@@ -64,17 +60,17 @@ func (s *Store) Newest(_ context.Context, before uint64) iter.Seq2[*task.Record,
 
 // Local implements task.Store.
 func (s *Store) Local(context.Context) iter.Seq2[*task.Record, error] {
-	return s.records(s.j.Oldest(item(in(task.Local))))
+	return s.records(s.j.Oldest(in(task.Local), nil))
 }
 
 // Away yields the tasks that the cloud has receipted and not yet answered.
 func (s *Store) Away(context.Context, string) iter.Seq2[*task.Record, error] {
-	return s.records(s.j.Oldest(item(in(task.Away))))
+	return s.records(s.j.Oldest(in(task.Away), nil))
 }
 
 // Expiring implements task.Store.
 func (s *Store) Expiring(context.Context) iter.Seq2[*task.Record, error] {
-	return s.records(s.j.Oldest(func(it journal.Item) bool { return it.Tag&expiresBit != 0 }))
+	return s.records(s.j.Oldest(func(t journal.Tag) bool { return t&expiresBit != 0 }, nil))
 }
 
 // Outgoing implements task.Store. A vehicle has one peer.
@@ -85,7 +81,7 @@ func (s *Store) Outgoing(_ context.Context, _ string, skip func(seq uint64, prio
 			if s.j.Total(match).Items == 0 {
 				continue
 			}
-			for it := range s.j.Oldest(func(it journal.Item) bool { return match(it.Tag) && !skip(it.Ord, p) }) {
+			for it := range s.j.Oldest(match, func(it journal.Item) bool { return !skip(it.Ord, p) }) {
 				if !yield(it) {
 					return
 				}
@@ -115,7 +111,7 @@ func (s *Store) Lowest(h Holders) iter.Seq2[*task.Record, error] {
 			if s.j.Total(match).Items == 0 {
 				continue
 			}
-			for it := range s.j.Oldest(item(match)) {
+			for it := range s.j.Oldest(match, nil) {
 				if !yield(it) {
 					return
 				}

@@ -209,7 +209,7 @@ func (s *Store) trim(room int64) {
 	// written lately are spared, for as long as others can go.
 	end, anyLocal := s.j.End(), s.Total(task.Local).Items > 0
 	for _, lately := range []int64{room / 2, room / 64, 0} {
-		for it := range s.j.Oldest(func(it journal.Item) bool { return phaseOf(it.Tag) == task.Done && it.Written < end-lately }) {
+		for it := range s.j.Oldest(in(task.Done), func(it journal.Item) bool { return it.Written < end-lately }) {
 			if done.Bytes <= room || done.Items == 1 {
 				return
 			}
