@@ -34,7 +34,7 @@ var (
 	errChecksum   = errors.New("the checksum is wrong")
 	errCutShort   = errors.New("the sentence is cut short")
 	errNoChecksum = errors.New("the checksum is missing, though earlier sentences of this type had one")
-	errTooLong    = fmt.Errorf("the sentence is longer than %d bytes", MaxSentence)
+	errTooLong    = fmt.Errorf("the sentence is longer than %d bytes", maxSentence)
 )
 
 // take handles the sentence that the scanner has found.

@@ -255,7 +255,7 @@ func TestDamageCostsOneSentenceAndNamesItsLine(t *testing.T) {
 		good[:30]:                                                  "cut short",
 		good[:len(good)-3] + "\r\n":                                "cut short",
 		good[:len(good)-5] + "\r\n":                                "checksum is missing",
-		sealed("GPRMC," + strings.Repeat("1", MaxSentence)):        "longer than 1024",
+		sealed("GPRMC," + strings.Repeat("1", maxSentence)):        "longer than 1024",
 		sealed(rmcAt("250000", "140326")):                          `time "250000"`,
 		sealed("GPRMC,120001,A,5175.0,N,00007.5,W,0,0,140326,,"):   `latitude "5175.0,N"`,
 		sealed("GPRMC,120001,A,5130.0,,00007.5,W,0,0,140326,,"):    `latitude "5130.0,"`,

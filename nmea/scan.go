@@ -2,9 +2,9 @@ package nmea
 
 import "time"
 
-// MaxSentence is the length in bytes beyond which a sentence is skipped. The standard allows 82,
+// maxSentence is the length in bytes beyond which a sentence is skipped. The standard allows 82,
 // which precise receivers exceed.
-const MaxSentence = 1024
+const maxSentence = 1024
 
 // ending is the way in which a sentence ended.
 type ending uint8
@@ -64,8 +64,8 @@ func (s *scanner) next(data []byte, now time.Time) (rest []byte, how ending, fou
 				sum ^= c
 				n++
 			}
-			if len(s.body)+n > MaxSentence {
-				s.body = append(s.body, data[:MaxSentence-len(s.body)]...)
+			if len(s.body)+n > maxSentence {
+				s.body = append(s.body, data[:maxSentence-len(s.body)]...)
 				s.state = inText
 				return data[n:], tooLong, true
 			}

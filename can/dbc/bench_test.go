@@ -52,6 +52,11 @@ func rav4Frames(b *testing.B) (frames []benchFrame) {
 func BenchmarkDecodeBesideEinride(b *testing.B) {
 	frames := rav4Frames(b)
 	values, physical := make([]Value, 0, 64), make([]float64, 0, 64)
+	for _, f := range frames {
+		if values = f.message.Decode(values[:0], f.data[:f.size]); len(values) != len(f.peers) {
+			b.Fatalf("%s gives %d values, and has %d signals", f.message.Name, len(values), len(f.peers))
+		}
+	}
 	ours, theirs := time.Hour, time.Hour
 	b.ReportAllocs()
 	for b.Loop() {

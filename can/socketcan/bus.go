@@ -59,6 +59,7 @@ func NewBus(iface string, o BusOptions) *Bus {
 }
 
 // Run reads the bus until ctx ends, and hands each batch, error frames included, to deliver.
+// One batch is followed by another within 15 ms, which is empty if the bus has fallen quiet.
 // The slice is reused afterwards. Only one Run may be active at a time.
 func (b *Bus) Run(ctx context.Context, deliver func([]can.Record)) {
 	defer b.setState(StateStopped, "")
@@ -114,15 +115,20 @@ func (b *Bus) serve(ctx context.Context, recs []can.Record, deliver func([]can.R
 	// tells, but takes a moment to appear on one that has only just come up.
 	opened, busOff := time.Now(), false
 	conn.setDeadline(opened.Add(firstRestart))
-	for {
-		n, err := conn.Read(recs)
-		switch {
+	for flowing := false; ; {
+		n, err := conn.read(recs, !flowing)
+		if flowing && n == 0 {
+			deliver(nil)
+		}
+		switch flowing = n > 0; {
+		case err == nil && !flowing:
 		case err == nil:
 			if off := b.observe(recs[:n]); off != busOff {
 				busOff = off
 				b.setBusOff(conn, off)
 			}
 			deliver(recs[:n])
+			conn.handed()
 		case !errors.Is(err, os.ErrDeadlineExceeded):
 			return err
 		case !busOff:
@@ -235,6 +241,14 @@ func (b *Bus) Write(f *can.Frame) error {
 	}
 	b.status.Sent++
 	return nil
+}
+
+// Drained reports whether Run has delivered every frame that came before the call. That lets a
+// caller merge several buses in order of time without waiting for a quiet one.
+func (b *Bus) Drained() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.conn == nil || b.conn.drained()
 }
 
 // Status returns the bus's present condition.

@@ -31,6 +31,7 @@ type Conn struct {
 	mu       sync.Mutex // no call blocks while it is held
 	fd       int        // -1 once closed
 	dropped  uint64
+	inHand   bool   // frames have been read, and not yet handed
 	dropMark uint32 // the kernel's counter, which wraps, as last seen
 
 	// Used by Read alone.
@@ -133,9 +134,12 @@ func kernelFilters(filters []can.Filter) []unix.CanFilter {
 }
 
 // Read waits for frames and stores at least one in recs, each with the system time at which the
-// kernel received it. On a busy bus it lets frames gather for up to 10 ms; on a quiet one it sleeps
+// kernel received it. On a busy bus it lets frames gather for up to 15 ms; on a quiet one it sleeps
 // until the next. If the interface goes away, Read first returns the frames that came before.
-func (c *Conn) Read(recs []can.Record) (int, error) {
+func (c *Conn) Read(recs []can.Record) (int, error) { return c.read(recs, true) }
+
+// read is Read that may also return with nothing, after the nap.
+func (c *Conn) read(recs []can.Record, wait bool) (int, error) {
 	if len(recs) == 0 {
 		return 0, nil
 	}
@@ -145,13 +149,13 @@ func (c *Conn) Read(recs []can.Record) (int, error) {
 	recs = recs[:min(len(recs), batchSize)]
 	c.timer.sleep(time.Until(c.napUntil))
 	n, err := c.receive(recs)
-	if n == 0 && err == nil {
+	if n == 0 && err == nil && wait {
 		n, err = c.await(recs)
 	}
 	if err != nil {
 		return 0, fmt.Errorf("read %s: %w", c.iface, err)
 	}
-	if n < len(recs) {
+	if n > 0 && n < len(recs) {
 		c.napUntil = time.Now().Add(nap)
 	}
 	return n, nil
@@ -167,6 +171,7 @@ func (c *Conn) receive(recs []can.Record) (int, error) {
 	for {
 		switch n, errno := c.batch.receive(c.fd, len(recs)); errno {
 		case 0:
+			c.inHand = true
 			for i := range n {
 				recs[i].Bus = c.iface
 				if drops, ok := c.batch.decode(i, &recs[i]); ok {
@@ -182,6 +187,25 @@ func (c *Conn) receive(recs []can.Record) (int, error) {
 			return 0, errno
 		}
 	}
+}
+
+// handed says that what was read has been passed on.
+func (c *Conn) handed() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.inHand = false
+}
+
+// drained reports whether every frame so far has been read and handed.
+func (c *Conn) drained() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.inHand || c.fd < 0 {
+		return false
+	}
+	fd, atOnce := unix.PollFd{Fd: int32(c.fd), Events: unix.POLLIN}, unix.Timespec{}
+	ready, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&fd)), 1, uintptr(unsafe.Pointer(&atOnce)), 0, 0, 0)
+	return errno == 0 && ready == 0
 }
 
 // await is receive that sleeps until there is something.
@@ -264,7 +288,7 @@ func (c *Conn) Dropped() uint64 {
 	// the end of a burst. Kernels since 4.12 answer outright.
 	var info [unix.SK_MEMINFO_VARS]uint32
 	size := uint32(unsafe.Sizeof(info))
-	_, _, errno := unix.Syscall6(unix.SYS_GETSOCKOPT, uintptr(c.fd), unix.SOL_SOCKET, unix.SO_MEMINFO,
+	_, _, errno := unix.RawSyscall6(unix.SYS_GETSOCKOPT, uintptr(c.fd), unix.SOL_SOCKET, unix.SO_MEMINFO,
 		uintptr(unsafe.Pointer(&info)), uintptr(unsafe.Pointer(&size)), 0)
 	if errno == 0 {
 		c.noteDrops(info[unix.SK_MEMINFO_DROPS])

@@ -32,8 +32,11 @@ func (*Conn) Dropped() uint64 { return 0 }
 // Close fails on this system.
 func (*Conn) Close() error { return errNotLinux }
 
-func (*Conn) setDeadline(time.Time)         {}
-func (*Conn) setFilters([]can.Filter) error { return errNotLinux }
+func (*Conn) read([]can.Record, bool) (int, error) { return 0, errNotLinux }
+func (*Conn) handed()                              {}
+func (*Conn) drained() bool                        { return true }
+func (*Conn) setDeadline(time.Time)                {}
+func (*Conn) setFilters([]can.Filter) error        { return errNotLinux }
 
 func hasCarrier(string) bool                     { return false }
 func setUpLink(string, uint32, bool) error       { return errNotLinux }

@@ -3,7 +3,6 @@ package decode
 import (
 	"bytes"
 	"encoding/json"
-	"io"
 	"math"
 	"os"
 	"path/filepath"
@@ -143,35 +142,6 @@ func TestCANCorpusDrives(t *testing.T) {
 						!withinTolerance(g.Min, w.Min) || !withinTolerance(g.Max, w.Max) || !withinTolerance(g.Mean, w.Mean) {
 						t.Errorf("%s.%s = %+v, want %+v", message, name, g, w)
 					}
-				}
-			}
-		})
-	}
-}
-
-// millionLines is the RAV4 drive, repeated.
-func millionLines(b *testing.B) (dbcPaths []string, log []byte) {
-	drive := mustRead(b, corpus.Path(b, "drives", "toyota_rav4_highway.log"))
-	return []string{corpus.Path(b, "dbc", "toyota_2017.dbc")}, bytes.Repeat(drive, 1+1e6/bytes.Count(drive, []byte("\n")))
-}
-
-// BenchmarkCANMemory shows that ten times the log allocates no more.
-func BenchmarkCANMemory(b *testing.B) {
-	dbcPaths, log := millionLines(b)
-	for _, size := range []struct {
-		name   string
-		copies int
-	}{{"1M_lines", 1}, {"10M_lines", 10}} {
-		b.Run(size.name, func(b *testing.B) {
-			b.ReportAllocs()
-			b.SetBytes(int64(size.copies * len(log)))
-			for b.Loop() {
-				var parts []io.Reader
-				for range size.copies {
-					parts = append(parts, bytes.NewReader(log))
-				}
-				if err := CAN(io.Discard, io.Discard, dbcPaths, "log", io.MultiReader(parts...), false); err != nil {
-					b.Fatal(err)
 				}
 			}
 		})

@@ -6,13 +6,9 @@ import (
 	"io"
 	"math"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
-	"time"
-	"unicode/utf8"
 
 	"harnessgateway/internal/corpus"
 )
@@ -128,53 +124,4 @@ func TestNMEAOutputAndWarnings(t *testing.T) {
 			}
 		})
 	}
-}
-
-// BenchmarkNMEA decodes the corpus's text logs, and reports how many times the processor time
-// gpsdecode takes for the same bytes.
-func BenchmarkNMEA(b *testing.B) {
-	var all []byte
-	for _, path := range nmeaCorpus(b) {
-		if data := nmeaFile(b, path); utf8.Valid(data) {
-			all = append(all, data...)
-		}
-	}
-	all = bytes.Repeat(all, 10)
-	cpu := func() time.Duration {
-		var usage syscall.Rusage
-		if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
-			b.Fatal(err)
-		}
-		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-	}
-	b.SetBytes(int64(len(all)))
-	b.ReportAllocs()
-	start := cpu()
-	for b.Loop() {
-		if err := NMEA(io.Discard, io.Discard, "corpus", bytes.NewReader(all)); err != nil {
-			b.Fatal(err)
-		}
-	}
-	ours := (cpu() - start).Seconds() / float64(b.N)
-
-	// From a file, whose offset shows that gpsdecode read it all.
-	path := filepath.Join(b.TempDir(), "corpus.nmea")
-	if err := os.WriteFile(path, all, 0o600); err != nil {
-		b.Fatal(err)
-	}
-	in, err := os.Open(path)
-	if err != nil {
-		b.Fatal(err)
-	}
-	defer in.Close()
-	peer := exec.CommandContext(b.Context(), "gpsdecode")
-	peer.Stdin = in
-	if err := peer.Run(); err != nil {
-		b.Logf("no comparison with gpsdecode (Debian: gpsd-clients): %v", err)
-		return
-	}
-	if read, _ := in.Seek(0, io.SeekCurrent); read != int64(len(all)) {
-		b.Fatalf("gpsdecode stopped after %d of %d bytes", read, len(all))
-	}
-	b.ReportMetric((peer.ProcessState.UserTime()+peer.ProcessState.SystemTime()).Seconds()/ours, "x-gpsdecode")
 }

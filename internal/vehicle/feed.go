@@ -13,8 +13,10 @@ import (
 const (
 	// patience is how long after a moment a frame of that moment may still turn up. Frames come in
 	// batches and from several buses, so nothing later is acted on until then, unless every bus
-	// has already delivered past it.
+	// has already delivered past it, or is found drained.
 	patience = 100 * time.Millisecond
+	// transit is how long the kernel may take from stamping a frame to queueing it on a socket.
+	transit = 2 * time.Millisecond
 
 	// busBacklog is a few seconds of a saturated bus. Logs wait for room, and need less.
 	busBacklog = 16384
@@ -43,6 +45,7 @@ type feed struct {
 	// due is when the consumer means to look again. If it is much later, the whole process was held
 	// up, and the oldest moment still open stays where it was until the inputs have had time to catch up.
 	due, open, heldUntil time.Duration
+	asked                time.Duration // when the consumer last looked
 }
 
 // promise is what an input guarantees about its next event.
@@ -56,18 +59,22 @@ const (
 
 // queue holds one input's events, in order of time.
 type queue struct {
-	limit int
+	limit   int
+	drained func() bool // of a patient input
 
 	// Guarded by feed.mu.
 	promise promise
 	in      []event
 	last    time.Duration // of the latest event ever queued
 	dropped uint64
+	// flowing is set while the input is sure to call again within a nap, with frames or without.
+	flowing bool
 
 	// The consumer's own.
-	taken []event
-	next  int
-	late  uint64
+	taken   []event
+	next    int
+	late    uint64
+	through time.Duration // no event of an earlier time will come
 }
 
 func newFeed(c *clock.Clock) *feed {
@@ -130,6 +137,14 @@ func (f *feed) post(q *queue, apply func(*pipeline)) {
 	f.notify()
 }
 
+// quiet notes that a bus's frames have stopped for now.
+func (f *feed) quiet(q *queue) {
+	f.mu.Lock()
+	q.flowing = false
+	f.mu.Unlock()
+	f.notify()
+}
+
 func (f *feed) dropped(q *queue) uint64 {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -149,7 +164,15 @@ func (f *feed) take(final bool) (horizon, lead time.Duration) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	now := f.now()
-	horizon = now
+	horizon, f.asked = now, now
+	// While frames flow, a deadline can wait for the next of them, and only events are worth a question.
+	wanted := now
+	if f.flowing() {
+		wanted = 0
+		for _, q := range f.queues {
+			wanted = max(wanted, q.last)
+		}
+	}
 	for _, q := range f.queues {
 		if len(q.in) > 0 && len(q.taken)-q.next < q.limit {
 			q.taken, q.next = append(slices.Delete(q.taken, 0, q.next), q.in...), 0
@@ -162,12 +185,20 @@ func (f *feed) take(final bool) (horizon, lead time.Duration) {
 			horizon = min(horizon, q.in[0].at)
 		case final || q.promise == prompt:
 		case q.promise == patient:
-			horizon = min(horizon, max(q.last, f.oldestOpen(now)))
+			if q.drained != nil && max(q.last, q.through) < min(wanted, now-transit) && q.drained() {
+				q.through = now - transit
+			}
+			horizon = min(horizon, max(q.last, q.through, f.oldestOpen(now)))
 		default:
 			horizon = min(horizon, q.last)
 		}
 	}
 	return horizon, f.lead
+}
+
+// flowing reports whether a bus is sure to wake the consumer within a nap. The caller holds mu.
+func (f *feed) flowing() bool {
+	return slices.ContainsFunc(f.queues, func(q *queue) bool { return q.flowing })
 }
 
 // earliest returns the queue with the first event that was taken, or nil.
@@ -181,7 +212,7 @@ func (f *feed) earliest() (first *queue) {
 }
 
 // delay returns how long it is until the horizon reaches a deadline or the next event, if no input
-// delivers anything meanwhile. It is signals.Never if only an input can bring that about.
+// delivers anything meanwhile. It is signals.Never if only an input can bring that about, or one will.
 func (f *feed) delay(deadline time.Duration) time.Duration {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -200,16 +231,26 @@ func (f *feed) delay(deadline time.Duration) time.Duration {
 	if target == signals.Never {
 		return target
 	}
-	now := f.now()
-	wait := target - now
 	for _, q := range f.queues {
 		if q.last < target && q.promise == ordered {
 			return signals.Never
 		}
 	}
-	if slices.ContainsFunc(f.queues, func(q *queue) bool { return q.last < target && q.promise == patient }) {
-		f.due = max(target+patience, f.heldUntil)
-		wait = f.due - now
+	held, askable := false, true
+	for _, q := range f.queues {
+		if q.promise == patient && max(q.last, q.through) < target {
+			f.due, held, askable = max(target+patience, f.heldUntil), true, askable && q.drained != nil
+		}
 	}
-	return max(wait, 0)
+	if f.flowing() {
+		return signals.Never // a timer would wake the runtime's monitor thread, which costs more than a batch
+	}
+	switch now := f.now(); {
+	case !held:
+		return max(target-now, 0)
+	case askable && f.asked < target+transit:
+		return max(target+transit-now, 0)
+	default:
+		return max(f.due-now, 0)
+	}
 }

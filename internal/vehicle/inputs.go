@@ -16,6 +16,7 @@ type device interface {
 	Write(*can.Frame) error
 	SetFilters([]can.Filter)
 	Status() socketcan.Status
+	Drained() bool
 }
 
 // busInput is where one bus's frames come from: a device or a player.
@@ -49,6 +50,7 @@ func (v *Vehicle) connect() (jobs []func(context.Context)) {
 		if in.device = v.open(w.Interface, o); w.OBD {
 			in.poller.device = in.device
 		}
+		in.queue.drained = in.device.Drained
 		v.unended++
 		v.buses = append(v.buses, in)
 		jobs = append(jobs, func(ctx context.Context) { v.readBus(ctx, i, in) })
@@ -77,6 +79,10 @@ func (v *Vehicle) readBus(ctx context.Context, bus int, in busInput) {
 	var stamps kernelStamps
 	var dropped, noted uint64
 	in.device.Run(ctx, func(batch []can.Record) {
+		if len(batch) == 0 {
+			v.feed.quiet(in.queue)
+			return
+		}
 		if in.poller != nil {
 			in.poller.handle(batch)
 		}
@@ -87,13 +93,14 @@ func (v *Vehicle) readBus(ctx context.Context, bus int, in busInput) {
 			lost = s.Dropped + s.Overruns + dropped
 		}
 		v.feed.mu.Lock()
-		if n := lost - noted; lost > noted && len(in.queue.in) < in.queue.limit && len(batch) > 0 {
+		if n := lost - noted; lost > noted && len(in.queue.in) < in.queue.limit {
 			in.queue.push(event{at: stamps.uptime(batch[0].Time, in.queue.last), apply: func(p *pipeline) { p.lose(bus, n) }})
 			noted = lost
 		}
 		for i := range batch {
 			in.queue.push(event{at: stamps.uptime(batch[i].Time, in.queue.last), bus: bus, frame: batch[i].Frame})
 		}
+		in.queue.flowing = true
 		first := dropped == 0 && in.queue.dropped > 0
 		dropped = in.queue.dropped
 		v.feed.mu.Unlock()
@@ -130,7 +137,11 @@ type kernelStamps struct {
 // observe compares the two clocks, once for each batch.
 func (k *kernelStamps) observe(uptime func() time.Duration, wallTime func() time.Time) {
 	const noise = time.Millisecond
-	var boot time.Time
+	k.now = uptime()
+	boot := wallTime().Round(0).Add(-k.now)
+	if boot.Sub(k.boot).Abs() <= noise { // keeping the old value keeps the kernel's intervals exact
+		return
+	}
 	for range 3 { // try again if this goroutine was held up between the readings
 		first := uptime()
 		wall := wallTime().Round(0)
@@ -139,7 +150,6 @@ func (k *kernelStamps) observe(uptime func() time.Duration, wallTime func() time
 			break
 		}
 	}
-	// Keeping the old value through noise keeps the kernel's intervals exact.
 	if boot.Sub(k.boot).Abs() > noise {
 		k.boot, k.before, k.setAt = boot, k.boot, k.now
 	}

@@ -28,6 +28,7 @@ type scriptedBus struct {
 	batches chan []can.Record
 	sent    chan can.Frame
 	dropped atomic.Uint64
+	drained atomic.Bool
 }
 
 func (b *scriptedBus) Run(ctx context.Context, deliver func([]can.Record)) {
@@ -38,6 +39,7 @@ func (b *scriptedBus) Run(ctx context.Context, deliver func([]can.Record)) {
 		select {
 		case batch := <-b.batches:
 			deliver(batch)
+			deliver(nil)
 		case <-ctx.Done():
 			return
 		}
@@ -57,6 +59,8 @@ func (b *scriptedBus) SetFilters(filters []can.Filter) { b.options.Filters = fil
 func (b *scriptedBus) Status() socketcan.Status {
 	return socketcan.Status{State: socketcan.StateUp, Dropped: b.dropped.Load()}
 }
+
+func (b *scriptedBus) Drained() bool { return b.drained.Load() }
 
 const bootedFor = time.Hour
 
@@ -208,6 +212,24 @@ func TestOneBusFiresWithoutDelay(t *testing.T) {
 
 const twoBuses = "can: [{interface: can0, dbc: car.dbc}, {interface: can1, dbc: car.dbc}]\n"
 
+func TestAQuietBusHoldsNothingBack(t *testing.T) {
+	plan := compile(t, twoBuses+one("when: can0.BRAKE.PRESSURE > 50 && stale(can1.SPEED.KPH), for: 50ms"))
+	for drained, delay := range map[bool]time.Duration{true: transit, false: patience} {
+		synctest.Test(t, func(t *testing.T) {
+			b := boot(plan)
+			defer b.Close()
+			b.buses["can0"].drained.Store(true)
+			b.buses["can1"].drained.Store(drained)
+			time.Sleep(time.Second)
+			b.buses["can0"].batches <- records(time.Now(), brake(0, 60))
+			time.Sleep(50*time.Millisecond + delay - time.Millisecond)
+			b.expect(t, &b.closed, "")
+			time.Sleep(2 * time.Millisecond)
+			b.expect(t, &b.closed, "1.05")
+		})
+	}
+}
+
 const busyTriggers = `triggers:
   - {name: both, spawn: a, when: can0.SPEED.KPH > 1 && can1.SPEED.KPH > 1, for: 40ms, cooldown: 300ms}
   - {name: quiet, spawn: a, when: stale(can1.SPEED.KPH), input: {v: can0.SPEED.KPH}}
@@ -330,13 +352,13 @@ func TestAStalledProcessReadsItsBacklogFirst(t *testing.T) {
 		synctest.Wait()
 		// The timer comes 2 s late, and before the frames that have waited in the socket.
 		b.slept.Store(int64(2 * time.Second))
-		time.Sleep(610 * time.Millisecond)
-		for ms := 100; ms <= 2600; ms += 100 {
-			b.buses["can0"].batches <- records(time.Now().Add(-2610*time.Millisecond), speed(float64(ms)/1e3, 1))
+		time.Sleep(510 * time.Millisecond)
+		for ms := 100; ms <= 2500; ms += 100 {
+			b.buses["can0"].batches <- records(time.Now().Add(-2510*time.Millisecond), speed(float64(ms)/1e3, 1))
 			synctest.Wait()
 		}
 		time.Sleep(time.Minute)
-		b.expect(t, &b.closed, "3.1")
+		b.expect(t, &b.closed, "3")
 	})
 }
 

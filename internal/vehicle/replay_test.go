@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"strings"
 	"testing"
 	"time"
@@ -186,20 +185,4 @@ func BenchmarkFrameCaptured(b *testing.B) {
 	for b.Loop() {
 		next()
 	}
-}
-
-// BenchmarkReplay reads a log in which every frame changes the signals of one of 100 triggers.
-func BenchmarkReplay(b *testing.B) {
-	const seconds = 20
-	plan, _ := fleet(b, 100, "")
-	var log strings.Builder
-	for i := range seconds * 35000 {
-		fmt.Fprintf(&log, "(%.6f) can0 %03X#%02X00%02[3]X0000000000\n", epoch+(time.Duration(i)*saturated).Seconds(), i%100+1, i/100%math.MaxUint8)
-	}
-	for b.Loop() {
-		if err := replayTo(b.Context(), plan, io.Discard, io.Discard, Recordings{CAN: Input{"log", strings.NewReader(log.String())}}); err != nil {
-			b.Fatal(err)
-		}
-	}
-	b.ReportMetric(seconds*float64(b.N)/b.Elapsed().Seconds(), "x-real-time")
 }

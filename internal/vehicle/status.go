@@ -1,6 +1,7 @@
 package vehicle
 
 import (
+	"cmp"
 	"slices"
 
 	"harnessgateway/can/obd"
@@ -67,16 +68,18 @@ func (v *Vehicle) Status() Status {
 	mps, _ := speed.(float64)
 	for i, in := range v.buses {
 		b := &s.Buses[i]
-		if in.player == nil {
-			b.Traffic = v.plan.Load().buses[i].interfaceTraffic()
-		}
-		if b.Traffic = in.meter.rate(v.clock.Uptime(), b.Traffic, mps > walkingPace); in.player != nil {
+		if in.player != nil {
+			b.Traffic = in.meter.rate(v.clock.Uptime(), b.Traffic, mps > walkingPace)
 			b.Log = in.player.snapshot()
 			b.State, b.Detail = b.Log.State, b.Log.Detail
 			continue
 		}
 		b.Interface = new(in.device.Status())
 		b.State, b.Detail, b.Dropped = string(b.Interface.State), b.Interface.Detail, b.Interface.Dropped+v.feed.dropped(in.queue)
+		configured := v.plan.Load().buses[i]
+		b.Traffic = configured.interfaceTraffic()
+		b.Traffic.Bitrate = cmp.Or(in.meter.bitrate(b.Interface), configured.Bitrate)
+		b.Traffic = in.meter.rate(v.clock.Uptime(), b.Traffic, mps > walkingPace)
 		if in.poller != nil {
 			b.OBD = new(in.poller.status())
 			b.Dropped += v.feed.dropped(in.poller.queue)

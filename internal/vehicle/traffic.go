@@ -1,14 +1,15 @@
 package vehicle
 
 import (
-	"bytes"
-	"cmp"
+	"fmt"
 	"os"
-	"strconv"
+	"strings"
 	"sync"
 	"time"
 
 	"go.einride.tech/can/pkg/candevice"
+
+	"harnessgateway/can/socketcan"
 )
 
 // Traffic is all that a bus carries. The kernel passes the gateway only the frames that it uses,
@@ -43,19 +44,29 @@ func (b *bus) wireBits(frames, bytes uint64) uint64 {
 }
 
 // interfaceTraffic has no counts while the interface is absent.
-func (b *bus) interfaceTraffic() Traffic {
-	count := func(name string) uint64 {
-		text, _ := os.ReadFile("/sys/class/net/" + b.Interface + "/statistics/" + name)
-		n, _ := strconv.ParseUint(string(bytes.TrimSpace(text)), 10, 64)
-		return n
+func (b *bus) interfaceTraffic() (t Traffic) {
+	table, _ := os.ReadFile("/proc/self/net/dev")
+	for line := range strings.Lines(string(table)) {
+		if counts, ok := strings.CutPrefix(strings.TrimSpace(line), b.Interface+":"); ok {
+			var bytes, dropped, overflows, overruns uint64
+			_, _ = fmt.Sscan(counts, &bytes, &t.Frames, &t.Errors, &dropped, &overflows, &overruns) // the kernel wrote them
+			t.Bits, t.Dropped = b.wireBits(t.Frames, bytes), dropped+overflows+overruns
+		}
 	}
-	t := Traffic{Frames: count("rx_packets"), Errors: count("rx_errors"), Dropped: count("rx_dropped") + count("rx_over_errors")}
-	t.Bits = b.wireBits(t.Frames, count("rx_bytes"))
-	if dev, err := candevice.New(b.Interface); err == nil {
-		t.Bitrate, _ = dev.Bitrate()
-	}
-	t.Bitrate = cmp.Or(t.Bitrate, b.Bitrate)
 	return t
+}
+
+// bitrate asks the controller once for each time that it has come up, since only then can it change.
+func (m *meter) bitrate(s *socketcan.Status) uint32 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if s.State == socketcan.StateUp && m.opens != s.Reopens+1 {
+		m.opens, m.bitsPerSec = s.Reopens+1, 0
+		if dev, err := candevice.New(s.Interface); err == nil {
+			m.bitsPerSec, _ = dev.Bitrate()
+		}
+	}
+	return m.bitsPerSec
 }
 
 // meter makes rates of the counts that it is shown, so that nothing runs while nobody asks.
@@ -63,6 +74,8 @@ type meter struct {
 	mu           sync.Mutex
 	older, newer reading
 	changed      reading // the first with the present count
+	opens        uint64
+	bitsPerSec   uint32
 	silent       bool
 }
 

@@ -13,7 +13,7 @@ import (
 
 // api is a client whose failures end the test.
 type api struct {
-	t *testing.T
+	t testing.TB
 	*client.Client
 }
 

@@ -42,7 +42,7 @@ const (
 )
 
 // boot starts a cloud and a machine that has the arm64 gateway and the given files.
-func boot(t *testing.T, diskMB int, files map[string]string) *board {
+func boot(t testing.TB, diskMB int, files map[string]string) *board {
 	t.Helper()
 	cloud := rigtest.NewCloud(t, "mqtt: {ca: tls/ca.pem, cert: tls/cert.pem, key: tls/key.pem}", rigtest.Agent(heavy, rigtest.Cat))
 	cloud.Run("pki", "init")
@@ -65,7 +65,7 @@ func (b *board) port() int { return int(netip.MustParseAddrPort(b.link.Addr()).P
 
 // run runs a subtest on the same boot, as a new vehicle of that name with an empty state_dir.
 func (b *board) run(name string, test func(*testing.T, *board)) {
-	b.t.Run(name, func(t *testing.T) {
+	b.t.(*testing.T).Run(name, func(t *testing.T) {
 		sub := *b
 		sub.Machine, sub.t, sub.cloud.t, sub.vehicle = b.For(t), t, t, name
 		_, err := b.authority.Command("pki", "enrol", name)

@@ -38,7 +38,7 @@ func TestMain(m *testing.M) {
 }
 
 // program cross-compiles one of cmd's programs, once for all tests.
-func program(t *testing.T, arch vm.Arch, name string) string {
+func program(t testing.TB, arch vm.Arch, name string) string {
 	t.Helper()
 	building.Lock()
 	defer building.Unlock()
@@ -50,7 +50,7 @@ func program(t *testing.T, arch vm.Arch, name string) string {
 	return file
 }
 
-func patient(t *testing.T) context.Context {
+func patient(t testing.TB) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), rigtest.Patience)
 	t.Cleanup(cancel)
 	return ctx
@@ -58,7 +58,7 @@ func patient(t *testing.T) context.Context {
 
 // until returns the first value of get that is ok. It asks seldom, since the answers take the
 // board's one CPU from the work that is awaited.
-func until[T any](t *testing.T, what string, get func() T, ok func(T) bool) T {
+func until[T any](t testing.TB, what string, get func() T, ok func(T) bool) T {
 	t.Helper()
 	for deadline := time.Now().Add(rigtest.Patience); ; time.Sleep(200 * time.Millisecond) {
 		v := get()
@@ -80,7 +80,7 @@ func text[T any](v T) string {
 	return string(data)
 }
 
-func parse[T any](t *testing.T, text string) (v T) {
+func parse[T any](t testing.TB, text string) (v T) {
 	t.Helper()
 	if err := json.Unmarshal([]byte(text), &v); err != nil {
 		t.Fatalf("%v in %.1000q", err, text)

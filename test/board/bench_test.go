@@ -1,0 +1,148 @@
+//go:build system && linux
+
+package board
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"harnessgateway/internal/corpus"
+	"harnessgateway/internal/gateway"
+	"harnessgateway/spawn"
+)
+
+// BenchmarkLiveBusBesideCandump plays the RAV4 drive onto vcan for candump and for the whole
+// gateway, with its journal, its agents and a TLS link, and compares their processor time. Then it
+// times single frames on their way to a trigger. HARNESS_SECONDS=60 plays all of the drive.
+func BenchmarkLiveBusBesideCandump(b *testing.B) {
+	seconds := parse[float64](b, cmp.Or(os.Getenv("HARNESS_SECONDS"), "15"))
+	drive, frames := firstSeconds(b, corpus.Path(b, "drives", "toyota_rav4_highway.log"), seconds)
+	triggers, err := os.ReadFile("testdata/rav4.yaml")
+	check(b, err)
+	m := boot(b, 32, map[string]string{"/etc/gateway/toyota.dbc": corpus.Path(b, "dbc", "toyota_2017.dbc")})
+	m.vehicle = "rav4"
+	m.authority.Run("pki", "enrol", m.vehicle)
+	// The two take turns, each on a bus of its own, so that a busy host slows both alike.
+	for i, part := range slices.Collect(slices.Chunk(slices.Collect(strings.Lines(drive)), 1500)) {
+		m.WriteFile(fmt.Sprintf("/part.%02d", i), []byte(strings.Join(part, "")))
+	}
+	m.Run("ip link add vcan1 up type vcan")
+	const play = "for part in /part.*; do canplayer -I $part vcan1=can0 && canplayer -I $part vcan0=can0 || exit; done"
+
+	dump := m.background(fmt.Sprintf("candump -L -r 4000000 -n %d vcan1 >/dev/null", frames+1))
+	until(b, "candump to listen", func() string { return m.Run("cat /proc/net/can/rcvlist_all") }, func(s string) bool { return strings.Contains(s, " vcan1  ") })
+	m.start(string(triggers))
+	defer m.daemon.Signal(syscall.SIGKILL)
+	m.awaitBus("up")
+	// The emulator translates code when it first runs, which a board does not.
+	m.openDoor(2, 0)
+	m.finished(m.spawn(light, nil))
+	before := m.settled()
+	var theirs time.Duration
+	ours := m.cpu("harness-gateway", func() {
+		theirs = m.cpu("candump", func() { m.Run(play) })
+		time.Sleep(3 * time.Second) // for the open captures
+	})
+	after := m.settled()
+	m.Run("cansend vcan1 7FF#") // candump ends only if it has had every frame
+	dump.Wait()
+	bus, fired := after.Buses[0], after.Tasks.Finished-before.Tasks.Finished
+	read := bus.Frames - before.Buses[0].Frames
+	if sent := bus.Traffic.Frames - before.Buses[0].Traffic.Frames; sent != uint64(frames) || bus.Used != bus.Frames || fired == 0 {
+		b.Fatalf("of %d frames the interface counted %d, and %d tasks finished: %s", frames, sent, fired, text(after))
+	}
+	var known uint64
+	for _, id := range strings.Fields("024 025 0AA 0B4 1AA 1C4 1D3 228 260 320 3B7 420 610 614") {
+		known += uint64(strings.Count(drive, " "+id+"#"))
+	}
+
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(ours.Microseconds())/float64(frames), "µs/frame")
+	b.ReportMetric(float64(theirs.Microseconds())/float64(frames), "candump-µs/frame")
+	b.ReportMetric(float64(ours)/float64(theirs), "times-candump")
+	b.ReportMetric(100*float64(read)/float64(frames), "%-frames-used")
+	b.ReportMetric(float64(known-read), "dropped")
+	b.ReportMetric(float64(fired), "tasks")
+	for name, gap := range map[string]time.Duration{"quiet": 0, "busy": 3 * time.Millisecond} {
+		delays := m.openDoor(12, gap)
+		b.ReportMetric(float64(delays[len(delays)/2].Milliseconds()), name+"-median-ms")
+		b.ReportMetric(float64(slices.Max(delays).Milliseconds()), name+"-worst-ms")
+	}
+}
+
+func firstSeconds(tb testing.TB, path string, seconds float64) (log string, frames int) {
+	all, err := os.ReadFile(path)
+	check(tb, err)
+	stamp := func(line string) float64 { return parse[float64](tb, line[1:strings.IndexByte(line, ')')]) }
+	lines := slices.Collect(strings.Lines(string(all)))
+	end := stamp(lines[0]) + seconds
+	lines = slices.DeleteFunc(lines, func(line string) bool { return stamp(line) > end })
+	return strings.Join(lines, ""), len(lines)
+}
+
+// cpu returns the processor time that a program and the children that it waits for take meanwhile.
+func (b *board) cpu(program string, meanwhile func()) time.Duration {
+	const tick = 10 * time.Millisecond
+	pids := strings.Fields(b.Run("pidof " + program))
+	pid := slices.MinFunc(pids, func(x, y string) int { return cmp.Compare(parse[int](b.t, x), parse[int](b.t, y)) })
+	used := func() (total time.Duration) {
+		for _, ticks := range strings.Fields(b.Run("cat /proc/" + pid + "/stat"))[13:17] {
+			total += parse[time.Duration](b.t, ticks) * tick
+		}
+		return total
+	}
+	before := used()
+	meanwhile()
+	return used() - before
+}
+
+// settled waits until every firing has become a finished task.
+func (b *board) settled() gateway.Status {
+	return until(b.t, "the tasks to finish", b.status, func(s gateway.Status) bool {
+		for _, t := range s.Triggers {
+			if t.Firings != s.Firings[t.Name].Spawned {
+				return false
+			}
+		}
+		return s.Tasks.Queued+s.Tasks.Running+s.Tasks.Forwarded == 0
+	})
+}
+
+// openDoor fires a trigger n times, with other frames at the given gap or with none. It returns,
+// sorted, the times from the kernel's stamp on each frame until its firing had a task id.
+func (b *board) openDoor(n int, gap time.Duration) (delays []time.Duration) {
+	const period = 400 * time.Millisecond
+	var log strings.Builder
+	send := func(at time.Duration, frame string) { fmt.Fprintf(&log, "(%.6f) vcan0 %s\n", 1+at.Seconds(), frame) }
+	for at := time.Duration(0); at < time.Duration(n)*period; at += period {
+		send(at, "620#0000000000000000")
+		for next := gap; gap > 0 && next < period; next += gap {
+			if send(at+next, "0B4#0000000000000000"); next < period/2 && next+gap >= period/2 {
+				send(at+next, "620#0000000000200000")
+			}
+		}
+		if gap == 0 {
+			send(at+period/2, "620#0000000000200000")
+		}
+	}
+	send(time.Duration(n)*period, "620#0000000000000000")
+	b.WriteFile("/door.log", []byte(log.String()))
+	earlier := len(b.fired("door", 0))
+	b.Run("canplayer -I /door.log")
+	for _, task := range b.fired("door", earlier+n)[earlier:] {
+		delays = append(delays, madeAt(b.t, task).Sub(task.Origin.Time))
+	}
+	slices.Sort(delays)
+	return delays
+}
+
+func madeAt(tb testing.TB, task spawn.Task) time.Time {
+	ms, _, _ := strings.Cut(task.TaskID, "_")
+	return time.UnixMilli(parse[int64](tb, ms))
+}

@@ -1,0 +1,175 @@
+//go:build system && linux
+
+package inputs
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"harnessgateway/internal/corpus"
+	"harnessgateway/internal/rig/rigtest"
+)
+
+var check = rigtest.Check
+
+func gatewayProgram(b *testing.B) string { return rigtest.Program(b, "./cmd/harness-gateway") }
+
+func read(b *testing.B, path string) []byte {
+	data, err := os.ReadFile(path)
+	check(b, err)
+	return data
+}
+
+func write(b *testing.B, name string, data []byte) string {
+	path := filepath.Join(b.TempDir(), name)
+	check(b, os.WriteFile(path, data, 0o600))
+	return path
+}
+
+type lineCount int
+
+func (n *lineCount) Write(p []byte) (int, error) {
+	*n += lineCount(bytes.Count(p, []byte("\n")))
+	return len(p), nil
+}
+
+// job is a program with a file on its stdin.
+type job struct {
+	stdin   string
+	command []string
+
+	wall, cpu time.Duration // the least of its timed runs
+}
+
+func (j *job) run(b *testing.B, stdout io.Writer) *os.ProcessState {
+	in, err := os.Open(j.stdin)
+	check(b, err)
+	defer in.Close()
+	cmd := exec.CommandContext(b.Context(), j.command[0], j.command[1:]...)
+	cmd.Stdin, cmd.Stdout = in, stdout
+	if err := cmd.Run(); err != nil {
+		b.Fatalf("%v: %v (the peers need: apt-get install can-utils gpsd-clients)", j.command, err)
+	}
+	if rest, _ := io.Copy(io.Discard, in); rest > 0 {
+		b.Fatalf("%v left %d bytes unread", j.command, rest)
+	}
+	return cmd.ProcessState
+}
+
+// lines runs the job once, untimed, and counts what it prints.
+func (j *job) lines(b *testing.B) int {
+	var n lineCount
+	j.run(b, &n)
+	return int(n)
+}
+
+// race runs the jobs in turn with their output to /dev/null, at least three times.
+func race(b *testing.B, jobs ...*job) {
+	for _, j := range jobs {
+		j.wall, j.cpu = time.Hour, time.Hour
+	}
+	for b.Loop() {
+		for range 3 {
+			for _, j := range jobs {
+				start := time.Now()
+				used := j.run(b, nil)
+				j.wall, j.cpu = min(j.wall, time.Since(start)), min(j.cpu, used.UserTime()+used.SystemTime())
+			}
+		}
+	}
+	b.ReportMetric(0, "ns/op")
+}
+
+func compare(b *testing.B, ours, theirs *job) {
+	race(b, ours, theirs)
+	b.ReportMetric(ours.wall.Seconds(), "s")
+	b.ReportMetric(theirs.wall.Seconds(), theirs.command[0]+"-s")
+	b.ReportMetric(float64(theirs.wall)/float64(ours.wall), "times-as-fast")
+	b.ReportMetric(float64(theirs.cpu)/float64(ours.cpu), "times-as-fast-in-cpu")
+}
+
+// millionLines is the RAV4 drive, repeated.
+func millionLines(b *testing.B) (decode []string, log []byte, known int) {
+	const frames, unknown = 40873, 10644 // from the corpus's summary
+	const copies = 1 + 1_000_000/frames
+	decode = []string{gatewayProgram(b), "decode", "--dbc", corpus.Path(b, "dbc", "toyota_2017.dbc"), "-"}
+	return decode, bytes.Repeat(read(b, corpus.Path(b, "drives", "toyota_rav4_highway.log")), copies), copies * (frames - unknown)
+}
+
+func BenchmarkDecodeBesideLog2long(b *testing.B) {
+	decode, log, known := millionLines(b)
+	path := write(b, "drive.log", log)
+	ours, theirs := &job{stdin: path, command: decode}, &job{stdin: path, command: []string{"log2long"}}
+	if got, all := ours.lines(b), theirs.lines(b); got != known || all != bytes.Count(log, []byte("\n")) {
+		b.Fatalf("decode printed %d lines of %d, and log2long %d", got, known, all)
+	}
+	compare(b, ours, theirs)
+}
+
+// peakMiB returns the most that a running process has had resident. The figure that its parent
+// gets at the end would include the parent's own.
+func peakMiB(b *testing.B, pid int) float64 {
+	_, rest, _ := strings.Cut(string(read(b, fmt.Sprintf("/proc/%d/status", pid))), "VmHWM:")
+	var kib float64
+	_, err := fmt.Sscan(rest, &kib)
+	check(b, err)
+	return kib / 1024
+}
+
+func BenchmarkDecodeMemory(b *testing.B) {
+	decode, log, known := millionLines(b)
+	peak := func(copies int) float64 {
+		var lines lineCount
+		cmd := exec.CommandContext(b.Context(), decode[0], decode[1:]...)
+		cmd.Stdout = &lines
+		in, err := cmd.StdinPipe()
+		check(b, err)
+		check(b, cmd.Start())
+		for range copies {
+			_, err = in.Write(log)
+			check(b, err)
+		}
+		mib := peakMiB(b, cmd.Process.Pid)
+		in.Close()
+		if check(b, cmd.Wait()); int(lines) != copies*known {
+			b.Fatalf("%d lines of %d", lines, copies*known)
+		}
+		return mib
+	}
+	for b.Loop() {
+		one, ten := peak(1), peak(10)
+		b.ReportMetric(one, "MiB-1M-lines")
+		b.ReportMetric(ten, "MiB-10M-lines")
+		b.ReportMetric(ten/one, "growth")
+	}
+	b.ReportMetric(0, "ns/op")
+}
+
+// BenchmarkNMEABesideGpsdecode decodes the corpus's text logs.
+func BenchmarkNMEABesideGpsdecode(b *testing.B) {
+	paths, err := filepath.Glob(filepath.Join(corpus.Path(b, "nmea"), "*.nmea"))
+	check(b, err)
+	var all []byte
+	for _, path := range paths {
+		if data := read(b, path); utf8.Valid(data) {
+			all = append(all, data...)
+		}
+	}
+	path := write(b, "corpus.nmea", bytes.Repeat(all, 10))
+	ours, theirs := &job{stdin: path, command: []string{gatewayProgram(b), "decode", "--nmea", "-"}}, &job{stdin: path, command: []string{"gpsdecode"}}
+	fixes := ours.lines(b)
+	if fixes < 1000 || theirs.lines(b) < fixes/2 {
+		b.Fatalf("%d positions, or too few from gpsdecode", fixes)
+	}
+	compare(b, ours, theirs)
+	b.ReportMetric(float64(fixes), "positions")
+	b.ReportMetric(float64(10*len(all))/1e6, "MB")
+}
