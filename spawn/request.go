@@ -3,12 +3,9 @@
 package spawn
 
 import (
-	"encoding/hex"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"time"
 )
 
 // Object is schemaless user data. Its values are nil, bool, string, int64, uint64, float64,
@@ -129,80 +126,4 @@ func (c Constraints) Validate() error {
 		}
 	}
 	return nil
-}
-
-var (
-	agentTypePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$`)
-	nodePattern      = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9-]{0,63}$`)
-	taskIDPattern    = regexp.MustCompile(`^[0-9]{1,16}_([A-Za-z0-9][A-Za-z0-9-]{0,63})_[A-Za-z0-9-]{1,40}$`)
-)
-
-// ValidAgentType reports whether s is up to 128 letters, digits, underscores, hyphens and dots,
-// starting with a letter or digit.
-func ValidAgentType(s string) bool { return agentTypePattern.MatchString(s) }
-
-// ValidNode reports whether s can name a vehicle or another node: up to 64 letters, digits and
-// hyphens, starting with a letter or digit.
-func ValidNode(s string) bool { return nodePattern.MatchString(s) }
-
-// NodeOf returns the node that made a task id of the form {timestamp_ms}_{node}_{seq}.
-func NodeOf(taskID string) (node string, ok bool) {
-	m := taskIDPattern.FindStringSubmatch(taskID)
-	if m == nil {
-		return "", false
-	}
-	return m[1], true
-}
-
-// TimeSource says how far a wall-clock time can be trusted.
-type TimeSource string
-
-// The sources of a time, best first.
-const (
-	TimeSynchronized TimeSource = "synchronized" // a system clock that NTP or the like keeps right
-	TimeGNSS         TimeSource = "gnss"         // a satellite fix, good to about a second
-	TimeUnverified   TimeSource = "unverified"   // a system clock that nothing vouches for; it may say 1970
-)
-
-// Trusted reports whether times from this source can be compared with other trusted times.
-func (s TimeSource) Trusted() bool { return s == TimeSynchronized || s == TimeGNSS }
-
-// Origin says where and when a task arose.
-type Origin struct {
-	Vehicle    string     `json:"vehicle,omitempty"`
-	Trigger    string     `json:"trigger,omitempty"`
-	Time       time.Time  `json:"time"`
-	TimeSource TimeSource `json:"time_source"`
-	// Truncated marks a capture that a restart, or a limit, cut short.
-	Truncated bool `json:"truncated,omitempty"`
-}
-
-// TraceID is a W3C trace id, written as 32 hex digits.
-type TraceID [16]byte
-
-func (t TraceID) String() string { return hex.EncodeToString(t[:]) }
-
-// MarshalText writes the id as String does.
-func (t TraceID) MarshalText() ([]byte, error) { return []byte(t.String()), nil }
-
-// UnmarshalText parses 32 hex digits.
-func (t *TraceID) UnmarshalText(text []byte) error { return parseHex(t[:], text) }
-
-// SpanID is a W3C span id, written as 16 hex digits.
-type SpanID [8]byte
-
-func (s SpanID) String() string { return hex.EncodeToString(s[:]) }
-
-// MarshalText writes the id as String does.
-func (s SpanID) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
-
-// UnmarshalText parses 16 hex digits.
-func (s *SpanID) UnmarshalText(text []byte) error { return parseHex(s[:], text) }
-
-func parseHex(id, text []byte) error {
-	if want := hex.EncodedLen(len(id)); len(text) != want {
-		return fmt.Errorf("the id has %d hex digits, not %d", len(text), want)
-	}
-	_, err := hex.Decode(id, text)
-	return err
 }

@@ -37,7 +37,7 @@ func (s *server) spawn(w http.ResponseWriter, r *http.Request) {
 		}
 		w.Header().Set("X-Task-ID", id)
 		w.Header().Set("Location", "/v1/tasks/"+id)
-		reply(w, r, http.StatusAccepted, map[string]string{"task_id": id})
+		reply(w, r, http.StatusAccepted, spawn.Object{"task_id": id})
 	})
 }
 
@@ -85,10 +85,12 @@ func (s *server) body(w http.ResponseWriter, r *http.Request, limit int64) (_ []
 	} else if size < 0 {
 		size = limit / 2
 	}
-	wait, cancel := context.WithTimeout(r.Context(), 10*time.Second)
-	defer cancel()
-	if s.bodies.Acquire(wait, size) != nil {
-		return nil, nil, &spawn.Error{Code: spawn.CodeUnavailable, Rule: "limit", Message: "too many large requests at once"}
+	if !s.bodies.TryAcquire(size) {
+		wait, cancel := context.WithTimeout(r.Context(), 10*time.Second)
+		defer cancel()
+		if s.bodies.Acquire(wait, size) != nil {
+			return nil, nil, &spawn.Error{Code: spawn.CodeUnavailable, Rule: "limit", Message: "too many large requests at once"}
+		}
 	}
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(patience)) // not every writer has one
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
@@ -228,7 +230,7 @@ func (s *server) health(w http.ResponseWriter, r *http.Request) {
 // noRoute gives the mux's own two refusals the form of every other.
 func noRoute(mux *http.ServeMux) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		allowed := slices.DeleteFunc([]string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete}, func(method string) bool {
+		allowed := slices.DeleteFunc([]string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete}, func(method string) bool {
 			_, pattern := mux.Handler(&http.Request{Method: method, URL: r.URL})
 			return pattern == r.Pattern
 		})

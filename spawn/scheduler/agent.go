@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/internal/executor"
@@ -17,9 +19,10 @@ type agent struct {
 	// own runs under the manifest's constraints. It is nil if the node does not meet them.
 	own executor.Executor
 
-	retired context.Context
-	stop    context.CancelFunc
-	inUse   sync.RWMutex // held for reading by each call, and for good by retire
+	retired   context.Context
+	stop      context.CancelFunc
+	inUse     sync.RWMutex // held for reading by each call, and for good by retire
+	lastBrief atomic.Pointer[time.Time]
 	rotation
 }
 
@@ -89,6 +92,9 @@ func (a *agent) run(ctx context.Context, c spawn.Constraints, call executor.Call
 	out := e.Run(ctx, call)
 	if ctx.Err() == nil {
 		a.timed(out.Duration)
+	}
+	if a.Run.Mode == registry.Resident && e == a.own && out.Code == "" && out.Duration < briefRun {
+		a.lastBrief.Store(new(time.Now()))
 	}
 	return out
 }

@@ -99,6 +99,7 @@ func (s *Scheduler) drive(ctx context.Context, run driver, p *progress) (outcome
 	r := p.r
 	if r.Status() != spawn.Started {
 		p.started(0, r.AgentType)
+		p.write()
 	}
 	cancelled, cancel := context.WithCancel(context.Background())
 	defer cancel()

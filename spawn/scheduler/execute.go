@@ -59,7 +59,7 @@ func (s *Scheduler) execute(ctx context.Context, p *progress) (outcome, error) {
 	if r.Fallback {
 		_, c = s.fallbackOf(cat, r)
 	}
-	x, run := new(remote), runFunc(a.run)
+	x, run, startsLate := new(remote), runFunc(a.run), false
 	switch at := s.queue.postOf(r.ID); {
 	case at.worker.Name != "" || at.resumes:
 		if x, err = s.remoteAt(ctx, at, p, m, c); err != nil {
@@ -76,6 +76,7 @@ func (s *Scheduler) execute(ctx context.Context, p *progress) (outcome, error) {
 		return s.failure(spawn.CodeNoNode, fmt.Errorf("%s is no longer an agent", agentType)), nil
 	default:
 		p.assign(s.cfg.Name)
+		startsLate = a.mayStartLate(r)
 	}
 
 	input, err := s.input(r)
@@ -87,19 +88,27 @@ func (s *Scheduler) execute(ctx context.Context, p *progress) (outcome, error) {
 		config, err = s.config(r)
 	}
 	if err == nil {
-		input, err = s.conform(ctx, r, m, input)
+		input, err = s.conform(ctx, r, m, input, p.checked)
 	}
 	if err != nil {
 		return s.failure(spawn.CodeDamaged, err), nil
 	}
 
 	call := s.callOf(r, m, c, input, config)
-	call.Started = func(pid int) { p.started(pid, agentType) }
+	var late lateStart
+	call.Started = func(pid int) {
+		if p.started(pid, agentType); startsLate {
+			late.begin(p)
+		} else {
+			p.write()
+		}
+	}
 	result, err := s.audited(r, m, func() outcome {
 		out := checked(m, s.runIsolated(ctx, r, m, c, call, run))
 		s.log.Debug("an attempt ended", "task_id", r.ID, "agent_type", agentType, "input_data", loggable(r, input), "output", loggable(r, out.Output))
 		return s.outcomeOf(r, out)
 	})
+	p.brief = late.end()
 	return result, cmp.Or(err, x.moved)
 }
 

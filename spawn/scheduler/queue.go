@@ -7,6 +7,7 @@ import (
 
 	"harnessgateway/internal/task"
 	"harnessgateway/spawn"
+	"harnessgateway/spawn/internal/registry"
 )
 
 // headStart is how much earlier a task counts as having arrived for each step of priority, so
@@ -36,15 +37,17 @@ type job struct {
 	rank      time.Time
 	size      int
 	need      resources
-	private   bool // it cannot use a resident agent's shared process
+	private   bool             // it cannot use a resident agent's shared process
+	checked   *registry.Schema // its stored input is known to fit this
 
 	// The queue's own.
-	lane     *lane
-	diverted bool // lane is the fallback's
-	index    int  // in its line, or -1
-	running  bool
-	holds    resources
-	sharing  bool
+	lane      *lane
+	diverted  bool // lane is the fallback's
+	index     int  // in its line, or -1
+	running   bool
+	finishing bool // it runs, but holds nothing any more
+	holds     resources
+	sharing   bool
 	host
 	seated
 	admitted chan struct{} // on a worker: closed when it is taken
@@ -79,23 +82,27 @@ type queue struct {
 	limits  Limits
 	total   resources
 	changed chan struct{}
+	freed   chan struct{} // a place may have come free
+	door    chan struct{} // held by the first of those who wait for that
 
-	mu      sync.Mutex
-	lanes   map[string]*lane
-	byID    map[string]*job  // ready, waiting to retry, or running
-	shares  map[string]share // by vehicle
-	held    int              // places taken, by those and by tasks being stored
-	bytes   spawn.Size
-	running int
-	hosts   []*job // running, and waiting for a hand-off
-	used    resources
-	shared  resources // the part of used that lanes hold
+	mu        sync.Mutex
+	lanes     map[string]*lane
+	byID      map[string]*job  // ready, waiting to retry, or running
+	shares    map[string]share // by vehicle
+	held      int              // places taken, by those and by tasks being stored
+	bytes     spawn.Size
+	running   int
+	finishing int    // of those
+	hosts     []*job // running, and waiting for a hand-off
+	used      resources
+	shared    resources // the part of used that lanes hold
 	outposts
 }
 
 func newQueue(n Node, l Limits) *queue {
 	return &queue{
-		limits: l, total: resources{int64(n.CPU * 1000), n.Memory}, changed: make(chan struct{}, 1),
+		limits: l, total: resources{int64(n.CPU * 1000), n.Memory},
+		changed: make(chan struct{}, 1), freed: make(chan struct{}, 1), door: make(chan struct{}, 1),
 		lanes: map[string]*lane{}, byID: map[string]*job{}, shares: map[string]share{},
 	}
 }
@@ -239,6 +246,7 @@ func (q *queue) begin(j *job) *job {
 	j.lane.ready.remove(j, len(q.shares) > 0)
 	j.running = true
 	q.running++
+	signal(q.freed)
 	q.sit(j)
 	q.occupy(j)
 	return j
@@ -284,9 +292,13 @@ func (q *queue) vacate(j *job) {
 func (q *queue) stopped(j *job) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.vacate(j)
+	if j.finishing {
+		q.finishing--
+	} else {
+		q.vacate(j)
+	}
 	j.rise()
-	j.running = false
+	j.running, j.finishing = false, false
 	q.running--
 }
 
@@ -312,6 +324,7 @@ func (q *queue) remove(id string) {
 	}
 	delete(q.byID, id)
 	q.count(j, -1)
+	signal(q.freed)
 }
 
 func (q *queue) holds(id string) bool {

@@ -11,6 +11,7 @@ import (
 
 	"harnessgateway/internal/task"
 	"harnessgateway/spawn"
+	"harnessgateway/spawn/internal/registry"
 )
 
 // storeRetry is the pause before a store that has failed, such as a full disk, is tried again.
@@ -37,20 +38,39 @@ func (s *Scheduler) jobOf(r *task.Record) *job {
 }
 
 func (s *Scheduler) dispatch() {
+	idle := make(chan *job)
 	for {
 		for j := s.queue.take(); j != nil; j = s.queue.take() {
-			s.work.Go(func() {
-				retryIn, again := s.attempt(j)
-				s.queue.stopped(j)
-				if !again {
-					s.queue.remove(j.id)
-				} else if s.sleep(retryIn) {
-					s.queue.push(j)
-				}
-			})
+			select {
+			case idle <- j:
+			default:
+				s.work.Go(func() { s.carry(j, idle) })
+			}
 		}
 		select {
 		case <-s.queue.changed:
+		case <-s.ctx.Done():
+			return
+		}
+	}
+}
+
+// carry runs a job, and those that follow soon after: a new goroutine would spend a tenth of a brief
+// task's time on growing its stack.
+func (s *Scheduler) carry(j *job, next <-chan *job) {
+	for linger := time.NewTimer(0); ; {
+		retryIn, again := s.attempt(j)
+		s.queue.stopped(j)
+		if !again {
+			s.queue.remove(j.id)
+		} else if s.sleep(retryIn) {
+			s.queue.push(j)
+		}
+		linger.Reset(50 * time.Millisecond)
+		select {
+		case j = <-next:
+		case <-linger.C:
+			return
 		case <-s.ctx.Done():
 			return
 		}
@@ -68,7 +88,9 @@ type progress struct {
 	r         *task.Record
 	unwritten []task.Step
 	// held ends when the scheduler closes, or another replica takes the task over.
-	held context.Context
+	held    context.Context
+	checked *registry.Schema // the job's
+	brief   bool             // the attempt ended before its start was written
 }
 
 func (p *progress) add(stored *task.Record, steps ...task.Step) error {
@@ -79,6 +101,7 @@ func (p *progress) add(stored *task.Record, steps ...task.Step) error {
 	return stored.Add(append(p.unwritten, steps...)...)
 }
 
+// started notes that the agent has the task, for write to store.
 func (p *progress) started(pid int, agentType string) {
 	s, step := p.s, task.Step{Kind: task.Started, WallMS: p.s.clock.Now().WallMS, PID: pid}
 	if agentType != p.r.AgentType || p.r.From != "" && p.r.Requested != "" {
@@ -88,7 +111,11 @@ func (p *progress) started(pid int, agentType string) {
 		s.metrics.startLatency.Observe(s.clock.Since(p.r.Queued).Seconds())
 	}
 	p.unwritten = append(p.unwritten, step)
-	if _, err := s.store.Update(s.ctx, p.r.ID, func(r *task.Record) error { return p.add(r) }); err == nil {
+}
+
+// write leaves the steps to the next write if this one fails.
+func (p *progress) write() {
+	if _, err := p.s.store.Update(p.s.ctx, p.r.ID, func(r *task.Record) error { return p.add(r) }); err == nil {
 		p.unwritten = nil
 	}
 }
@@ -134,13 +161,16 @@ func (s *Scheduler) attempt(j *job) (retryIn time.Duration, again bool) {
 	r.Fix(s.clock)
 	r.Fallback = r.Fallback || j.diverted
 
-	p := &progress{s: s, r: r, held: held}
+	p := &progress{s: s, r: r, held: held, checked: j.checked}
 	if len(r.Steps) == 0 {
 		p.unwritten = append(p.unwritten, s.assignment(r, s.cfg.Name))
 	}
 	out, err := s.execute(ctx, p)
 	if err != nil || held.Err() != nil {
 		return storeRetry, true
+	}
+	if p.brief && out.step.Kind == task.Completed && len(out.output.Data) <= maxFinishingOutput {
+		s.queue.finish(j)
 	}
 	return s.conclude(j, p, out)
 }

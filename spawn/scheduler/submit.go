@@ -77,7 +77,7 @@ func (s *Scheduler) submit(ctx context.Context, p *placing, applied []string) (s
 		p.r.Lineage.Config, err = s.sealConfig(p.r, p.config)
 	}
 	if err == nil {
-		err = s.accept(ctx, p.r)
+		err = s.accept(ctx, p.r, p.manifest().Input)
 	}
 	if errors.Is(err, task.ErrKeyTaken) {
 		p.r.ID, err = s.firstWith(ctx, p.r)
@@ -137,8 +137,8 @@ func (s *Scheduler) validate(m *registry.Manifest, input spawn.Object) error {
 	return m.Input.Check("input_data", input)
 }
 
-// accept stores a task and sets it going.
-func (s *Scheduler) accept(ctx context.Context, r *task.Record) error {
+// accept stores a task and sets it going. Its input is known to fit checked.
+func (s *Scheduler) accept(ctx context.Context, r *task.Record, checked *registry.Schema) error {
 	if err := s.settle(r); err != nil {
 		return err
 	}
@@ -146,8 +146,8 @@ func (s *Scheduler) accept(ctx context.Context, r *task.Record) error {
 	var j *job
 	if r.Phase() == task.Local {
 		j = s.jobOf(r)
-		// A parent has its place already, and could wait for ever behind others like it.
-		if err := s.queue.reserve(j, r.Lineage.Parent != "" && r.From == ""); err != nil {
+		j.checked = checked
+		if err := s.reserve(r, j); err != nil {
 			return err
 		}
 	}
@@ -164,6 +164,18 @@ func (s *Scheduler) accept(ctx context.Context, r *task.Record) error {
 	}
 	s.wake(r)
 	return nil
+}
+
+func (s *Scheduler) reserve(r *task.Record, j *job) error {
+	switch a := s.catalog.Load().agents[j.agentType]; {
+	case r.From != "": // the link tries again by itself
+	case r.Lineage.Parent != "":
+		// A parent has its place already, and could wait for ever behind others like it.
+		return s.queue.reserve(j, true)
+	case a != nil && a.brief():
+		return s.queue.reserveSoon(j)
+	}
+	return s.queue.reserve(j, false)
 }
 
 func refusal(err error) *spawn.Error {

@@ -90,7 +90,7 @@ func (w Wired) Send(ctx context.Context, node, key string, req spawn.Request) (t
 		r.Input, err = task.Encode(input)
 	}
 	if err == nil {
-		err = s.accept(ctx, r)
+		err = s.accept(ctx, r, nil)
 	}
 	if errors.Is(err, task.ErrKeyTaken) {
 		return s.firstWith(ctx, r)
@@ -156,7 +156,7 @@ func (w Wired) Adopt(ctx context.Context, r *task.Record) (duplicate bool, err e
 		r.Constraints = spawn.Constraints{}
 	}
 	r.Withdrawn, r.Fresh = "", len(r.Steps)
-	return false, s.accept(ctx, r)
+	return false, s.accept(ctx, r, nil)
 }
 
 // repeatResult serves a sender that asks again after its receipt: it has lost the result since.
