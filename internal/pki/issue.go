@@ -38,7 +38,7 @@ type Issued struct {
 }
 
 var (
-	operatorName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]{0,63}$`)
+	operatorName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]*$`)
 	hostName     = regexp.MustCompile(`^(\*\.)?([a-z0-9_]([a-z0-9_-]{0,61}[a-z0-9])?\.)*[a-z0-9_]([a-z0-9_-]{0,61}[a-z0-9])?$`)
 	numericHost  = regexp.MustCompile(`^[0-9.]+$`)
 )
@@ -125,7 +125,7 @@ func (o Order) template() (*x509.Certificate, error) {
 			return nil, fmt.Errorf("%q cannot name a vehicle: use up to 64 letters, digits and hyphens, starting with a letter or digit, and not %q", o.Name, cloudName)
 		}
 	case RoleOperator:
-		if !operatorName.MatchString(o.Name) {
+		if len(o.Name) > 64 || !operatorName.MatchString(o.Name) {
 			return nil, fmt.Errorf("%q cannot name a client: use up to 64 letters, digits and . _ @ -, starting with a letter or digit", o.Name)
 		}
 	case RoleServer:

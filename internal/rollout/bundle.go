@@ -32,7 +32,7 @@ type Index struct {
 	Files  []signing.File
 }
 
-var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.+-]{0,63}$`)
+var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.+-]*$`)
 
 // Sign returns the index as it is sent.
 func (x Index) Sign(s *signing.Signer) ([]byte, error) {
@@ -75,7 +75,7 @@ func indexOf(d signing.Document) (Index, error) {
 
 func (x Index) check() error {
 	switch {
-	case !validName.MatchString(x.Name):
+	case len(x.Name) > 64 || !validName.MatchString(x.Name):
 		return fmt.Errorf("the bundle's name %.80q is not up to 64 letters, digits and _.+-", x.Name)
 	case x.Serial <= 0 || x.Serial >= 1<<53:
 		return errors.New("the serial number must be above 0 and below 2^53")

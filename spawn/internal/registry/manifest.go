@@ -206,10 +206,10 @@ func (m *Manifest) checkHealth(problems *conf.Problems) {
 	}
 }
 
-var imagePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:/@-]{0,511}$`)
+var imagePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:/@-]*$`)
 
 // ValidImage reports whether a name can be an image's, and so is no option of a command line.
-func ValidImage(name string) bool { return imagePattern.MatchString(name) }
+func ValidImage(name string) bool { return len(name) <= 512 && imagePattern.MatchString(name) }
 
 // HasImage reports whether the agent runs in a container.
 func (m *Manifest) HasImage() bool { return m.Run != nil && m.Run.Mode == Container }
