@@ -13,9 +13,12 @@ import (
 	"os/exec"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/moby/spdystream"
+
+	"harnessgateway/internal/rig/rigtest"
 )
 
 // kubelet stands in for a node and for kube-scheduler. It binds each pod, runs its command as a
@@ -29,7 +32,7 @@ type kubelet struct {
 	work sync.WaitGroup
 }
 
-const missingImage, hungryImage = "missing", "hungry"
+const missingImage, hungryImage, shyImage = "missing", "hungry", "shy"
 
 type object = map[string]any
 
@@ -47,6 +50,7 @@ type podObject struct {
 type podRun struct {
 	kill  context.CancelFunc
 	ended chan struct{}
+	shy   atomic.Bool // the next attachment fails
 
 	mu       sync.Mutex
 	stdin    io.WriteCloser
@@ -123,6 +127,7 @@ func (k *kubelet) sync(ctx context.Context, p podObject) {
 		return
 	}
 	run := &podRun{ended: make(chan struct{})}
+	run.shy.Store(p.Spec.Containers[0].Image == shyImage)
 	ctx, run.kill = context.WithCancel(ctx)
 	k.pods[name] = run
 	k.work.Go(func() { k.run(ctx, p, run, secret.Data) })
@@ -143,7 +148,7 @@ func (k *kubelet) run(ctx context.Context, p podObject, run *podRun, env map[str
 		command = strings.Split(strings.ReplaceAll(strings.Join(c.Command, "\x00"), "$$", "$"), "\x00")
 	}
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
-	cmd.Env = []string{"PATH=/usr/bin:/bin"}
+	cmd.Env, cmd.WaitDelay = []string{"PATH=/usr/bin:/bin"}, rigtest.Patience/6 // a killed shell may leave a child
 	for name, value := range env {
 		cmd.Env = append(cmd.Env, name+"="+string(value))
 	}
@@ -168,16 +173,18 @@ func (k *kubelet) run(ctx context.Context, p podObject, run *podRun, env map[str
 // attach speaks SPDY, into which the API server translates a client's WebSocket.
 func (k *kubelet) attach(w http.ResponseWriter, r *http.Request) {
 	run := k.find(r)
-	w.Header().Set("Connection", "Upgrade")
-	w.Header().Set("Upgrade", "SPDY/3.1")
-	w.Header().Set("X-Stream-Protocol-Version", "v4.channel.k8s.io")
-	w.WriteHeader(http.StatusSwitchingProtocols)
+	if run.shy.Swap(false) {
+		http.Error(w, "the node is busy", http.StatusServiceUnavailable)
+		return
+	}
 	conn, _, err := http.NewResponseController(w).Hijack()
 	if err != nil {
 		k.t.Error(err)
 		return
 	}
 	defer conn.Close()
+	// Only now, or net/http might read the first byte of SPDY for itself.
+	fmt.Fprint(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: SPDY/3.1\r\nX-Stream-Protocol-Version: v4.channel.k8s.io\r\n\r\n")
 	session, err := spdystream.NewConnection(conn, true)
 	if err != nil {
 		k.t.Error(err)

@@ -21,13 +21,17 @@ func TestSystemKubernetes(t *testing.T) {
 	s := newSite(t, "", image("echo", nil), image("sleep", []string{"sleep", "600"}), image("lost", []string{"/missing"}),
 		image("hasty", sh(`echo working >&2; echo "{\"token\": \"$TOKEN\", \"type\": \"$(printenv HARNESS_AGENT_TYPE)\"}"`), "constraints: {permissions: [maps]}"),
 		image("fail", sh("cat >/dev/null; echo no fuel >&2; exit 3")), image("flood", sh("cat >/dev/null; exec yes")),
-		rigtest.Agent("absent", "run: {image: "+missingImage+"}"), rigtest.Agent("hog", "run: {image: "+hungryImage+"}")).start()
+		rigtest.Agent("absent", "run: {image: "+missingImage+"}"), rigtest.Agent("hog", "run: {image: "+hungryImage+"}"),
+		rigtest.Agent("shy", "run: {image: "+shyImage+"}")).start()
 	w := s.worker("w1", fmt.Sprintf(`{lease: 4s, node: {gpu: A100, labels: {pool: gpu}, permissions: {maps: {secrets: {TOKEN: token}}}},
   kubernetes: {kubeconfig: %q, gpu_label: accelerator, start_timeout: 2m}}`, c.dir+"/worker.yaml"), rigtest.Files{"token": "s3cret\n"})
 
 	s.echoLarge("echo")
 	if done := s.run("hasty", nil, slow); fmt.Sprint(done.Output) != "map[token:s3cret type:hasty]" {
 		t.Errorf("an agent that ends before the worker has attached: %v %s", done.Output, done.ErrorMessage)
+	}
+	if done := s.run("shy", spawn.Object{"n": 1}, spawn.Constraints{TimeoutSec: 60}); fmt.Sprint(done.Output) != "map[n:1]" {
+		t.Errorf("an agent whose first attachment fails: %v %s", done.Output, done.ErrorMessage)
 	}
 	for agentType, wanted := range map[string]string{
 		"hog": "OUT_OF_MEMORY", "fail": "BUSINESS_ERROR: the agent exited with status 3: no fuel", "flood": "INVALID_OUTPUT: the output is larger",

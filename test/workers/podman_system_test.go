@@ -108,7 +108,8 @@ func TestSystemPodman(t *testing.T) {
 	s := newSite(t, "", types("checked"), image("echo", nil), image("sleep", []string{"/probe", "sleep"}), image("hog", []string{"/probe", "hog"}),
 		image("fail", []string{"/probe", "fly"}), image("lost", []string{"/missing"}),
 		image("copy", []string{"/probe", "copy", in + "/map", out + "/map"}, granted), image("scribble", []string{"/probe", "copy", in + "/map", in + "/new"}, granted),
-		image("curious", nil, "constraints: {sandbox: 'network:restricted'}"), rigtest.Agent("absent", "run: {image: 'localhost/absent:1'}")).start()
+		image("curious", []string{"/probe", "copy", "/dev/null", "/tmp/null"}, "constraints: {sandbox: 'network:restricted'}"),
+		rigtest.Agent("absent", "run: {image: 'localhost/absent:1'}")).start()
 	w := s.worker("w1", fmt.Sprintf(`{lease: 4s, node: {permissions: {maps: {read: [%q], write: [%q], env: {REGION: north}, secrets: {TOKEN: token}}}},
   containers: {engine: podman, command: %s, options: [--pull=never, --ulimit, 'nofile=1024:1024', --ulimit, 'nproc=1024:1024']}}`, in, out, jsonOf(p.command)),
 		rigtest.Files{"token": "s3cret\n"}, image("checked", nil, "health_check: {command: [/probe, limp], interval: 1h, timeout: 2m}"))
@@ -159,4 +160,12 @@ func TestSystemPodman(t *testing.T) {
 	_, err := s.Client.Cancel(t.Context(), id)
 	rigtest.Check(t, err)
 	p.awaitNone()
+
+	const proxy = "http://ann:s3cret@127.0.0.1:3128"
+	w.Stop()
+	w.Configure("{node: {proxy: %q}, containers: {restricted_network: none}}", proxy).Start()
+	s.AwaitWorker("w1", work.Ready)
+	if done := s.run("curious", nil, slow); !strings.Contains(fmt.Sprint(done.Output), "https_proxy="+proxy) {
+		t.Errorf("a restricted agent is not told of the proxy: %v %s", done.Output, done.ErrorMessage)
+	}
 }

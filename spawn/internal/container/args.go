@@ -40,10 +40,8 @@ func (e *Engine) createArgs(name string, c executor.Container) (args, env []stri
 	switch {
 	case c.Network == sandbox.Restricted && e.cfg.RestrictedNetwork != "":
 		args = append(args, "--network", e.cfg.RestrictedNetwork)
-		for _, variable := range []string{"HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"} {
-			if e.proxy != "" {
-				args = append(args, "--env", variable+"="+e.proxy)
-			}
+		if e.proxy != "" {
+			args = append(args, "--env-file", "/dev/stdin") // in its environment, the engine would use the proxy itself
 		}
 	case c.Network != sandbox.FullNetwork:
 		args = append(args, "--network", "none")

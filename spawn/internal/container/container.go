@@ -135,7 +135,7 @@ func (e *Engine) Run(ctx context.Context, c executor.Container) (executor.Ending
 	defer cancel()
 	args, env := e.createArgs(name, c)
 	create := e.command(pulling, args...)
-	create.Env = append(os.Environ(), env...)
+	create.Env, create.Stdin = append(os.Environ(), env...), strings.NewReader(strings.Join(c.ProxyEnv(e.proxy), "\n"))
 	if _, err := e.output(create, "create"); err != nil {
 		if _, down := e.ask(ctx, "ps", "--quiet"); down != nil {
 			err = &spawn.Error{Code: spawn.CodeUnavailable, Message: down.Error()}

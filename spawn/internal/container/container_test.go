@@ -3,6 +3,8 @@ package container
 import (
 	"errors"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -21,7 +23,7 @@ func TestConstraintsBecomeOptions(t *testing.T) {
 		has, lacks string
 	}{
 		"no network": {executor.Image{}, "--network none", "--timeout"},
-		"restricted": {executor.Image{Spec: sandbox.Spec{Network: sandbox.Restricted}}, "--network fenced --env HTTP_PROXY=http://proxy:3128", "--network none"},
+		"restricted": {executor.Image{Spec: sandbox.Spec{Network: sandbox.Restricted}}, "--network fenced --env-file /dev/stdin", "--network none"},
 		"full":       {executor.Image{Spec: sandbox.Spec{Network: sandbox.FullNetwork}}, "--cap-drop ALL", "--network"},
 		"unconfined": {executor.Image{Spec: sandbox.Spec{Network: sandbox.FullNetwork, Unconfined: true, Memory: spawn.GiB}}, "--memory 1073741824", "--read-only"},
 		"gpu":        {executor.Image{GPU: "A100"}, "--device nvidia.com/gpu=all", "--cpus"},
@@ -52,5 +54,18 @@ func TestAnEngineThatIsDownIsNotTheImagesFault(t *testing.T) {
 	_, err := e.Run(t.Context(), executor.Container{Timeout: time.Minute})
 	if refusal, ok := errors.AsType[*spawn.Error](err); !ok || refusal.Code != spawn.CodeUnavailable || !strings.Contains(refusal.Message, "cannot connect") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestTheProxysPasswordStaysOffTheCommandLine(t *testing.T) {
+	seen := filepath.Join(t.TempDir(), "seen")
+	engine := []string{"sh", "-c", `[ "$1" = create ] && { echo "$* $HTTPS_PROXY" >"$0.args"; cat >"$0"; }`, seen}
+	e := New(Config{Engine: docker, Command: engine, RestrictedNetwork: "fenced"}, "w1", "http://ann:s3cret@127.0.0.1:3128", new(conf.Problems))
+	e.log = slog.New(slog.DiscardHandler)
+	_, _ = e.Run(t.Context(), executor.Container{Image: executor.Image{Spec: sandbox.Spec{Network: sandbox.Restricted}}, Started: func(int) {}}) // this engine only creates
+	args, _ := os.ReadFile(seen + ".args")
+	stdin, _ := os.ReadFile(seen)
+	if strings.Contains(string(args), "s3cret") || !strings.Contains(string(stdin), "\nHTTPS_PROXY=http://ann:s3cret@127.0.0.1:3128\n") {
+		t.Errorf("the engine got %s and on stdin %q", args, stdin)
 	}
 }

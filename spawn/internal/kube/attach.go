@@ -2,6 +2,7 @@ package kube
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"net/http"
@@ -59,6 +60,8 @@ type streams struct {
 	stdout []byte
 	stderr bool
 	broken error
+	// failure is why the API server, which accepts an attachment first, could not make or keep it.
+	failure string
 }
 
 // exchange returns when the agent's streams have closed.
@@ -102,7 +105,10 @@ func (s *session) exchange(ctx context.Context, c executor.Container) (heard str
 			heard.stderr = true
 			_, _ = c.Stderr.Write(data[1:]) // it keeps the tail, and does not fail
 		case data[0] == channelStatus:
-			ended = true
+			var status struct{ Status, Message string }
+			if ended = true; json.Unmarshal(data[1:], &status) == nil && status.Status == "Failure" {
+				heard.failure = cmp.Or(status.Message, status.Status)
+			}
 		}
 	}
 }
@@ -110,10 +116,10 @@ func (s *session) exchange(ctx context.Context, c executor.Container) (heard str
 // deliver passes on the output. What an agent wrote before the worker attached, as one that does
 // not read its input may, is only in the pod's log, where stdout and stderr are mixed.
 func (e *Engine) deliver(ctx context.Context, p *pod, heard streams, ending executor.Ending, c executor.Container) {
-	log := e.pods() + "/" + p.Metadata.Name + "/log"
+	log := e.pods() + "/" + p.Metadata.Name + "/log?container=" + containerName
 	switch {
 	case ending.Status != 0 && !heard.stderr:
-		tail, _ := e.api.do(ctx, http.MethodGet, log+"?tailLines=50", nil) // the status is enough
+		tail, _ := e.api.do(ctx, http.MethodGet, log+"&tailLines=50", nil) // the status is enough
 		_, _ = c.Stderr.Write(tail)
 	case ending.Status == 0 && !isObject(heard.stdout):
 		whole, _ := e.api.do(ctx, http.MethodGet, log, nil) // without it, the output is refused as it is

@@ -150,7 +150,21 @@ func (e *Engine) Run(ctx context.Context, c executor.Container) (executor.Ending
 	if session != nil {
 		heard = session.exchange(ctx, c)
 	}
-	p, err := e.await(ctx, name, func(p *pod) bool { return p == nil || p.ended() })
+	var logged string
+	p, err := e.await(ctx, name, func(p *pod) bool {
+		if over := p == nil || p.ended(); over || heard.failure == "" {
+			return over
+		}
+		// The agent may still be waiting for its input. If it has had any, its stdin is closed for good.
+		if heard.failure != logged {
+			logged = heard.failure
+			e.log.Warn("cannot attach to a pod; trying again", "job", name, "error", logged)
+		}
+		if again, err := e.attach(ctx, p); err == nil {
+			heard = again.exchange(ctx, c)
+		}
+		return false
+	})
 	if err != nil {
 		return executor.Ending{}, err
 	}

@@ -88,3 +88,26 @@ func TestTheOutputInALog(t *testing.T) {
 		}
 	}
 }
+
+func TestASidecarIsNotTakenForTheAgent(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Query().Get("container") != containerName {
+			http.Error(w, "a container name must be specified", http.StatusBadRequest)
+			return
+		}
+		fmt.Fprint(w, `{"from":"the log"}`)
+	}))
+	defer server.Close()
+	var p pod
+	if err := json.Unmarshal([]byte(`{"status": {"containerStatuses": [
+		{"name": "adot", "state": {"running": {}}}, {"name": "agent", "state": {"terminated": {"exitCode": 0}}}]}}`), &p); err != nil || !p.ended() {
+		t.Errorf("the agent has not ended (%v)", err)
+	}
+	var stdout, stderr strings.Builder
+	e, c := &Engine{api: &client{server: server.URL, http: server.Client()}}, executor.Container{Stdout: &stdout, Stderr: &stderr}
+	e.deliver(t.Context(), &p, streams{}, executor.Ending{}, c)
+	e.deliver(t.Context(), &p, streams{}, executor.Ending{Status: 1}, c)
+	if stdout.String() != `{"from":"the log"}` || stderr.Len() == 0 {
+		t.Errorf("its log gave %q and %q", &stdout, &stderr)
+	}
+}

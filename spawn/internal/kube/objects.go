@@ -128,7 +128,10 @@ type pod struct {
 	Status   struct {
 		Phase, Reason, Message string
 		Conditions             []struct{ Status, Message string }
-		ContainerStatuses      []struct{ State containerState }
+		ContainerStatuses      []struct {
+			Name  string
+			State containerState
+		}
 	}
 }
 
@@ -141,11 +144,14 @@ type containerState struct {
 	}
 }
 
-func (p *pod) state() (s containerState) {
-	if len(p.Status.ContainerStatuses) > 0 {
-		return p.Status.ContainerStatuses[0].State
+// state is the agent's. A cluster may add containers of its own to the pod.
+func (p *pod) state() containerState {
+	for _, c := range p.Status.ContainerStatuses {
+		if c.Name == containerName {
+			return c.State
+		}
 	}
-	return s
+	return containerState{}
 }
 
 const (
@@ -218,12 +224,7 @@ func (e *Engine) jobFor(name string, c executor.Container) (j job) {
 // secretFor holds the variables. It belongs to the Job, and so goes with it.
 func (e *Engine) secretFor(name, jobUID string, c executor.Container) secret {
 	s := secret{Metadata: metadata{Name: name, OwnerReferences: []owner{{"batch/v1", "Job", name, jobUID}}}, Immutable: true, StringData: map[string]string{}}
-	for _, variable := range []string{"HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"} {
-		if e.proxy != "" && c.Network == sandbox.Restricted {
-			s.StringData[variable] = e.proxy
-		}
-	}
-	for _, variable := range c.Env {
+	for _, variable := range append(c.ProxyEnv(e.proxy), c.Env...) {
 		key, value, _ := strings.Cut(variable, "=")
 		s.StringData[key] = value
 	}
