@@ -60,11 +60,16 @@ func (c *Clock) ObserveGNSS(utc time.Time, uptime time.Duration) {
 var earliestPlausible = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // Now stamps the present.
-func (c *Clock) Now() Stamp { return c.At(c.Uptime()) }
+func (c *Clock) Now() Stamp {
+	now := c.Uptime()
+	return c.at(now, now)
+}
 
 // At stamps the moment of this boot that had the given uptime.
-func (c *Clock) At(uptime time.Duration) Stamp {
-	source, boot := spawn.TimeSynchronized, c.sys.Wall().Round(0).Add(-c.Uptime())
+func (c *Clock) At(uptime time.Duration) Stamp { return c.at(uptime, c.Uptime()) }
+
+func (c *Clock) at(uptime, now time.Duration) Stamp {
+	source, boot := spawn.TimeSynchronized, c.sys.Wall().Round(0).Add(-now)
 	if !c.sys.Synchronized() {
 		source = spawn.TimeUnverified
 		c.mu.Lock()
@@ -145,16 +150,16 @@ func (c *Clock) AtLeast() (t time.Time, trusted bool) {
 
 // Since returns the time that has provably passed since s, which may be less than really has.
 func (c *Clock) Since(s Stamp) time.Duration {
+	if s.Boot == c.sys.Boot {
+		return time.Duration(c.Uptime().Milliseconds()-s.UptimeMS) * time.Millisecond
+	}
 	now := c.Now()
 	s = c.Correct(s)
 	var ms int64
-	switch {
-	case s.Boot == now.Boot:
-		ms = now.UptimeMS - s.UptimeMS
-	case s.Boot != 0:
+	if s.Boot != 0 {
 		ms = now.UptimeMS // s lies before this boot
 	}
-	if s.Boot != now.Boot && s.Source.Trusted() && now.Source.Trusted() {
+	if s.Source.Trusted() && now.Source.Trusted() {
 		ms = max(ms, now.WallMS-s.WallMS)
 	}
 	return time.Duration(ms) * time.Millisecond
