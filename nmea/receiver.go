@@ -9,7 +9,7 @@ import (
 const (
 	defaultBaud = 9600
 	reopenEvery = 500 * time.Millisecond
-	// idleRead is the longest that a read blocks, and so that Run takes to notice its end.
+	// idleRead is the longest that a read blocks while time alone may change the state.
 	idleRead = 200 * time.Millisecond
 )
 
@@ -56,7 +56,9 @@ func (r *Receiver) Run(ctx context.Context, deliver func(Fix)) {
 		if p, err := openPort(r.device, r.baud); err != nil {
 			r.setState(describeOpenError(err))
 		} else {
+			stop := context.AfterFunc(ctx, func() { p.Close() }) // which ends a read
 			r.listen(ctx, p, deliver)
+			stop()
 			p.Close()
 		}
 		select {
@@ -117,7 +119,9 @@ func (r *Receiver) listen(ctx context.Context, p port, deliver func(Fix)) {
 		if err == nil {
 			n, err = p.Read(buf)
 		}
-		if err != nil {
+		if ctx.Err() != nil {
+			return
+		} else if err != nil {
 			d.assembler.flush()
 			r.setState(StateAbsent, "the device was unplugged or failed; waiting for it to return")
 			return
@@ -134,6 +138,9 @@ func (r *Receiver) listen(ctx context.Context, p port, deliver func(Fix)) {
 			timeout = quietGap(r.baud)
 		case now.Sub(h.lastByte) >= maxPause:
 			d.assembler.flush()
+			if state, _ := h.state(now); state == StateSilent && now.Sub(h.lastByte) >= patience {
+				timeout = maxBreak
+			}
 		default:
 			if !d.scanner.midSentence() {
 				d.assembler.silence()
