@@ -267,6 +267,29 @@ paths:
       responses:
         "200": {description: Prometheus's text format., content: {text/plain: {}}}
         default: {$ref: '#/components/responses/Other'}
+  /:
+    get:
+      operationId: getPage
+      summary: Give the web page, which holds no data
+      tags: [gateway, cloud]
+      security: []
+      responses:
+        "200": {description: The page., content: {text/html: {}}}
+        "304": {description: It has the ETag in If-None-Match.}
+        default: {$ref: '#/components/responses/Other'}
+  /page/{file}:
+    parameters: [{name: file, in: path, required: true, schema: {type: string}}]
+    get:
+      operationId: getPageFile
+      summary: Give one of the page's files
+      description: Their names may change with any version.
+      tags: [gateway, cloud]
+      security: []
+      responses:
+        "200": {description: The file., content: {text/html: {}, text/css: {}, text/javascript: {}, text/plain: {}, image/svg+xml: {}}}
+        "304": {description: It has the ETag in If-None-Match.}
+        "404": {$ref: '#/components/responses/NotFound'}
+        default: {$ref: '#/components/responses/Other'}
 
   /v1/signals:
     get:

@@ -195,7 +195,12 @@ func TestTokensKeysAndRegistration(t *testing.T) {
 		as := func(token, route, body string) response {
 			return send(t, d, route, body, "Authorization", "Bearer "+token)
 		}
-		send(t, d, "GET /health", "").want(t, 200)
+		for route, op := range openAPI().operations {
+			open := op.at("security").value != nil && op.at("security").list() == nil
+			if r := send(t, d, parameter.ReplaceAllString(route, "index.html"), ""); open != (r.status == 200) || !open && r.status != 401 {
+				t.Errorf("%s gives %d without credentials, and is described as open: %t", route, r.status, open)
+			}
+		}
 		for _, token := range []string{"", "dev_guess", "# callers"} {
 			as(token, "GET /v1/status", "").want(t, 401)
 		}
