@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"harnessgateway/bridge/internal/link"
 	"harnessgateway/internal/clock"
 	"harnessgateway/internal/conf"
+	"harnessgateway/internal/task"
 	"harnessgateway/internal/taskstore"
 	"harnessgateway/spawn"
 )
@@ -22,7 +22,7 @@ type Budget struct {
 	Urgent *int `yaml:"urgent_priority"`
 }
 
-func (b Budget) urgent() int { return *cmp.Or(b.Urgent, new(link.Urgent)) }
+func (b Budget) urgent() int { return *cmp.Or(b.Urgent, new(task.Urgent)) }
 
 // Check reports what is wrong with the budget.
 func (b Budget) Check(problems *conf.Problems) {

@@ -79,7 +79,7 @@ func NewCloud(ctx context.Context, cfg Config, p Parts, pieces task.Pieces, rost
 		w.Publish = c.client.Publish
 	}
 	lc := c.cfg.linkConfig(p)
-	lc.Pieces, lc.Heard = pieces, c.heard
+	lc.Pieces, lc.Heard, lc.SideBySide = pieces, c.heard, wire.MaxBatch
 	lc.MaxPause *= 10 // most of the silent vehicles are parked, and will ask when they return
 	lc.Hello = func() wire.Hello { return wire.Hello{State: roster.State(), Time: uint32(p.Clock.Now().Time().Unix())} }
 	lc.Publish = func(vehicle string, data []byte) { w.Publish(wire.Down(vehicle), data) }

@@ -46,7 +46,7 @@ func (c *Cursor) Save(ctx context.Context, value string) error {
 	if err != nil {
 		return err
 	}
-	seq, err := c.s.putAfter(ctx, c.s.table, &nats.Msg{Subject: c.subject, Data: data}, c.seq)
+	seq, err := c.s.putAfter(ctx, c.s.table, &nats.Msg{Subject: c.subject, Data: data}, c.seq, false)
 	if err == nil {
 		c.value, c.seq = value, seq
 	} else if errors.Is(err, errConflict) {

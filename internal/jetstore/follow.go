@@ -79,7 +79,7 @@ func (s *Store) consume(ctx context.Context, f feed, seq uint64, take func(messa
 	}
 	defer messages.Stop()
 	defer context.AfterFunc(ctx, messages.Stop)()
-	for want := uint64(1); ; want++ {
+	for want, synced := uint64(1), uint64(0); ; want++ {
 		m, err := messages.Next()
 		if err != nil {
 			return err
@@ -87,6 +87,14 @@ func (s *Store) consume(ctx context.Context, f feed, seq uint64, take func(messa
 		meta, err := m.Metadata()
 		if err != nil || meta.Sequence.Consumer != want {
 			return errors.Join(errors.New("a message was lost on its way"), err)
+		}
+		// A consumer gets a batch's messages before they are synced, but a request waits for that.
+		if meta.Sequence.Stream > synced && m.Headers().Get(batchHeader) != "" {
+			last, err := s.lastOn(ctx, f.stream, ">")
+			if err != nil {
+				return err
+			}
+			synced = last.Sequence
 		}
 		if meta.Sequence.Stream >= seq && !take(message{meta.Sequence.Stream, m.Subject(), m.Headers().Get(indexHeader), m.Data()}) {
 			return nil

@@ -91,7 +91,7 @@ func (s *Store) Append(ctx context.Context, vehicle, key string, offset int, dat
 		for part := range slices.Chunk(data, 4*maxInline) {
 			have += len(part)
 			msg := &nats.Msg{Subject: subject, Data: part, Header: nats.Header{haveHeader: {strconv.Itoa(have)}}}
-			if after, err = s.putAfter(ctx, s.pieces, msg, after); err != nil {
+			if after, err = s.putAfter(ctx, s.pieces, msg, after, false); err != nil {
 				return 0, err
 			}
 		}

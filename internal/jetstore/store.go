@@ -63,6 +63,7 @@ type Store struct {
 
 	locks    keylock.Set
 	requests chan struct{}
+	batcher  batcher
 	index    *index
 	members  members
 	shared   shared
@@ -167,19 +168,22 @@ func Passing(err error) bool {
 		errors.Is(err, jetstream.ErrNoStreamResponse) || errors.Is(err, nats.ErrReconnectBufExceeded)
 }
 
+func (s *Store) patience() time.Duration {
+	if s.opts.Lease == 0 { // a server in this process loses no request
+		return persistence
+	}
+	return patience
+}
+
 // ask makes a request, and again while its failure is passing.
 func ask[T any](ctx context.Context, s *Store, request func(context.Context) (T, error)) (answer T, err error) {
-	wait := patience
-	if s.opts.Lease == 0 { // a server in this process loses no request
-		wait = persistence
-	}
 	for start := time.Now(); ; {
 		select {
 		case s.requests <- struct{}{}:
 		case <-ctx.Done():
 			return answer, ctx.Err()
 		}
-		once, cancel := context.WithTimeout(ctx, wait)
+		once, cancel := context.WithTimeout(ctx, s.patience())
 		answer, err = request(once)
 		cancel()
 		<-s.requests
@@ -220,9 +224,8 @@ var errConflict = errors.New("another replica has written first")
 const wrongLast, writeUnderWay = 10071, 10164
 
 // putAfter writes a message only if the last on its subject is after, or with 0 if there is none.
-// That makes it safe to repeat when an answer is lost.
-func (s *Store) putAfter(ctx context.Context, stream jetstream.Stream, msg *nats.Msg, after uint64) (uint64, error) {
-	unanswered := false
+// That makes it safe to repeat when an answer is lost, as it may have been already if unanswered.
+func (s *Store) putAfter(ctx context.Context, stream jetstream.Stream, msg *nats.Msg, after uint64, unanswered bool) (uint64, error) {
 	seq, err := ask(ctx, s, func(ctx context.Context) (uint64, error) {
 		for {
 			ack, err := s.js.PublishMsg(ctx, msg, jetstream.WithExpectLastSequencePerSubject(after))

@@ -67,7 +67,7 @@ func (s *Store) createKeyed(ctx context.Context, v *version) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
-	seq, err := s.putAfter(ctx, s.tasks, &nats.Msg{Subject: keySubject(v.Head.Key), Data: data}, 0)
+	seq, err := s.putAfter(ctx, s.tasks, &nats.Msg{Subject: keySubject(v.Head.Key), Data: data}, 0, false)
 	if errors.Is(err, errConflict) {
 		return 0, task.ErrKeyTaken
 	} else if err != nil {

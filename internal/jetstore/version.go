@@ -27,7 +27,9 @@ const (
 	maxBulkyInline = 1 << 10
 )
 
-var tasksStream = jetstream.StreamConfig{Name: "HARNESS_TASKS", Subjects: []string{taskSubjects + ">", keySubjects + ">", horizonSubject}}
+var tasksStream = jetstream.StreamConfig{
+	Name: "HARNESS_TASKS", Subjects: []string{taskSubjects + ">", keySubjects + ">", horizonSubject}, AllowAtomicPublish: true,
+}
 
 // payloadStream is an object store's, but without direct reads, which a copy that lags may answer.
 var payloadStream = jetstream.StreamConfig{
@@ -210,7 +212,7 @@ func (s *Store) write(ctx context.Context, v *version, after uint64) (uint64, er
 	}
 	e := summarize(v, int64(len(data)))
 	msg := &nats.Msg{Subject: subjectOf(v.Head.ID), Data: data, Header: nats.Header{indexHeader: {e.header()}}}
-	seq, err := s.putAfter(ctx, s.tasks, msg, after)
+	seq, err := s.putVersion(ctx, msg, after)
 	if err == nil {
 		s.index.written(e.at(seq), data)
 	}

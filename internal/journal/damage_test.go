@@ -27,7 +27,11 @@ const (
 func filled(t *testing.T) *bench {
 	b := newBench(t)
 	for i := 1; i <= segments*perSegment; i++ {
-		b.commit(Durability(i%perSegment == 0), Create(1, "", "", fmt.Appendf(nil, "item %03d", i), bytes.Repeat([]byte{byte(i)}, itemSize-itemHead)))
+		d := Lazy
+		if i%perSegment == 0 {
+			d = Synced
+		}
+		b.commit(d, Create(1, "", "", fmt.Appendf(nil, "item %03d", i), bytes.Repeat([]byte{byte(i)}, itemSize-itemHead)))
 	}
 	return b
 }

@@ -35,56 +35,6 @@ func Delete(ord uint64) Op { return Op{record{kind: kindDelete, ord: ord}} }
 // Size returns about what the op will take on disk, and never less.
 func (op Op) Size() int64 { return headerSize + 13 + int64(len(op.rec.meta)+len(op.rec.bulk)) }
 
-// Durability says whether a commit waits for the disk.
-type Durability bool
-
-// The durabilities. A Lazy commit survives the process, and is synced with the next Synced one.
-const (
-	Synced Durability = true
-	Lazy   Durability = false
-)
-
-type commit struct {
-	records    []record
-	durability Durability
-	reclaim    bool
-	done       chan error
-}
-
-// Commit writes the ops in order, sharing one sync with all commits that wait beside it, and
-// returns the first op's ordinal. A power cut before it returns may keep any of them.
-func (j *Journal) Commit(d Durability, ops ...Op) (ord uint64, err error) {
-	c := &commit{durability: d}
-	for _, op := range ops {
-		if len(op.rec.meta) > maxSection-16 || len(op.rec.bulk) > maxSection {
-			return 0, errors.New("the record is larger than 32 MiB")
-		}
-		c.records = append(c.records, op.rec)
-	}
-	if err := j.submit(c); err != nil {
-		return 0, err
-	}
-	return c.records[0].ord, nil
-}
-
-// Reclaim gives back the room of dead records now, for a disk that is nearly full.
-func (j *Journal) Reclaim() error { return j.submit(&commit{reclaim: true}) }
-
-func (j *Journal) submit(c *commit) error {
-	c.done = make(chan error, 1)
-	select {
-	case j.commits <- c:
-	case <-j.stopped:
-		return ErrClosed
-	}
-	select {
-	case err := <-c.done:
-		return err
-	case <-j.stopped:
-		return ErrClosed
-	}
-}
-
 // Free returns the bytes that the file system still offers.
 func (j *Journal) Free() (int64, error) {
 	var st unix.Statfs_t
@@ -92,46 +42,6 @@ func (j *Journal) Free() (int64, error) {
 		return 0, err
 	}
 	return int64(st.Bavail * uint64(st.Bsize)), nil
-}
-
-// run is the only goroutine that writes.
-func (j *Journal) run() {
-	defer close(j.stopped)
-	for {
-		var group []*commit
-		select {
-		case c := <-j.commits:
-			group = append(group, c)
-		case <-j.stop:
-			return
-		}
-		for range len(j.commits) {
-			group = append(group, <-j.commits)
-		}
-
-		var records []*record
-		durability, reclaim := Lazy, false
-		for _, c := range group {
-			durability, reclaim = durability || c.durability, reclaim || c.reclaim
-			for i := range c.records {
-				records = append(records, &c.records[i])
-			}
-		}
-		// The checkpoint goes first, or a power cut after this commit would make refused items look lost.
-		if j.w.unsettled && len(records) > 0 && j.append([]*record{j.checkpoint(nil)}, Synced) == nil {
-			j.w.unsettled = false
-		}
-		err := j.append(records, durability)
-		if reclaim {
-			j.clean(0)
-		}
-		for _, c := range group {
-			c.done <- err
-		}
-		if err == nil {
-			j.clean(j.allowance())
-		}
-	}
 }
 
 // writer is the open end of the log.

@@ -2,6 +2,9 @@ package task
 
 import "harnessgateway/spawn"
 
+// Urgent is the lowest priority that never waits for company: in a batch, or for a sync.
+const Urgent = 8
+
 // Cancelling reports whether the task's peer is to be told that it has been cancelled.
 func (r *Record) Cancelling() bool { return r.Phase() == Stub && r.Withdrawn == spawn.CodeCancelled }
 

@@ -114,8 +114,17 @@ func (s *Store) Create(ctx context.Context, r *task.Record) error {
 	if err := s.makeRoom(op.Size()); err != nil {
 		return err
 	}
-	r.Seq, err = s.j.Commit(journal.Synced, op)
+	r.Seq, err = s.j.Commit(synced(r), op)
 	return err
+}
+
+// synced lets a task for the link, which has far longer to wait anyway, spare the flash. A trigger's
+// task does not wait, since it may tell of what is about to cut the power.
+func synced(r *task.Record) journal.Durability {
+	if r.To != "" && r.Priority() < task.Urgent && (r.Trigger == "" || r.Seq != 0) {
+		return journal.Shared
+	}
+	return journal.Synced
 }
 
 var errDiskFull = errors.New("the disk of state_dir is full")
@@ -183,10 +192,14 @@ func (s *Store) Update(ctx context.Context, id string, change func(*task.Record)
 		}
 		ops = append(ops, journal.Rebase(r.Seq, tagOf(r), head))
 	}
-	// Any other change, if a power cut takes it, is simply made again.
-	mustLast := r.Status().Final() && !before.Status().Final() || r.To != "" && r.Fixed != nil && before.Fixed == nil ||
-		r.Withdrawn != before.Withdrawn || fresh
-	if _, err := s.j.Commit(journal.Durability(mustLast), ops...); err != nil {
+	durability := journal.Lazy // if a power cut takes the change, it is simply made again
+	switch final := r.Status().Final() && !before.Status().Final(); {
+	case r.Withdrawn != before.Withdrawn || final && r.Dropped != before.Dropped:
+		durability = journal.Synced // new tasks wait for its room, so none would come to share
+	case final || fresh || r.To != "" && r.Fixed != nil && before.Fixed == nil:
+		durability = synced(r)
+	}
+	if _, err := s.j.Commit(durability, ops...); err != nil {
 		return nil, err
 	}
 	if r.Phase() == task.Done {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -20,25 +21,41 @@ import (
 
 var mobile = rig.Shape{BitsPerSecond: 1_000_000, Delay: 150 * time.Millisecond}
 
-// parked is a fleet on TLS and a mobile link that is still cut, whose agent has little to say.
+// terse is a cloud's agent that has little to say.
+func terse(b *testing.B) rigtest.Files {
+	run := rigtest.Endpoint(b, func(spawn.Object) spawn.Object { return spawn.Object{"ok": true} })
+	return rigtest.Agent(echo, strings.Replace(run, "{", "{concurrency: 64, ", 1))
+}
+
+// parked is a fleet on TLS and a mobile link that is still cut.
 func parked(b *testing.B) fleet {
 	b.ReportMetric(0, "ns/op")
 	f := newFleet(b, "").secure()
-	f.cloud.Write(rigtest.Agent(echo, rigtest.Endpoint(b, func(spawn.Object) spawn.Object { return spawn.Object{"ok": true} })))
+	f.cloud.Write(terse(b))
 	f.link.SetShape(mobile)
 	return f.offline()
 }
 
-func (f fleet) fill(b *testing.B, tasks, size int) {
+// sideBySide has some callers make n calls between them.
+func sideBySide(b *testing.B, callers, n int, call func(i int) error) {
 	var g errgroup.Group
-	g.SetLimit(32)
-	for range tasks {
-		g.Go(func() error {
-			_, err := f.truck.Client.Spawn(b.Context(), heavy(5, size))
+	var next atomic.Int64
+	for range callers {
+		g.Go(func() (err error) {
+			for i := int(next.Add(1)); i <= n && err == nil; i = int(next.Add(1)) {
+				err = call(i - 1)
+			}
 			return err
 		})
 	}
 	rigtest.Check(b, g.Wait())
+}
+
+func (f fleet) fill(b *testing.B, tasks, size int) {
+	sideBySide(b, 32, tasks, func(int) error {
+		_, err := f.truck.Client.Spawn(b.Context(), heavy(5, size))
+		return err
+	})
 }
 
 // BenchmarkBacklog counts only the inputs' incompressible bytes, from the link's return, through

@@ -87,7 +87,7 @@ type status struct {
 	Outbox  bridge.OutboxStatus
 	Link    bridge.VehicleStatus
 	Storage journal.Health
-	Tasks   struct{ Forwarded int }
+	Tasks   struct{ Queued, Running, Forwarded, Finished, Forgotten int }
 }
 
 func statusOf(d *rigtest.Daemon) status { return rigtest.Get[status](d, "/v1/status") }

@@ -4,6 +4,7 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -11,6 +12,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"harnessgateway/bridge/internal/wire"
 	"harnessgateway/internal/clock"
@@ -52,6 +55,7 @@ type Config struct {
 	Publish func(peer string, data []byte)
 
 	// The rest is optional.
+	SideBySide  int                               // entries that are stored at once, for each peer; a batch by default
 	Hello       func() wire.Hello                 // introduces this end
 	Heard       func(peer string, m wire.Message) // sees each message from a peer
 	MinPriority func() int                        // holds back the lower ones
@@ -113,6 +117,23 @@ func (e *End) spawn(f func()) {
 	if e.ctx.Err() == nil {
 		e.work.Go(f)
 	}
+}
+
+func (e *End) sideBySide() int { return cmp.Or(e.cfg.SideBySide, maxBatch) }
+
+// each makes n calls side by side, whatever becomes of the others, and returns one of their errors.
+func (e *End) each(n int, call func(i int) error) error {
+	var g errgroup.Group
+	var next atomic.Int64
+	for range min(n, e.sideBySide()) {
+		g.Go(func() (err error) {
+			for i := int(next.Add(1)); i <= n; i = int(next.Add(1)) {
+				err = cmp.Or(err, call(i-1))
+			}
+			return err
+		})
+	}
+	return g.Wait()
 }
 
 func (e *End) peer(name string) *peer {

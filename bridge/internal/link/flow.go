@@ -24,7 +24,7 @@ const (
 	minWindow     = 8 << 10
 	initialWindow = 64 << 10
 	maxWindow     = 2 << 20
-	maxFlights    = 2048
+	maxFlights    = 4096
 	easyDelay     = 500 * time.Millisecond
 )
 
@@ -66,6 +66,7 @@ type flow struct {
 	// holding says that all that is left waits for company, and releasing that the last packet had
 	// no room for all that could have gone with it.
 	holding, releasing bool
+	backlog            bool // the peer's latest tasks had more behind them
 
 	window, bytes int
 	fastest       time.Duration // round trip; 0 until measured
@@ -88,7 +89,7 @@ func (f *flow) restart(s state) {
 		f.park(f.transfers[0])
 	}
 	f.state, f.bytes, f.fastest, f.flights, f.seqs, f.noted = s, 0, 0, nil, nil, nil
-	f.failed, f.notYet, f.silent = 0, time.Time{}, time.Time{}
+	f.failed, f.notYet, f.silent, f.backlog = 0, time.Time{}, time.Time{}, false
 	f.window = min(f.window, initialWindow) // the next cell may be far slower than the last
 	f.owesAsk = s == greeting || f.owesAsk && s != paused
 	f.epoch++

@@ -7,12 +7,14 @@ import (
 )
 
 const (
-	// Urgent is the lowest priority that never waits for a batch.
-	Urgent = 8
 	// maxHeld is the largest input that gains much from sharing a packet's overhead.
 	maxHeld = 4 << 10
 	// resultGap gathers the results of a backlog, each of which would cost a packet both ways.
 	resultGap = 200 * time.Millisecond
+	// backlogGap does so while more tasks are coming, since each packet also costs the peer a sync.
+	backlogGap = time.Second
+	// lookGap keeps each new entry from having all that is held read again.
+	lookGap = 20 * time.Millisecond
 )
 
 // holdUntil returns when the picked tasks must go, or the zero time for now. Once anything goes,
@@ -20,13 +22,15 @@ const (
 func (p *peer) holdUntil(picked []*task.Record, crowded bool) (due time.Time) {
 	var wait, gap time.Duration
 	p.with(func(f *flow) {
-		if len(f.flights) > 0 {
+		if f.backlog {
+			gap = backlogGap - time.Since(f.bookedAt)
+		} else if len(f.flights) > 0 {
 			gap = resultGap - time.Since(f.bookedAt)
 		}
 	})
 	for i, r := range picked {
 		left := p.end.patience(r)
-		if r.Phase() == task.Returning && r.Priority() < Urgent {
+		if r.Phase() == task.Returning && r.Priority() < task.Urgent {
 			left = gap
 		}
 		if i == 0 || left < wait {
@@ -51,7 +55,7 @@ func (e *End) patience(r *task.Record) time.Duration {
 	if c.ExpiresSec > 0 {
 		delay = min(delay, task.Seconds(c.ExpiresSec)/2)
 	}
-	if delay <= 0 || e.flushing.Load() || r.Phase() != task.Waiting || r.Fixed != nil || r.Priority() >= Urgent || r.InputSize > maxHeld {
+	if delay <= 0 || e.flushing.Load() || r.Phase() != task.Waiting || r.Fixed != nil || r.Priority() >= task.Urgent || r.InputSize > maxHeld {
 		return 0
 	}
 	// A board without a clock cannot tell how long it was off, and short drives must not add up.

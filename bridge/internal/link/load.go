@@ -2,9 +2,9 @@ package link
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/fxamacker/cbor/v2"
-	"golang.org/x/sync/errgroup"
 
 	"harnessgateway/bridge/internal/wire"
 	"harnessgateway/internal/task"
@@ -28,29 +28,44 @@ func message(entries ...entry) (m wire.Message) {
 	return m
 }
 
-// load prepares the records side by side, so that their writes share a sync.
-func (p *peer) load(records []*task.Record) (entries []entry, err error) {
-	all := make([]entry, len(records))
-	var g errgroup.Group
-	for i, r := range records {
-		g.Go(func() (err error) {
-			if r.To != "" {
-				all[i], err = p.loadTask(r)
-			} else {
-				all[i], err = p.loadResult(r)
+// markAhead is the bytes of a backlog that are marked as sent with one sync. On a slow link, a sync
+// for each packet would write as much to the flash as the tasks themselves.
+const markAhead = 256 << 10
+
+// markAhead may fail, since loadTask marks whatever is not marked.
+func (p *peer) markAhead(picked []*task.Record, floor int) {
+	e := p.end
+	// A task that can expire says how long it has waited, which is not known yet.
+	needless := func(r *task.Record) bool { return r.Phase() != task.Waiting || r.Fixed != nil || r.Expires() }
+	if len(slices.DeleteFunc(slices.Clone(picked), needless)) == 0 {
+		return
+	}
+	ahead, _, _ := p.pick(floor, markAhead)
+	ahead = slices.DeleteFunc(ahead, needless)
+	_ = e.each(len(ahead), func(i int) error {
+		_, err := e.cfg.Store.Update(e.ctx, ahead[i].ID, func(r *task.Record) error {
+			if needless(r) {
+				return task.ErrUnchanged
 			}
-			return err
+			r.Fix(e.cfg.Clock)
+			return nil
 		})
-	}
-	if err := g.Wait(); err != nil {
-		return nil, err
-	}
-	for _, en := range all {
-		if en.Record != nil {
-			entries = append(entries, en)
+		return err
+	})
+}
+
+// load prepares the records side by side, so that their writes share a sync.
+func (p *peer) load(records []*task.Record) ([]entry, error) {
+	entries := make([]entry, len(records))
+	err := p.end.each(len(records), func(i int) (err error) {
+		if r := records[i]; r.To != "" {
+			entries[i], err = p.loadTask(r)
+		} else {
+			entries[i], err = p.loadResult(r)
 		}
-	}
-	return entries, nil
+		return err
+	})
+	return slices.DeleteFunc(entries, func(en entry) bool { return en.Record == nil }), err
 }
 
 // loadTask records that the task may reach the peer before it can.

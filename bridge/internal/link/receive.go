@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
-	"golang.org/x/sync/errgroup"
 
 	"harnessgateway/bridge/internal/wire"
 	"harnessgateway/internal/task"
@@ -23,7 +22,6 @@ const (
 	maxAllInboxes = 64 * maxInboxBytes
 	maxAssembling = 4
 	inboxOverhead = 64
-	sideBySide    = 128
 )
 
 // Receive takes a message from the transport. It never blocks.
@@ -75,11 +73,13 @@ func (p *peer) read() {
 			p.handle(m)
 		default:
 			joined.Tasks, joined.Results = append(joined.Tasks, m.Tasks...), append(joined.Results, m.Results...)
-			joined.Receipts = append(joined.Receipts, m.Receipts...)
+			if joined.Receipts = append(joined.Receipts, m.Receipts...); len(m.Tasks) > 0 {
+				joined.More = m.More
+			}
 			for _, entry := range slices.Concat(m.Tasks, m.Results) {
 				bytes += len(entry)
 			}
-			if entries += n; entries >= maxBatch || bytes >= p.end.cfg.MaxPacket {
+			if entries += n; entries >= p.end.sideBySide() || bytes >= p.end.cfg.MaxPacket {
 				flush()
 			}
 		}
@@ -108,7 +108,9 @@ func (p *peer) handle(m wire.Message) {
 			if asks {
 				f.restart(answering)
 			}
-			f.heard(time.Now())
+			if f.heard(time.Now()); len(m.Tasks) > 0 || m.Piece != nil {
+				f.backlog = m.More
+			}
 			if m.Progress != nil {
 				f.progress(*m.Progress, time.Now())
 			}
@@ -157,29 +159,25 @@ func (a *answer) send() {
 
 // entries handles a message's entries side by side, so that their writes share a sync.
 func (a *answer) entries(m wire.Message) {
-	var g errgroup.Group
-	g.SetLimit(sideBySide)
-	each := func(entries []cbor.RawMessage, store func(id string, entry cbor.RawMessage) error) {
-		for _, entry := range entries {
-			id, ok := wire.IDOf(entry)
-			if !ok {
-				a.end.Unreadable(a.name, errors.New("an entry has no valid task id"))
-				continue
-			}
-			a.end.received.Add(1)
-			g.Go(func() error { return a.unlessDeferred(store(id, entry)) })
+	e, entries := a.end, slices.Concat(m.Tasks, m.Results)
+	err := e.each(len(m.Receipts)+len(entries), func(i int) error {
+		if i < len(m.Receipts) {
+			return a.unlessDeferred(a.takeReceipt(m.Receipts[i]))
 		}
-	}
-	for _, id := range m.Receipts {
-		if wire.ValidID(id) {
-			g.Go(func() error { return a.unlessDeferred(a.takeReceipt(id)) })
+		i -= len(m.Receipts)
+		id, ok := wire.IDOf(entries[i])
+		if !ok {
+			e.Unreadable(a.name, errors.New("an entry has no valid task id"))
+			return nil
 		}
-	}
-	each(m.Tasks, a.takeTask)
-	each(m.Results, a.takeResult)
-	if err := g.Wait(); err != nil {
+		if e.received.Add(1); i < len(m.Tasks) {
+			return a.unlessDeferred(a.takeTask(id, entries[i]))
+		}
+		return a.unlessDeferred(a.takeResult(id, entries[i]))
+	})
+	if err != nil {
 		a.deferred = true
-		a.end.warn("cannot store what the link brought; it will come again", a.name, err)
+		e.warn("cannot store what the link brought; it will come again", a.name, err)
 	}
 }
 
@@ -209,7 +207,9 @@ func (a *answer) receipt(id string) {
 // takeReceipt frees the window only once the store agrees, or the entry would be sent again at once.
 func (a *answer) takeReceipt(id string) error {
 	record := a.end.receipted
-	if maker, _ := spawn.NodeOf(id); maker == a.name {
+	if maker, ok := spawn.NodeOf(id); !ok {
+		return nil
+	} else if maker == a.name {
 		record = a.end.cfg.Scheduler.Returned
 	}
 	if err := record(a.end.ctx, a.name, id); err != nil {

@@ -34,6 +34,9 @@ func (p *peer) send() {
 		if !due.IsZero() {
 			p.timer = time.AfterFunc(time.Until(due), p.wake)
 		}
+		if p.end.Holding(p.name) {
+			time.Sleep(lookGap)
+		}
 	}
 }
 
@@ -153,6 +156,9 @@ func (p *peer) sendPacket() (more bool, due time.Time, err error) {
 		return piece != nil, due, nil
 	}
 
+	if full && len(picked) < maxBatch && size < markAhead {
+		p.markAhead(picked, floor)
+	}
 	entries, err := p.load(picked)
 	if err != nil || len(entries) == 0 {
 		return true, due, err
@@ -168,7 +174,7 @@ func (p *peer) sendPacket() (more bool, due time.Time, err error) {
 		})
 		return true, due, nil
 	}
-	p.sendBatch(entries, size, epoch)
+	p.sendBatch(entries, full, size, epoch)
 	return true, due, nil
 }
 
@@ -191,7 +197,7 @@ func digestOf(data []byte) wire.Digest {
 	return wire.Digest(sum[:])
 }
 
-func (p *peer) sendBatch(entries []entry, size, epoch int) {
+func (p *peer) sendBatch(entries []entry, more bool, size, epoch int) {
 	total := 0
 	for i, en := range entries {
 		if total += len(en.encoded); total > size {
@@ -199,7 +205,9 @@ func (p *peer) sendBatch(entries []entry, size, epoch int) {
 			break
 		}
 	}
-	data := message(entries...).Encode()
+	m := message(entries...)
+	m.More = more && len(m.Tasks) > 0
+	data := m.Encode()
 	current := false
 	p.with(func(f *flow) {
 		if current = f.epoch == epoch; current {

@@ -34,6 +34,7 @@ type Message struct {
 	Hello    *Hello            `cbor:"6,keyasint,omitempty"`
 	Bye      uint32            `cbor:"7,keyasint,omitempty"` // the connection that has ended
 	Zstd     []byte            `cbor:"8,keyasint,omitempty"` // another message, compressed
+	More     bool              `cbor:"9,keyasint,omitempty"` // these tasks are part of a backlog
 }
 
 // Piece is part of an uncompressed message that holds one task or result.

@@ -67,6 +67,7 @@ func samples() map[string]Message {
 	return map[string]Message{
 		"child":    {Tasks: []cbor.RawMessage{encode(child)}},
 		"task":     one,
+		"backlog":  {Tasks: one.Tasks, More: true},
 		"stub":     {Tasks: []cbor.RawMessage{encode(stub)}},
 		"results":  {Results: []cbor.RawMessage{sampleResult.Encode(), failed.Encode()}},
 		"receipts": {Receipts: []string{id}},

@@ -1,0 +1,143 @@
+package jetstore
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// A single server syncs each message on its own, but a whole atomic batch with a handful of syncs.
+// So versions that wait together go as one. A cluster's log already shares its syncs.
+const (
+	minBatch      = 12   // fewer are cheaper one by one
+	maxBatch      = 1000 // the server's limit
+	maxBatchBytes = 4 << 20
+	// maxRound keeps a request that gets no answer from holding up the writes behind it.
+	maxRound = time.Second
+)
+
+const batchHeader = "Nats-Batch-Id"
+
+// batcher holds the writes that wait for the round before them.
+type batcher struct {
+	mu      sync.Mutex
+	waiting []*write
+	busy    bool // a goroutine is in rounds
+}
+
+// write is a putAfter on the task stream. Its caller waits, so there are no more than callers.
+type write struct {
+	ctx   context.Context
+	msg   *nats.Msg
+	after uint64
+
+	done chan struct{}
+	seq  uint64
+	err  error
+}
+
+// putVersion is putAfter on the task stream.
+func (s *Store) putVersion(ctx context.Context, msg *nats.Msg, after uint64) (uint64, error) {
+	if cfg := &s.tasks.CachedInfo().Config; !cfg.AllowAtomicPublish || cfg.Replicas > 1 {
+		return s.putAfter(ctx, s.tasks, msg, after, false)
+	}
+	w, b := &write{ctx: ctx, msg: msg, after: after, done: make(chan struct{})}, &s.batcher
+	b.mu.Lock()
+	if b.waiting = append(b.waiting, w); !b.busy {
+		b.busy = true
+		go s.rounds()
+	}
+	b.mu.Unlock()
+	<-w.done
+	return w.seq, w.err
+}
+
+func (b *batcher) next() (round []*write) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	n := 0
+	for bytes := 0; n < min(len(b.waiting), maxBatch) && bytes < maxBatchBytes; n++ {
+		bytes += len(b.waiting[n].msg.Data)
+	}
+	if round, b.waiting = b.waiting[:n], b.waiting[n:]; len(b.waiting) == 0 {
+		b.waiting = nil
+	}
+	b.busy = n > 0
+	return round
+}
+
+func (s *Store) rounds() {
+	for round := s.batcher.next(); len(round) > 0; round = s.batcher.next() {
+		done := make(chan struct{})
+		go func() {
+			defer close(done)
+			s.putAll(round)
+		}()
+		select {
+		case <-done:
+		case <-time.After(maxRound):
+		}
+	}
+}
+
+// putAll tries a batch, which the server refuses whole if it refuses any part. Then each write goes
+// alone, and gets its own answer.
+func (s *Store) putAll(round []*write) {
+	var last uint64
+	var unanswered bool
+	if len(round) >= minBatch {
+		last, unanswered = s.putBatch(round)
+	}
+	var alone sync.WaitGroup
+	for i, w := range round {
+		if last != 0 {
+			w.seq = last - uint64(len(round)-1-i)
+			close(w.done)
+			continue
+		}
+		alone.Go(func() {
+			defer close(w.done)
+			w.seq, w.err = s.putAfter(w.ctx, s.tasks, w.msg, w.after, unanswered)
+		})
+	}
+	alone.Wait()
+}
+
+// putBatch returns the sequence of the last message, or else whether the batch may yet be stored.
+func (s *Store) putBatch(round []*write) (last uint64, unanswered bool) {
+	nc, id := s.js.Conn(), rand.Text()[:12]
+	var msg *nats.Msg
+	for i, w := range round {
+		if msg != nil && nc.PublishMsg(msg) != nil {
+			return 0, false
+		}
+		msg = &nats.Msg{Subject: w.msg.Subject, Data: w.msg.Data, Header: nats.Header{
+			indexHeader:                         w.msg.Header[indexHeader],
+			jetstream.ExpectedLastSubjSeqHeader: {strconv.FormatUint(w.after, 10)},
+			batchHeader:                         {id},
+			"Nats-Batch-Sequence":               {strconv.Itoa(i + 1)},
+		}}
+	}
+	msg.Header.Set("Nats-Batch-Commit", "1")
+	ctx, cancel := context.WithTimeout(s.ctx, s.patience())
+	defer cancel()
+	reply, err := nc.RequestMsgWithContext(ctx, msg)
+	var ack struct {
+		Seq   uint64
+		Count int
+		Error *jetstream.APIError
+	}
+	if err != nil || json.Unmarshal(reply.Data, &ack) != nil || ack.Error == nil && ack.Count != len(round) {
+		return 0, true
+	}
+	if ack.Error != nil {
+		return 0, false
+	}
+	return ack.Seq, false
+}

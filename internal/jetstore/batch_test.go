@@ -1,0 +1,62 @@
+package jetstore
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+
+	"harnessgateway/internal/rig/rigtest"
+	"harnessgateway/internal/task"
+	"harnessgateway/spawn"
+)
+
+// firstVersions returns a round that creates a batch of tasks.
+func firstVersions(t *testing.T, from int) (round []*write) {
+	for n := from; n < from+minBatch; n++ {
+		v := &version{Head: task.Head{ID: fmt.Sprintf("%d_cloud_a", n)}}
+		e := summarize(v, 0)
+		msg := &nats.Msg{Subject: subjectOf(v.Head.ID), Data: fmt.Append(nil, from, n), Header: nats.Header{indexHeader: {e.header()}}}
+		round = append(round, &write{ctx: t.Context(), msg: msg, done: make(chan struct{})})
+	}
+	return round
+}
+
+func wantStored(t *testing.T, s *Store, w *write, batched bool) {
+	t.Helper()
+	m, err := s.lastOn(t.Context(), s.tasks, w.msg.Subject)
+	rigtest.Check(t, errors.Join(err, w.err))
+	if m.Sequence != w.seq || string(m.Data) != string(w.msg.Data) || (m.Header.Get(batchHeader) != "") != batched {
+		t.Errorf("%s was answered with %d, and is stored as %+v", w.msg.Subject, w.seq, m)
+	}
+}
+
+func TestAConflictInABatchCostsOnlyItself(t *testing.T) {
+	s := fresh(t, spawn.MiB)
+	first, second := firstVersions(t, 0), firstVersions(t, minBatch-1)
+	s.putAll(first)
+	s.putAll(second)
+	for _, w := range first {
+		wantStored(t, s, w, true)
+	}
+	if !errors.Is(second[0].err, errConflict) {
+		t.Errorf("a task was created twice: %v", second[0].err)
+	}
+	for _, w := range second[1:] {
+		wantStored(t, s, w, false)
+	}
+	rigtest.Check(t, s.reach(t.Context(), 2*minBatch-1))
+}
+
+func TestABatchWhoseAnswerWasLostIsStoredOnce(t *testing.T) {
+	s := fresh(t, spawn.MiB)
+	round := firstVersions(t, 0)
+	if last, _ := s.putBatch(round); last != minBatch {
+		t.Fatalf("the batch ends at %d", last)
+	}
+	for _, w := range round {
+		w.seq, w.err = s.putAfter(t.Context(), s.tasks, w.msg, 0, true)
+		wantStored(t, s, w, true)
+	}
+}

@@ -1,0 +1,178 @@
+package journal
+
+import (
+	"errors"
+	"slices"
+	"time"
+)
+
+// Durability says whether and how a commit waits for the disk.
+type Durability int
+
+// The durabilities.
+const (
+	// Lazy survives the process, and is synced with the next commit that is.
+	Lazy Durability = iota
+	// Shared is Synced, but may first wait a moment for others: a sync costs the flash some 16 KiB,
+	// however little it brings.
+	Shared
+	Synced
+)
+
+type commit struct {
+	records    []record
+	durability Durability
+	reclaim    bool
+	done       chan error
+}
+
+// Commit writes the ops in order, sharing one sync with all commits that wait beside it, and
+// returns the first op's ordinal. A power cut before it returns may keep any of them.
+func (j *Journal) Commit(d Durability, ops ...Op) (ord uint64, err error) {
+	c := &commit{durability: d}
+	for _, op := range ops {
+		if len(op.rec.meta) > maxSection-16 || len(op.rec.bulk) > maxSection {
+			return 0, errors.New("the record is larger than 32 MiB")
+		}
+		c.records = append(c.records, op.rec)
+	}
+	if err := j.submit(c); err != nil {
+		return 0, err
+	}
+	return c.records[0].ord, nil
+}
+
+// Reclaim gives back the room of dead records now, for a disk that is nearly full.
+func (j *Journal) Reclaim() error { return j.submit(&commit{reclaim: true}) }
+
+func (j *Journal) submit(c *commit) error {
+	c.done = make(chan error, 1)
+	select {
+	case j.commits <- c:
+	case <-j.stopped:
+		return ErrClosed
+	}
+	select {
+	case err := <-c.done:
+		return err
+	case <-j.stopped:
+		return ErrClosed
+	}
+}
+
+// Bounds on the wait of Shared commits.
+const (
+	maxLinger  = 100 * time.Millisecond
+	creatorGap = 10 * time.Millisecond // after which the other creators are not coming
+	patchGap   = time.Millisecond      // between the patches of one batch
+	worthSync  = 256 << 10
+)
+
+// gathering is the Shared commits that wait for a sync. Whoever creates an item tends to come back
+// with another, so it waits for as many creators as the last sync has seen. A lone one never waits.
+type gathering struct {
+	commits            []*commit
+	first, last        time.Time
+	bytes              int64
+	creators, expected int
+}
+
+func (g *gathering) add(c *commit, now time.Time) {
+	if len(g.commits) == 0 {
+		if g.first = now; now.Sub(g.last) > maxLinger {
+			g.expected = 0
+		}
+	}
+	g.commits, g.last = append(g.commits, c), now
+	for _, r := range c.records {
+		g.bytes += Op{r}.Size()
+	}
+	if c.records[0].kind == kindBase {
+		g.creators++
+	}
+}
+
+// left returns how much longer to wait.
+func (g *gathering) left(now time.Time) time.Duration {
+	gap := patchGap
+	if g.bytes >= worthSync || g.creators >= max(g.expected, 1) {
+		return 0
+	} else if g.expected > 1 {
+		gap = creatorGap
+	}
+	return min(maxLinger-now.Sub(g.first), gap-now.Sub(g.last))
+}
+
+// run is the only goroutine that writes.
+func (j *Journal) run() {
+	defer close(j.stopped)
+	var g gathering
+	var prompt []*commit
+	take := func(c *commit) {
+		if c.durability == Shared {
+			g.add(c, time.Now())
+		} else {
+			prompt = append(prompt, c)
+		}
+	}
+	drain := func() {
+		for range len(j.commits) {
+			take(<-j.commits)
+		}
+	}
+	for linger := time.NewTimer(0); ; {
+		if len(prompt) == 0 {
+			select {
+			case c := <-j.commits:
+				take(c)
+			case <-linger.C:
+			case <-j.stop:
+				return
+			}
+			drain()
+		}
+		group, served := prompt, -1
+		prompt = nil
+		if len(g.commits) > 0 && (g.left(time.Now()) <= 0 || slices.ContainsFunc(group, func(c *commit) bool { return c.durability == Synced })) {
+			group, served = append(group, g.commits...), g.creators
+			g = gathering{last: time.Now()}
+		}
+		err := j.writeGroup(group)
+		if served >= 0 {
+			drain() // nobody has been answered yet, so these are others
+			g.expected = served + g.creators
+		}
+		for _, c := range group {
+			c.done <- err
+		}
+		if err == nil && len(group) > 0 {
+			j.clean(j.allowance())
+		}
+		if len(g.commits) > 0 {
+			linger.Reset(g.left(time.Now()))
+		}
+	}
+}
+
+func (j *Journal) writeGroup(group []*commit) error {
+	var records []*record
+	durability, reclaim := Lazy, false
+	for _, c := range group {
+		if c.durability != Lazy {
+			durability = Synced
+		}
+		reclaim = reclaim || c.reclaim
+		for i := range c.records {
+			records = append(records, &c.records[i])
+		}
+	}
+	// The checkpoint goes first, or a power cut after this commit would make refused items look lost.
+	if j.w.unsettled && len(records) > 0 && j.append([]*record{j.checkpoint(nil)}, Synced) == nil {
+		j.w.unsettled = false
+	}
+	err := j.append(records, durability)
+	if reclaim {
+		j.clean(0)
+	}
+	return err
+}
