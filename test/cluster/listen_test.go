@@ -1,11 +1,14 @@
 package cluster_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/nats-io/nats.go"
@@ -69,4 +72,46 @@ func TestCheckRefusesWhatCannotWork(t *testing.T) {
 			t.Errorf("%s: got %v, want %q with its line", config, err, want)
 		}
 	}
+}
+
+func TestARenewedCertificateIsUsedForTheNextConnectionToNATS(t *testing.T) {
+	t.Parallel()
+	addr, cloud := rigtest.FreeAddr(t), rigtest.NewCloud(t, "")
+	authority := func(lines ...string) {
+		for _, line := range lines {
+			cloud.Run(strings.Fields("pki " + line)...)
+		}
+	}
+	authority("init", "server 127.0.0.1 --out server", "client gpu --out gpu")
+	cloud.Configure("nats: {listen: %q, ca: pki/ca.pem, crl: pki/crl.pem, cert: server/cert.pem, key: server/key.pem}", addr).Start()
+	rigtest.NewWorker(t, "gpu", "tls://"+addr, fmt.Sprintf("nats: {ca: %s/ca.pem, cert: %[1]s/cert.pem, key: %[1]s/key.pem}", cloud.Dir+"/gpu")).Start()
+	cloud.AwaitWorker("gpu", "ready")
+
+	authority("revoke gpu", "client gpu --out gpu")
+	cloud.Restart()
+	cloud.AwaitWorker("gpu", "ready")
+}
+
+// A load balancer, or a container's published port, accepts and hangs up while no server is behind it.
+func TestAReplicaWaitsForANATSThatHangsUp(t *testing.T) {
+	t.Parallel()
+	addr := rigtest.FreeAddr(t)
+	balancer, err := net.Listen("tcp", addr)
+	rigtest.Check(t, err)
+	defer balancer.Close()
+	cloud := (&rigtest.NATS{URL: "nats://" + addr, MQTT: []string{""}}).Serve(rigtest.NewCloud(t, ""))
+	var tries atomic.Int32
+	go func() {
+		for conn, err := balancer.Accept(); err == nil; conn, err = balancer.Accept() {
+			tries.Add(1)
+			conn.Close()
+		}
+	}()
+	cloud.Ready = func(context.Context) error {
+		if tries.Load() < 2 {
+			return errors.New("it has not tried again")
+		}
+		return nil
+	}
+	cloud.Start().Stop()
 }
