@@ -33,4 +33,7 @@ address add 10.0.1.15/24 dev control
 address add 10.0.2.15/24 dev uplink
 link add vcan0 mtu 72 up type vcan
 END
-agent
+agent &
+# A test can hand the machine over to another init.
+trap 'exec sh -e /handover' USR1
+wait

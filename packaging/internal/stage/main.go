@@ -15,20 +15,11 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// shared is what each daemon has in share/NAME: patterns, by folder.
-var shared = map[string]map[string][]string{
-	"harness-gateway": {
-		".":       {"packaging/config/gateway.yaml", "packaging/systemd/net-admin.conf"},
-		"schemas": {"packaging/schemas/*.schema.json"},
-	},
-	"harness-cloud": {
-		".":       {"packaging/config/cloud.yaml"},
-		"schemas": {"packaging/schemas/*.schema.json"},
-	},
-	"harness-worker": {
-		".":       {"packaging/config/worker.yaml"},
-		"schemas": {"packaging/schemas/*.schema.json"},
-	},
+// shared is what each daemon has in share/NAME, beside the schemas and its first configuration.
+var shared = map[string][]string{
+	"harness-gateway": {"docs/openapi.yaml", "packaging/systemd/net-admin.conf"},
+	"harness-cloud":   {"docs/openapi.yaml"},
+	"harness-worker":  {},
 }
 
 func main() {
@@ -77,15 +68,17 @@ func (t tree) daemon(name string, programs []string) error {
 	if err != nil {
 		return err
 	}
-	doc := "share/doc/" + name
-	err = errors.Join(
+	doc, share := "share/doc/"+name, "share/"+name
+	return errors.Join(
 		t.write("lib/systemd/system/"+name+".service", []byte(strings.ReplaceAll(string(unit), "/usr/", t.prefix+"/"))),
-		t.write(doc+"/copyright", copyright), t.copy(doc, "README.md", "LICENSE"), t.copy(doc+"/docs", "docs/*.md"),
+		t.write(doc+"/copyright", copyright),
+		t.copy(doc, "README.md", "LICENSE"),
+		t.copy(doc+"/docs", "docs/*.md"),
+		t.copy(share, shared[name]...),
+		t.copy(share, "packaging/config/"+strings.TrimPrefix(name, "harness-")+".yaml"),
+		t.copy(share+"/schemas", "packaging/schemas/*.schema.json"),
+		t.copy(share+"/monitoring", "packaging/monitoring/alerts.yaml", "packaging/monitoring/dashboard.json"),
 	)
-	for dir, patterns := range shared[name] {
-		err = errors.Join(err, t.copy(filepath.Join("share", name, dir), patterns...))
-	}
-	return err
 }
 
 func (t tree) copy(dir string, patterns ...string) error {
