@@ -133,8 +133,8 @@ func TestTheRingHasTheWindowOrSaysSo(t *testing.T) {
 			t.Fatal(err)
 		}
 		want := slices.DeleteFunc(all, func(r can.Record) bool { return r.Time.Before(origin.Add(now - start - keep)) })
-		if cap(ring.records) > limit || raw.Cut != (raw.Frames < len(want)) || raw.Frames > len(want) {
-			t.Fatalf("%d of %d frames in %d bytes, cut: %v", raw.Frames, len(want), cap(ring.records), raw.Cut)
+		if ring.size > limit || raw.Cut != (raw.Frames < len(want)) || raw.Frames > len(want) {
+			t.Fatalf("%d of %d frames in %d bytes, cut: %v", raw.Frames, len(want), ring.size, raw.Cut)
 		}
 		if raw.Cut && ring.Written()-written[len(written)-len(want)] <= int64(ring.Capacity()) {
 			t.Fatal("cut though it fits")
@@ -152,7 +152,7 @@ func TestTheRingHasTheWindowOrSaysSo(t *testing.T) {
 func TestTheLargestCaptureFitsARequest(t *testing.T) {
 	ring, random := NewRing(time.Hour, MaxSize), rand.NewChaCha8([32]byte{})
 	var at time.Duration
-	for ; len(ring.records) < MaxSize-2*maxRecord; at += 100 * time.Microsecond {
+	for ; ring.Written() < MaxSize; at += 100 * time.Microsecond {
 		f := can.Frame{ID: uint32(random.Uint64() >> 35), Flags: can.FD | can.Extended, Len: 64}
 		_, _ = random.Read(f.Data[:]) // never fails
 		ring.Add(at, "can0", &f)
@@ -160,6 +160,21 @@ func TestTheLargestCaptureFitsARequest(t *testing.T) {
 	body, _ := spawn.Marshal(spawn.JSON, spawn.Request{AgentType: "a", InputData: spawn.Object{RawKey: ring.Window(at, time.Hour).Pack()}})
 	if _, err := spawn.ParseRequest(spawn.JSON, body); err != nil || len(body) < MaxSize {
 		t.Errorf("%d bytes: %v", len(body), err)
+	}
+}
+
+func TestAWindowOutlastsItsPlaceInTheRing(t *testing.T) {
+	ring := NewRing(time.Second, MinSize)
+	fill := func(from time.Duration, id uint32) {
+		for i := range 10_000 {
+			ring.Add(from+time.Duration(i)*time.Millisecond, "can0", &can.Frame{ID: id, Len: 8})
+		}
+	}
+	fill(0, 1)
+	w := ring.Window(10*time.Second, time.Second)
+	before := w.Pack()
+	if fill(10*time.Second, 2); before["frames"] == int64(0) || before["data"] != w.Pack()["data"] {
+		t.Errorf("the window of %v frames has changed", before["frames"])
 	}
 }
 

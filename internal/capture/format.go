@@ -61,14 +61,13 @@ func next(b []byte) (rec record, rest []byte, ok bool) {
 // that takes frames.
 func (w *Window) Pack() spawn.Object {
 	var text strings.Builder
-	text.Grow(len(w.records)/3*4 + 1024) // growing by steps would leave several copies as garbage
+	text.Grow(w.size/3*4 + 1024) // growing by steps would leave several copies as garbage
 	encoder := base64.NewEncoder(base64.StdEncoding, &text)
 	zip := gzip.NewWriter(encoder)
 	var frames, first, previous int64
 	var batch []byte
-	for rest, at := w.records, w.base; len(rest) > 0; {
-		var rec record
-		rec, rest, _ = next(rest)
+	at := w.base
+	for rec := range w.records {
 		if at += int64(rec.delta); rec.flags < omitted {
 			if frames++; frames == 1 {
 				first, previous = at, at
@@ -76,11 +75,12 @@ func (w *Window) Pack() spawn.Object {
 			batch = append(binary.AppendUvarint(batch, uint64(at-previous)), rec.bus, rec.flags, rec.length)
 			batch, previous = append(binary.AppendUvarint(batch, rec.id), rec.data...), at
 		}
-		if len(batch) > 16<<10 || len(rest) == 0 {
+		if len(batch) > 16<<10 {
 			_, _ = zip.Write(batch) // to memory
 			batch = batch[:0]
 		}
 	}
+	_, _ = zip.Write(batch)
 	zip.Close()
 	encoder.Close()
 	buses := make([]any, len(w.buses))

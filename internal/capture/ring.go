@@ -19,17 +19,27 @@ const (
 )
 
 // Ring holds the frames of the last so much frame time, or as many of the newest as fit. It grows
-// as needed, and then allocates no more. It is not safe for concurrent use.
+// as needed, and then allocates only to replace what a Window has taken. It is not safe for
+// concurrent use.
 type Ring struct {
 	keep  int64 // all times are in microseconds
 	limit int
 
-	buses      []string
+	buses   []string
+	blocks  []block // oldest first
+	size    int     // of their records
+	last    int64
+	cut     int64 // the time of the newest record that was dropped while still wanted
+	hasCut  bool
+	written int64
+}
+
+// block is a run of records. It is only ever appended to, so that a Window can share it, and
+// neither a firing nor a full ring has megabytes to copy.
+type block struct {
 	records    []byte
 	base, last int64 // the first record's delta counts from base
-	cut        int64 // the time of the newest record that was dropped while still wanted
-	hasCut     bool
-	written    int64
+	shared     bool
 }
 
 // NewRing returns a ring of up to limit bytes.
@@ -37,8 +47,10 @@ func NewRing(keep time.Duration, limit int) *Ring {
 	return &Ring{keep: keep.Microseconds() + 1, limit: limit}
 }
 
+func (r *Ring) blockSize() int { return min(r.limit/32, 32<<10) }
+
 // Capacity returns the bytes that the ring is sure to hold. The rest is what it frees at a time.
-func (r *Ring) Capacity() int { return r.limit - r.limit/16 - 2*maxRecord }
+func (r *Ring) Capacity() int { return r.limit - 2*r.blockSize() }
 
 // Written counts the bytes ever added.
 func (r *Ring) Written() int64 { return r.written }
@@ -64,43 +76,46 @@ func (r *Ring) Lose(at time.Duration, n uint32) { r.append(at, 0, lost, 0, n, ni
 func (r *Ring) append(at time.Duration, bus, flags, length byte, id uint32, data []byte) {
 	now := at.Microseconds()
 	if r.written == 0 {
-		r.base, r.last = now, now
+		r.last = now
 	}
-	if cap(r.records)-len(r.records) < maxRecord {
-		r.makeRoom(now)
+	if n := len(r.blocks); n == 0 || r.blockSize()-len(r.blocks[n-1].records) < maxRecord {
+		r.addBlock(now)
 	}
-	size := len(r.records)
-	b := binary.AppendUvarint(r.records, uint64(now-r.last))
+	newest := &r.blocks[len(r.blocks)-1]
+	b := binary.AppendUvarint(newest.records, uint64(now-r.last))
 	b = binary.AppendUvarint(append(b, bus, flags, length), uint64(id))
 	b = append(b, data...)
-	r.records, r.last = b, now
-	r.written += int64(len(r.records) - size)
+	added := len(b) - len(newest.records)
+	newest.records, newest.last, r.last = b, now, now
+	r.size, r.written = r.size+added, r.written+int64(added)
 }
 
-func (r *Ring) makeRoom(now int64) {
-	rest, room := r.records, cap(r.records)
-	for len(rest) > 0 {
-		rec, after, _ := next(rest)
-		at := r.base + int64(rec.delta)
-		if at >= now-r.keep {
-			if len(rest) <= r.limit-r.limit/16 {
+func (r *Ring) addBlock(now int64) {
+	var spare []byte
+	dropped := 0
+	for _, old := range r.blocks {
+		if old.last >= now-r.keep {
+			if r.size+r.blockSize() <= r.limit {
 				break
 			}
-			r.cut, r.hasCut = at, true
+			r.cut, r.hasCut = old.last, true
 		}
-		r.base, rest = at, after
+		if r.size, dropped = r.size-len(old.records), dropped+1; !old.shared {
+			spare = old.records[:0]
+		}
 	}
-	if room < r.limit && len(rest) >= room-room/4 {
-		r.records = make([]byte, 0, min(max(2*room, MinSize), r.limit))
+	if spare == nil {
+		spare = make([]byte, 0, r.blockSize())
 	}
-	r.records = append(r.records[:0], rest...)
+	r.blocks = append(slices.Delete(r.blocks, 0, dropped), block{records: spare, base: r.last})
 }
 
-// Window is a copy of part of a ring.
+// Window is part of a ring, as it was. It may be used while the ring goes on.
 type Window struct {
-	buses   []string
-	records []byte
-	base    int64 // from the origin
+	buses []string
+	runs  [][]byte // of records
+	size  int
+	base  int64 // from the origin
 	// Cut is set if the ring was too small for the window.
 	Cut bool
 	// Lost counts the frames that did not reach the ring, and Omitted those left out on purpose.
@@ -110,18 +125,24 @@ type Window struct {
 // Window returns the frames from origin-before up to now.
 func (r *Ring) Window(origin, before time.Duration) *Window {
 	from := origin.Microseconds() - before.Microseconds()
-	rest, base := r.records, r.base
-	for len(rest) > 0 {
-		rec, after, _ := next(rest)
-		if base+int64(rec.delta) >= from {
-			break
+	w := &Window{buses: slices.Clone(r.buses), Cut: r.hasCut && r.cut >= from}
+	for i := range r.blocks {
+		b := &r.blocks[i]
+		if b.last < from {
+			continue
 		}
-		base, rest = base+int64(rec.delta), after
+		run := b.records
+		if len(w.runs) == 0 {
+			base := b.base
+			for rec, after, _ := next(run); base+int64(rec.delta) < from; rec, after, _ = next(run) {
+				base, run = base+int64(rec.delta), after
+			}
+			w.base = base - origin.Microseconds()
+		}
+		w.runs, w.size, b.shared = append(w.runs, run), w.size+len(run), true
 	}
-	w := &Window{buses: slices.Clone(r.buses), records: slices.Clone(rest), base: base - origin.Microseconds(), Cut: r.hasCut && r.cut >= from}
-	for len(rest) > 0 {
-		var rec record
-		switch rec, rest, _ = next(rest); rec.flags {
+	for rec := range w.records {
+		switch rec.flags {
 		case lost:
 			w.Lost += int64(rec.id)
 		case omitted:
@@ -131,10 +152,21 @@ func (r *Ring) Window(origin, before time.Duration) *Window {
 	return w
 }
 
+func (w *Window) records(yield func(record) bool) {
+	for _, rest := range w.runs {
+		for len(rest) > 0 {
+			var rec record
+			if rec, rest, _ = next(rest); !yield(rec) {
+				return
+			}
+		}
+	}
+}
+
 // Size returns the bytes that the window took in its ring. A nil Window has none.
 func (w *Window) Size() int {
 	if w == nil {
 		return 0
 	}
-	return len(w.records)
+	return w.size
 }
