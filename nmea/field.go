@@ -19,9 +19,14 @@ type fields struct {
 func (f *fields) split(body []byte) {
 	n := 0
 	for i, c := range body {
-		if c == ',' && n < maxFields-1 {
-			f.end[n] = uint16(i)
-			n++
+		// Stored for every byte: commas come too unevenly for a branch to be predicted.
+		comma := 0
+		if c == ',' {
+			comma = 1
+		}
+		f.end[n] = uint16(i)
+		if n += comma; n == maxFields-1 {
+			break
 		}
 	}
 	f.end[n] = uint16(len(body))

@@ -1,6 +1,9 @@
 package nmea
 
-import "time"
+import (
+	"encoding/binary"
+	"time"
+)
 
 // maxSentence is the length in bytes beyond which a sentence is skipped. The standard allows 82,
 // which precise receivers exceed.
@@ -48,6 +51,23 @@ var bodyByte = func() (t [256]bool) {
 	return t
 }()
 
+// usualRun takes eight bytes at a time while all lie from + to ~, as nearly all of a body does. It
+// returns how many it took, and their checksum.
+func usualRun(data []byte) (n int, sum byte) {
+	const each, high = 0x0101010101010101, 0x8080808080808080
+	var sums uint64
+	for ; len(data) >= 8; data, n = data[8:], n+8 {
+		word := binary.LittleEndian.Uint64(data)
+		if ((word-'+'*each)|(word+each)|word)&high != 0 {
+			break
+		}
+		sums ^= word
+	}
+	sums ^= sums >> 32
+	sums ^= sums >> 16
+	return n, byte(sums ^ sums>>8)
+}
+
 func (s *scanner) midSentence() bool { return s.state >= inBody }
 
 // next consumes data up to the end of a sentence, which it leaves in s.body. If there is none, it
@@ -56,8 +76,9 @@ func (s *scanner) next(data []byte, now time.Time) (rest []byte, how ending, fou
 	for len(data) > 0 {
 		switch s.state {
 		case inBody:
-			n, sum := 0, s.sum
-			for _, c := range data {
+			n, sum := usualRun(data)
+			sum ^= s.sum
+			for _, c := range data[n:] {
 				if !bodyByte[c] {
 					break
 				}

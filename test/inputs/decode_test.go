@@ -157,13 +157,14 @@ func BenchmarkDecodeMemory(b *testing.B) {
 func BenchmarkNMEABesideGpsdecode(b *testing.B) {
 	paths, err := filepath.Glob(filepath.Join(corpus.Path(b, "nmea"), "*.nmea"))
 	check(b, err)
+	const copies = 40
 	var all []byte
 	for _, path := range paths {
 		if data := read(b, path); utf8.Valid(data) {
 			all = append(all, data...)
 		}
 	}
-	path := write(b, "corpus.nmea", bytes.Repeat(all, 10))
+	path := write(b, "corpus.nmea", bytes.Repeat(all, copies))
 	ours, theirs := &job{stdin: path, command: []string{gatewayProgram(b), "decode", "--nmea", "-"}}, &job{stdin: path, command: []string{"gpsdecode"}}
 	fixes := ours.lines(b)
 	if fixes < 1000 || theirs.lines(b) < fixes/2 {
@@ -171,5 +172,5 @@ func BenchmarkNMEABesideGpsdecode(b *testing.B) {
 	}
 	compare(b, ours, theirs)
 	b.ReportMetric(float64(fixes), "positions")
-	b.ReportMetric(float64(10*len(all))/1e6, "MB")
+	b.ReportMetric(float64(copies*len(all))/1e6, "MB")
 }
