@@ -20,6 +20,7 @@ import (
 	"harnessgateway/internal/tracing"
 	"harnessgateway/internal/version"
 	"harnessgateway/internal/work/pool"
+	"harnessgateway/spawn"
 	"harnessgateway/spawn/scheduler"
 )
 
@@ -88,7 +89,7 @@ func (c *cloud) serve(ctx context.Context, store *jetstore.Store) (err error) {
 	}
 	defer c.spans.Close()
 	if c.spans != nil {
-		sc.Wiring.Finished = c.spans.Export
+		sc.Wiring.Finished = func(view func() spawn.Task) { c.spans.Export(view()) }
 	}
 	rollouts, err := c.openFleet(ctx, &sc.Wiring)
 	if err != nil {

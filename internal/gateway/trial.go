@@ -48,10 +48,14 @@ var agentFaults = []spawn.Code{
 	spawn.CodeAgentCrashed, spawn.CodeBusinessError, spawn.CodeInvalidOutput, spawn.CodeOutOfMemory, spawn.CodePermissionDenied, spawn.CodeTimeout,
 }
 
-func (t *trial) finished(task spawn.Task) {
+func (t *trial) finished(view func() spawn.Task) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.types == nil || task.NodeID != t.g.cfg.Vehicle || task.AgentType == rollout.InstallType {
+	if t.types == nil {
+		return
+	}
+	task := view()
+	if task.NodeID != t.g.cfg.Vehicle || task.AgentType == rollout.InstallType {
 		return
 	}
 	if slices.ContainsFunc(task.Events, func(e spawn.Event) bool { return e.StartTime != nil && e.StartTime.Before(t.since) }) {

@@ -34,7 +34,7 @@ func (s *segment) closeReader() {
 }
 
 // readAhead lets one read take in the whole of a small record.
-const readAhead = 512
+const readAhead = 256
 
 const (
 	segmentName = "%012x.log"
@@ -96,6 +96,9 @@ func (j *Journal) readAt(s *segment, pos int64, withBulk bool) (r record, size i
 		return r, 0, ErrDamaged
 	}
 	section := func(from int, size uint32) ([]byte, error) {
+		if end := from + int(size); end <= n {
+			return buf[from:end:end], nil
+		}
 		data := make([]byte, size)
 		have := copy(data, buf[min(from, n):n])
 		_, err := f.ReadAt(data[have:], off+int64(from+have))

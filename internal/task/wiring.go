@@ -43,8 +43,8 @@ type Wiring struct {
 	Builtins map[string]Builtin
 	// SinkTypes are those that a sink names, with the place where it does. They need no agent.
 	SinkTypes map[string]conf.Pos
-	// Finished is told of each task that ends, without its payloads. It must not block.
-	Finished func(spawn.Task)
+	// Finished is told of each task that ends, which view gives without its payloads. It must not block.
+	Finished func(view func() spawn.Task)
 }
 
 // Protector masks and encrypts. A payload is bound to its task, and to its vehicle's key.

@@ -80,13 +80,13 @@ func (s *Store) Health() journal.Health {
 func createOp(r *task.Record) (journal.Op, error) {
 	head := r.Head
 	head.Input.Data = nil
-	meta, err := codec.Marshal(&stored{Head: head, Steps: r.Steps})
+	meta, err := codec.Marshal(&stored{Head: &head, Steps: r.Steps})
 	return journal.Create(tagOf(r), r.ID, string(r.Key), meta, r.Input.Data), err
 }
 
 // stored is a base record's metadata. A task may be born failed, which takes no patch.
 type stored struct {
-	task.Head
+	*task.Head
 	Steps []task.Step `cbor:"0,keyasint,omitempty"`
 }
 
@@ -186,7 +186,7 @@ func (s *Store) Update(ctx context.Context, id string, change func(*task.Record)
 	}
 	ops := []journal.Op{journal.Patch(r.Seq, tagOf(r), meta, output)}
 	if r.Dropped && !before.Dropped {
-		head, err := codec.Marshal(&stored{Head: r.Head})
+		head, err := codec.Marshal(&stored{Head: &r.Head})
 		if err != nil {
 			return nil, err
 		}
@@ -267,9 +267,9 @@ func (s *Store) load(ord uint64) (*task.Record, error) {
 }
 
 func decode(ord uint64, head, state []byte) (*task.Record, error) {
-	var base stored
+	r := &task.Record{Seq: ord}
+	base := stored{Head: &r.Head}
 	err := codec.Unmarshal(head, &base)
-	r := &task.Record{Head: base.Head, Seq: ord}
 	if state == nil {
 		r.Steps, r.Fresh = base.Steps, len(base.Steps)
 	} else if err == nil {

@@ -103,7 +103,7 @@ func (s *Scheduler) changed(c task.Change) {
 		s.log.Debug("a task completed", "task_id", r.ID, "agent_type", r.AgentType, "duration_ms", last.MS)
 	}
 	if finished := s.cfg.Wiring.Finished; finished != nil {
-		finished(r.View(s.clock, nil, nil))
+		finished(func() spawn.Task { return r.View(s.clock, nil, nil) })
 	}
 }
 
