@@ -14,11 +14,14 @@ import (
 // conform holds a stored input to the manifest that is about to run it. That may be another than
 // accepted it: a fallback's, or one that has been reloaded. It is known to fit checked.
 func (s *Scheduler) conform(ctx context.Context, r *task.Record, m *registry.Manifest, input spawn.Object, checked *registry.Schema) (spawn.Object, error) {
+	if m.Input == checked && !slices.ContainsFunc(m.Extensions, func(name string) bool { return !slices.Contains(r.Extensions, name) }) {
+		return input, nil
+	}
 	stricter := *r
 	stricter.Extensions = m.Extensions
 	p := &placing{s: s, req: &spawn.Request{InputData: input}, r: &stricter}
-	if changed, err := p.applySteps(ctx, r.Extensions); err != nil || !changed && m.Input == checked {
-		return input, err
+	if _, err := p.applySteps(ctx, r.Extensions); err != nil {
+		return nil, err
 	}
 	return p.req.InputData, m.Input.Check("input_data", p.req.InputData)
 }

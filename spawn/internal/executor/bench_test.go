@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"harnessgateway/internal/conf"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/agent"
+	"harnessgateway/spawn/internal/pipe"
 	"harnessgateway/spawn/internal/registry"
 )
 
@@ -35,7 +37,7 @@ output_schema: {type: object, required: [severity], properties: {severity: {type
 `
 
 // BenchmarkResidentCall times a call to the Go SDK, with both schema checks, against a process
-// that only writes back what it reads. They take turns, so that both meet the same machine.
+// that only writes back the same request. They take turns, so that both meet the same machine.
 func BenchmarkResidentCall(b *testing.B) {
 	dir := b.TempDir()
 	if err := os.WriteFile(filepath.Join(dir, "triage.yaml"), []byte(triageManifest), 0o644); err != nil {
@@ -51,9 +53,13 @@ func BenchmarkResidentCall(b *testing.B) {
 		Origin:      spawn.Origin{Vehicle: "truck-17", Trigger: "hard_brake", Time: time.Now(), TimeSource: spawn.TimeGNSS},
 		Input:       spawn.Object{"speed_kph": 61.2, "lat": 57.7089, "lon": 11.9746},
 	}
-	for name, encoding := range map[string]spawn.Encoding{"json": spawn.JSON, "cbor": spawn.CBOR} {
-		b.Run(name, func(b *testing.B) {
-			e, echo := newResident(b, self(b, "triage"), ResidentOptions{Encoding: encoding}), bareEcho(b)
+	for _, encoding := range []spawn.Encoding{spawn.JSON, spawn.CBOR} {
+		b.Run(path.Base(string(encoding)), func(b *testing.B) {
+			message, err := pipe.MarshalRequest(encoding, new(call.request()))
+			if err != nil {
+				b.Fatal(err)
+			}
+			e, echo := newResident(b, self(b, "triage"), ResidentOptions{Encoding: encoding}), bareEcho(b, message)
 			task := func() {
 				errInput := m.Input.Check("input_data", call.Input)
 				out := e.Run(b.Context(), call)
@@ -87,7 +93,7 @@ func median(times []time.Duration) float64 {
 	return float64(times[len(times)/2])
 }
 
-func bareEcho(b *testing.B) (roundTrip func()) {
+func bareEcho(b *testing.B, message []byte) (roundTrip func()) {
 	spec := self(b, "bare")
 	cmd := exec.Command(spec.Command[0])
 	cmd.Env = spec.Env
@@ -97,7 +103,6 @@ func bareEcho(b *testing.B) (roundTrip func()) {
 		b.Fatal(err)
 	}
 	b.Cleanup(func() { in.Close(); _ = cmd.Wait() })
-	message := make([]byte, 330) // the size of the task in JSON
 	return func() {
 		_, _ = in.Write(message) // the read fails too
 		if _, err := io.ReadFull(out, message); err != nil {

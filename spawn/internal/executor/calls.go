@@ -64,6 +64,12 @@ func (s *session) submit(req pipe.Request[spawn.Object], limit time.Duration, pe
 }
 
 func (s *session) await(ctx context.Context, c *call) reply {
+	s.mu.Lock()
+	reads := !c.settled && s.ear.borrow()
+	s.mu.Unlock()
+	if reads {
+		s.overhear()
+	}
 	select {
 	case got := <-c.replies:
 		return got

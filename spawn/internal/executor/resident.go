@@ -168,6 +168,14 @@ func (r *resident) ask(ctx context.Context, req pipe.Request[spawn.Object], limi
 	}
 }
 
+func (c *Call) request() pipe.Request[spawn.Object] {
+	return pipe.Request[spawn.Object]{
+		Type: pipe.TypeTask, Key: c.Key, AgentType: c.AgentType, RetryCount: new(c.RetryCount),
+		Traceparent: c.Traceparent, Token: c.Token,
+		Origin: c.Origin, Config: c.Config, Input: orEmpty(c.Input), Envelope: c.Envelope,
+	}
+}
+
 func (r *resident) Run(ctx context.Context, c Call) Outcome {
 	if c.Config == nil {
 		c.Config = r.Config
@@ -177,11 +185,7 @@ func (r *resident) Run(ctx context.Context, c Call) Outcome {
 		peers = newExchange(ctx, c.Peers)
 		defer peers.close()
 	}
-	got := r.ask(ctx, pipe.Request[spawn.Object]{
-		Type: pipe.TypeTask, Key: c.Key, AgentType: c.AgentType, RetryCount: &c.RetryCount,
-		Traceparent: c.Traceparent, Token: c.Token,
-		Origin: c.Origin, Config: c.Config, Input: orEmpty(c.Input), Envelope: c.Envelope,
-	}, c.Timeout, c.Started, peers)
+	got := r.ask(ctx, c.request(), c.Timeout, c.Started, peers)
 	out := got.Outcome
 	switch {
 	case out.Code != "":

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -32,6 +33,27 @@ func TestNaiveAgent(t *testing.T) {
 	if wantOutput(t, out, `{}`); last != first {
 		t.Errorf("process %d was replaced by %d", first, last)
 	}
+}
+
+// Calls that follow one another closely read for themselves, and hand over at any point.
+func TestCallersShareTheReading(t *testing.T) {
+	e := newResident(t, naive(t, `
+		*halves*) printf '{"id":'; sleep 0.01; echo "$id,\"output\":{}}"; continue;;
+		*blank*) echo;;
+		*slow*) sleep 0.01;;
+		*garbage*) echo '{oops}';;`), ResidentOptions{})
+	var callers sync.WaitGroup
+	for _, odd := range []string{"halves", "blank", "slow"} {
+		calls := func() {
+			for i := range 60 {
+				wantOutput(t, do(t, e, []string{odd, "", "", "", "", "", "", "", "", ""}[i%10]), `{}`)
+			}
+		}
+		calls()
+		callers.Go(calls)
+	}
+	callers.Wait()
+	wantFailure(t, do(t, e, "garbage"), spawn.CodeInvalidOutput, "broke the protocol")
 }
 
 func TestAgentMayReturnTheRequestWithAnOutput(t *testing.T) {

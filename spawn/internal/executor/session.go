@@ -2,11 +2,8 @@ package executor
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"math"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,6 +30,7 @@ type session struct {
 
 	mu        sync.Mutex
 	child     *child
+	ear       ear
 	greeted   bool
 	calls     map[uint64]*call // sent and not answered, by id
 	probes    map[uint64]*call // calls given up on, by the id of the health check sent after that
@@ -66,6 +64,7 @@ func (s *session) run(ctx context.Context) {
 	}
 	s.mu.Lock()
 	s.child, s.stdin.file, s.alarm = c, c.stdin, time.AfterFunc(math.MaxInt64, s.ring)
+	s.ear = ear{in: pipe.NewReader(s.r.Encoding, c.stdout), resume: make(chan struct{}, 1)}
 	s.signal(pipe.TypeHealth, helloID)
 	s.mu.Unlock()
 
@@ -161,35 +160,6 @@ func (s *session) notReady(waited time.Duration) Outcome {
 		out.Stderr = s.child.tail.String()
 	}
 	return out
-}
-
-// answerTypes include those of requests, for an agent that adds its output to one and returns it.
-var answerTypes = []string{"", pipe.TypeResult, pipe.TypeTask, pipe.TypeHealth, pipe.TypeCancel}
-
-func (s *session) listen() {
-	in := pipe.NewReader(s.r.Encoding, s.child.stdout)
-	for {
-		var a pipe.Answer[pipe.Raw]
-		err := in.Answer(&a)
-		switch {
-		case endOfStream(err):
-			return
-		case err != nil:
-		case a.ID == 0 || a.ID > s.lastID.Load():
-			err = errors.New("a message lacks the id of a request")
-		case a.Type == pipe.TypeSend, a.Type == pipe.TypeReceive:
-			if err = s.asked(&a); err == nil {
-				continue
-			}
-		case slices.Contains(answerTypes, a.Type):
-			s.answered(&a)
-			continue
-		default:
-			err = fmt.Errorf("a message has the type %.40q, not result, send or receive", a.Type)
-		}
-		s.fail(failure(spawn.CodeInvalidOutput, "the agent broke the protocol on its stdout (logs belong on stderr): %v", err))
-		return
-	}
 }
 
 // asked takes a send or a receive. Under mu, a call that is not settled keeps its exchange open.

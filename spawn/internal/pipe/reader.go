@@ -41,18 +41,31 @@ func read[T any](r *Reader, v *T, decode func([]byte, *T) error) error {
 	if r.message = r.message[:0]; cap(r.message) > readBuffer {
 		r.message = nil // an idle agent must not cost the memory of its largest message
 	}
-	next, name := r.line, "a JSON object on one line"
+	next, name := (*Reader).line, "a JSON object on one line"
 	if r.encoding == spawn.CBOR {
-		next, name = r.cborMap, "a CBOR map"
+		next, name = (*Reader).cborMap, "a CBOR map"
 		decode = func(data []byte, v *T) error { return decoder.Unmarshal(data, v) }
 	}
-	if err := next(); err != nil {
+	if err := next(r); err != nil {
 		return err
 	}
 	if err := decode(r.message, v); err != nil {
 		return fmt.Errorf("%.80q is not a message (%s): %w", r.message, name, err)
 	}
 	return nil
+}
+
+// Await waits for input, and reports whether the next message can be read without waiting for more.
+// It may say no of one that could. An error leaves the stream as it was.
+func (r *Reader) Await() bool {
+	if _, err := r.in.Peek(1); err != nil {
+		return false
+	}
+	seen, _ := r.in.Peek(r.in.Buffered()) // buffered, so it cannot fail
+	if r.encoding == spawn.CBOR {
+		return decoder.Wellformed(seen) == nil
+	}
+	return seen[0] == '{' && seen[len(seen)-1] == '\n'
 }
 
 func (r *Reader) line() error {
@@ -165,6 +178,11 @@ func (r *Reader) take(n int) ([]byte, error) {
 	start := len(r.message)
 	if start+n > MaxMessage {
 		return nil, errTooLarge
+	}
+	if n == 1 {
+		b, err := r.in.ReadByte()
+		r.message = append(r.message, b)
+		return r.message[start:], err
 	}
 	r.message = slices.Grow(r.message, n)[:start+n]
 	_, err := io.ReadFull(r.in, r.message[start:])

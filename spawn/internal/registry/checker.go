@@ -17,7 +17,8 @@ import (
 // error for each member or element that fails, which for one request can be a gigabyte. So a
 // checker rewires its schema: extensions look into objects and arrays, and keep one error.
 type checker struct {
-	root *jsonschema.Schema
+	root   *jsonschema.Schema
+	simple map[*jsonschema.Schema]*simple
 
 	// Only the library knows what is unevaluated, so those errors are rationed instead. The ration
 	// is one check's, so with either keyword the checks take turns.
@@ -28,14 +29,20 @@ type checker struct {
 
 // newChecker takes a schema over.
 func newChecker(s *jsonschema.Schema) *checker {
-	c := &checker{root: s}
-	for _, s := range reach([]*jsonschema.Schema{s}, subschemas) {
+	c, all := &checker{root: s, simple: map[*jsonschema.Schema]*simple{}}, reach([]*jsonschema.Schema{s}, subschemas)
+	for _, s := range all {
+		c.simple[s] = simplify(s)
+	}
+	for _, s := range all {
 		c.rewire(s)
 	}
 	return c
 }
 
 func (c *checker) validate(v any) error {
+	if c.simple[c.root].fits(v) {
+		return nil
+	}
 	if c.rationed {
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -61,11 +68,11 @@ func subschemas(s *jsonschema.Schema) []*jsonschema.Schema {
 
 func (c *checker) rewire(s *jsonschema.Schema) {
 	if len(s.Properties)+len(s.PatternProperties) > 0 || s.PropertyNames != nil || s.AdditionalProperties != nil {
-		s.Extensions = append(s.Extensions, &members{s.Properties, s.PatternProperties, s.AdditionalProperties, s.PropertyNames})
+		s.Extensions = append(s.Extensions, &members{c, s.Properties, s.PatternProperties, s.AdditionalProperties, s.PropertyNames})
 		s.Properties, s.PatternProperties, s.AdditionalProperties, s.PropertyNames = nil, nil, nil, nil
 	}
 
-	e := &elements{first: s.PrefixItems, rest: s.Items2020}
+	e := &elements{checker: c, first: s.PrefixItems, rest: s.Items2020}
 	switch items := s.Items.(type) { // before draft 2020-12
 	case *jsonschema.Schema:
 		e.rest = items
@@ -100,6 +107,7 @@ func (c *checker) withRation(s *jsonschema.Schema) *jsonschema.Schema {
 
 // members is properties, patternProperties, additionalProperties and propertyNames.
 type members struct {
+	*checker
 	named   map[string]*jsonschema.Schema
 	matched map[jsonschema.Regexp]*jsonschema.Schema
 	others  any // nil, a bool or a schema
@@ -124,7 +132,7 @@ func (m *members) Validate(ctx *jsonschema.ValidatorContext, v any) {
 
 func (m *members) check(ctx *jsonschema.ValidatorContext, key string, value any) (err error) {
 	s, known := m.named[key]
-	if known {
+	if known && !m.simple[s].fits(value) {
 		err = validateAt(ctx, s, value, key)
 	}
 	for pattern, s := range m.matched {
@@ -156,6 +164,7 @@ func faultHere(ctx *jsonschema.ValidatorContext, k jsonschema.ErrorKind) error {
 
 // elements is prefixItems and items, or what earlier drafts have for them.
 type elements struct {
+	*checker
 	first  []*jsonschema.Schema
 	rest   *jsonschema.Schema
 	closed bool
@@ -173,6 +182,9 @@ func (e *elements) Validate(ctx *jsonschema.ValidatorContext, v any) {
 			s = e.first[i]
 		} else if s == nil {
 			return
+		}
+		if e.simple[s].fits(item) {
+			continue
 		}
 		if err := validateAt(ctx, s, item, strconv.Itoa(i)); err != nil {
 			ctx.AddErr(err)

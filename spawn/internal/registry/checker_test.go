@@ -33,7 +33,7 @@ func schemaOf(tb rapid.TB, source any) *Schema {
 var keys = rapid.SampledFrom([]string{"a", "ab", "b"})
 
 func data(depth int) *rapid.Generator[any] {
-	scalar := rapid.SampledFrom([]any{int64(1), "x"})
+	scalar := rapid.SampledFrom([]any{int64(1), "x", 1.5, 1e300, nil})
 	if depth == 0 {
 		return scalar
 	}
@@ -43,11 +43,15 @@ func data(depth int) *rapid.Generator[any] {
 
 func drawSchema(t *rapid.T, depth int, old bool) any {
 	if depth == 0 {
-		return rapid.SampledFrom([]any{true, true, false, spawn.Object{"type": "string"}, spawn.Object{"maxLength": 1}, spawn.Object{"$ref": "#"}}).Draw(t, "leaf")
+		return rapid.SampledFrom([]any{
+			true, true, false, spawn.Object{"$ref": "#"}, spawn.Object{"type": "string"}, spawn.Object{"type": []any{"integer", "array"}},
+			spawn.Object{"type": "number", "maximum": 1},
+		}).Draw(t, "leaf")
 	}
 	inner := func() any { return drawSchema(t, rapid.IntRange(0, depth-1).Draw(t, "depth"), old) }
 	s := spawn.Object{}
 	for _, keyword := range rapid.SliceOfN(rapid.SampledFrom([]string{
+		"properties", "required", "items", "additionalProperties", // twice, for more simple schemas
 		"properties", "patternProperties", "additionalProperties", "propertyNames", "unevaluatedProperties", "dependentSchemas",
 		"prefixItems", "items", "additionalItems", "contains", "minContains", "maxContains", "unevaluatedItems", "allOf", "anyOf", "oneOf", "not", "if", "then",
 	}), 1, 4).Draw(t, "keywords") {
@@ -61,6 +65,8 @@ func drawSchema(t *rapid.T, depth int, old bool) any {
 			s[keyword] = []any{inner(), inner()}
 		case "minContains", "maxContains":
 			s[keyword] = rapid.IntRange(0, 2).Draw(t, "count")
+		case "required":
+			s[keyword] = []any{keys.Draw(t, "key")}
 		case "propertyNames":
 			s[keyword] = spawn.Object{"maxLength": 1}
 		default:
