@@ -42,7 +42,7 @@ async function* chunks(path, signal, { method = "GET", patience = defaultPatienc
     if (!response.ok) throw new Refusal(response.status, await response.json()); // a proxy's page is no JSON
     const reader = response.body.getReader();
     const decoder = new TextDecoder();
-    for (let part; !(part = await reader.read()).done; ) {
+    for (let part; !(part = await reader.read()).done;) {
       clearTimeout(watchdog);
       watchdog = setTimeout(abort, patience);
       yield decoder.decode(part.value, { stream: true });

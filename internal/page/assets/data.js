@@ -33,12 +33,16 @@ function member(value, depth) {
   if (value === null || typeof value !== "object") return h("span.literal", String(value));
   const isList = Array.isArray(value);
   const items = isList ? value : Object.values(value);
-  const small = items.length <= 8 && items.every((item) => item === null || typeof item !== "object");
+  const small = items.length <= 12 && items.every((item) => item === null || typeof item !== "object");
   if (items.length === 0) return h("span.literal", isList ? "[]" : "{}");
   if (small && isList && items.every((item) => typeof item !== "string")) {
     return h("span.literal", `[${items.map(String).join(", ")}]`);
   }
-  const details = h("details", { open: small && depth === 0 }, h("summary", plural(items.length, isList ? "item" : "key")));
+  const details = h(
+    "details",
+    { open: small && depth === 0 },
+    h("summary", plural(items.length, isList ? "item" : "key")),
+  );
   details.ontoggle = () => details.children.length === 1 && details.append(...members(value, depth + 1));
   return details;
 }

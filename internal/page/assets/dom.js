@@ -15,7 +15,8 @@ export function svg(spec, ...rest) {
 function fill(node, classes, rest) {
   const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
-    if (name === "style") Object.assign(node.style, value); // the CSP forbids the attribute
+    if (name === "style")
+      Object.assign(node.style, value); // the CSP forbids the attribute
     else if (name.startsWith("on")) node[name] = value;
     else if (present(value)) node.setAttribute(name, value === true ? "" : value);
   }
@@ -27,7 +28,10 @@ function fill(node, classes, rest) {
 export const present = (value) => value !== undefined && value !== null && value !== false;
 
 const nodes = (children) =>
-  children.flat(Infinity).filter(present).map((c) => (c instanceof Node ? c : new Text(c)));
+  children
+    .flat(Infinity)
+    .filter(present)
+    .map((c) => (c instanceof Node ? c : new Text(c)));
 
 // patch gives parent these children by changing the ones it has, so that a refresh keeps the
 // focus, a selection and an open <details>.

@@ -20,7 +20,7 @@ export const pairs = (object) => Object.entries(object ?? {}).map(([name, value]
 export const number = (n) => String(Number.isInteger(n) ? n : Number(n.toPrecision(7)));
 
 export function percent(share) {
-  return `${(100 * share).toFixed(share > 0 && share < 0.1 ? 1 : 0)}%`;
+  return `${(100 * share).toFixed(share > 0 && share < 1 && (share < 0.1 || share > 0.99) ? 1 : 0)}%`;
 }
 
 const units = ["B", "KiB", "MiB", "GiB", "TiB"];
@@ -68,5 +68,9 @@ export function ago(time) {
   if (!time || time.startsWith("0001")) return "never";
   const ms = between(time, now());
   if (ms === null) return moment(time);
-  return ms < 5000 ? "just now" : duration(Math.max(ms - (ms % 1000), 0)).split(" ", 2).join(" ") + " ago";
+  return ms < 5000
+    ? "just now"
+    : duration(ms - (ms % 1000))
+        .split(" ", 2)
+        .join(" ") + " ago";
 }

@@ -5,14 +5,15 @@ import { h, patch, svg } from "./dom.js";
 import { duration, moment, phrases } from "./format.js";
 import { badge, empty, heading, link, note } from "./parts.js";
 import { problems } from "./problems.js";
-import { repeat } from "./repeat.js";
+import { forever, repeat } from "./repeat.js";
 import { href, route } from "./route.js";
 import { ofCloud, ofVehicle } from "./sections.js";
 import { onVehicle, setStatus, status } from "./status.js";
 import { askForToken, forgetToken, token } from "./token.js";
 
 const [head, nav, foot, banner, main, skip] = ["head", "nav", "foot", "banner", "main", "skip"].map((id) =>
-  document.getElementById(id));
+  document.getElementById(id),
+);
 
 let view = null; // ends what the present view has started
 let shown = ""; // its section and id
@@ -51,20 +52,29 @@ function notFound() {
 
 function showNavigation() {
   const troubled = new Set(problems(status).map((p) => p.section));
-  patch(nav, Object.entries(sections()).map(([name, { title, icon }]) =>
-    h("a", { href: href(name), "aria-current": name === currentSection() && "page" },
-      svg("svg", { viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: icon })),
-      title,
-      troubled.has(name) && h("span.flag", { role: "img", "aria-label": "has problems" }))));
+  patch(
+    nav,
+    Object.entries(sections()).map(([name, { title, icon }]) =>
+      h(
+        "a",
+        { href: href(name), "aria-current": name === currentSection() && "page" },
+        svg("svg", { viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: icon })),
+        title,
+        troubled.has(name) && h("span.flag", { role: "img", "aria-label": "has problems" }),
+      ),
+    ),
+  );
 }
 
 function showIdentity(reachable) {
   document.body.className = reachable ? "" : "stale";
-  patch(head,
+  patch(
+    head,
     h("img", { src: "page/icon.svg", alt: "" }),
-    h("div", h("strong", nodeName()), h("span.muted", onVehicle() ? "Harness Gateway" : "Harness Gateway fleet")),
+    h("div", h("strong", nodeName()), h("span.muted", "Harness Gateway")),
     reachable ? badge("live", "good") : badge("no answer", "bad"),
-    token && h("button.quiet", { type: "button", onclick: signOut }, "Sign out"));
+    token && h("button.quiet", { type: "button", onclick: signOut }, "Sign out"),
+  );
   patch(foot, h("p", `Version ${status.version}`), h("p", `Up ${duration(Math.max(status.uptime_sec, 1) * 1000)}`));
 }
 
@@ -97,13 +107,13 @@ async function refreshFailed(error) {
     patch(main, h("p.empty", "Signing in…"));
     return refresh(forever).catch(refreshFailed);
   }
-  const cause = error instanceof Refusal ? `The daemon refuses this page: ${error.message}.` : "The daemon does not answer.";
+  const cause =
+    error instanceof Refusal ? `The daemon refuses this page: ${error.message}.` : "The daemon does not answer.";
   const advice = "Check that it runs, and that your network or SSH tunnel is up. This page keeps trying.";
   patch(banner, note("bad", h("strong", cause), view && ` What you see is from ${moment(answered)}.`, " ", advice));
   if (view) showIdentity(false);
 }
 
-const forever = new AbortController().signal;
 skip.onclick = () => main.focus();
 addEventListener("hashchange", () => view && showView());
 repeat(forever, refresh, { every: 1000, ease: 3, failed: refreshFailed });

@@ -5,7 +5,7 @@ import { count, moment, percent, unset, words } from "./format.js";
 import { amended } from "./route.js";
 
 const tones = {
-  good: "up playing fix connected online completed installed ready healthy delivering polling ok enforced",
+  good: "up playing fix connected online completed installed ready healthy delivering polling ok",
   busy: "assigned started running installing compensating rolling_back discovering open starting ending active",
   warn: "no_fix no_answer silent degraded compensated rolled_back stalled draining stopped",
   bad: "failed absent down bus-off error wrong_baud binary compensation_failed rollback_failed halted failing",
@@ -34,7 +34,11 @@ export function card(title, { beside, kind = "" }, ...content) {
 // facts takes [name, value] pairs, and leaves out those without a value.
 export function facts(...list) {
   const known = list.filter((pair) => pair && present(pair[1]) && pair[1] !== "");
-  return h("dl.facts", known.map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+  const long = (value) => String(value).length > 12 && typeof value !== "object";
+  return h(
+    "dl.facts",
+    known.map(([name, value]) => h(long(value) ? ".long" : "div", h("dt", name), h("dd", value))),
+  );
 }
 
 // trouble is a count that should be 0.
@@ -52,7 +56,12 @@ export function meter(label, share, tone = share > 0.9 ? "bad" : share > 0.7 ? "
 // table takes columns of {title, cell, kind}. A kind of "wide" is left out on a phone.
 export function table(label, columns, rows) {
   const head = columns.map((c) => h(`th.${c.kind ?? ""}`, { scope: "col", "aria-sort": c.sorted }, c.title));
-  const body = rows.map((row) => h("tr", columns.map((c) => h(`td.${c.kind ?? ""}`, c.cell(row)))));
+  const body = rows.map((row) =>
+    h(
+      "tr",
+      columns.map((c) => h(`td.${c.kind ?? ""}`, c.cell(row))),
+    ),
+  );
   return h("table", { "aria-label": label }, h("thead", h("tr", head)), h("tbody", body));
 }
 
@@ -63,7 +72,9 @@ export function time(when, source) {
 }
 
 export function select(id, label, choices, chosen, change) {
-  const options = choices.map(([value, text = words(value)]) => h("option", { value, selected: value === chosen }, text));
+  const options = choices.map(([value, text = words(value)]) =>
+    h("option", { value, selected: value === chosen }, text),
+  );
   return h("label.field", label, h("select", { id, onchange: (event) => change(event.target.value) }, options));
 }
 

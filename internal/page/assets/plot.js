@@ -21,8 +21,9 @@ function tick(value) {
   return text.length <= 7 ? text : value.toPrecision(text.includes("e") || Math.abs(value) >= 1e6 ? 2 : 6);
 }
 
-function yRange(_, min, max) {
+function yRange(min, max, fromZero) {
   if (min === null) return [0, 1];
+  if (fromZero) return [0, Math.max(max * 1.2, 1)];
   if (min >= 0 && max <= 1 && [min, max].every(Number.isInteger)) return [-0.15, 1.15];
   const margin = (max - min) * 0.12 || Math.abs(max) * 0.1;
   return [min - margin, max + margin];
@@ -53,13 +54,23 @@ export class Plot {
     this.area = h(".area", { role: "img", "aria-label": `Plot of ${name}` });
     const series = `--series-${color % colors}`;
     const swatch = h("span.swatch", { style: { background: `var(${series})` } });
-    this.node = h("figure.plot", h("figcaption", swatch, h("span.name", name), this.detail, this.reading, action), this.area);
+    this.node = h(
+      "figure.plot",
+      h("figcaption", swatch, h("span.name", name), this.detail, this.reading, action),
+      this.area,
+    );
 
     this.chart = new uPlot(this.options(group, css(series), zoomable), [[], []], this.area);
     this.followTouch();
-    const sizes = new ResizeObserver(([{ contentRect: { width } }]) => {
-      if (width > 0) this.chart.setSize({ width: Math.floor(width), height });
-    });
+    const sizes = new ResizeObserver(
+      ([
+        {
+          contentRect: { width },
+        },
+      ]) => {
+        if (width > 0) this.chart.setSize({ width: Math.floor(width), height });
+      },
+    );
     sizes.observe(this.area);
     scheme.addEventListener("change", () => this.chart.redraw(), { signal });
     signal.addEventListener("abort", () => {
@@ -70,7 +81,13 @@ export class Plot {
 
   options(group, stroke, zoomable) {
     const font = `11px ${css("--sans")()}`;
-    const axis = { font, stroke: css("--muted"), grid: { stroke: css("--grid"), width: 1 }, ticks: { show: false }, gap: 4 };
+    const axis = {
+      font,
+      stroke: css("--muted"),
+      grid: { stroke: css("--grid"), width: 1 },
+      ticks: { show: false },
+      gap: 4,
+    };
     const [smooth, stepped] = [uPlot.paths.linear(), uPlot.paths.stepped({ align: 1 })];
     const steps = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800];
     return {
@@ -81,20 +98,29 @@ export class Plot {
       cursor: { y: false, sync: { key: group }, drag: { x: zoomable, y: false } },
       scales: {
         x: { time: false, range: (u, min, max) => (this.isZoom(u, min, max) && zoomable ? [min, max] : this.range) },
-        y: { range: yRange },
+        y: { range: (_, min, max) => yRange(min, max, this.about.fromZero) },
       },
       axes: [
         {
-          ...axis, size: 20, space: 56, incrs: [...steps, 3600, 7200, 21_600, 86_400, 864_000],
+          ...axis,
+          size: 20,
+          space: 56,
+          incrs: [...steps, 3600, 7200, 21_600, 86_400, 864_000],
           values: (_, splits) => splits.map((s) => (s === 0 ? this.zero : seconds(s, true))),
         },
         { ...axis, size: 48, space: 22, values: (_, splits) => splits.map((v) => this.labelAt(v)) },
       ],
-      series: [{}, {
-        stroke, width: 1.75, fill: () => stroke() + "14", fillTo: (u) => u.scales.y.min,
-        points: { show: (u) => u.data[0].length < 3, fill: stroke },
-        paths: (...args) => (this.about.stepped ? stepped : smooth)(...args),
-      }],
+      series: [
+        {},
+        {
+          stroke,
+          width: 1.75,
+          fill: () => stroke() + "14",
+          fillTo: (u) => u.scales.y.min,
+          points: { show: (u) => u.data[0].length < 3, fill: stroke },
+          paths: (...args) => (this.about.stepped ? stepped : smooth)(...args),
+        },
+      ],
       hooks: { draw: [(u) => drawMarks(u, this.marks)], setCursor: [() => this.showReading()] },
     };
   }
@@ -121,7 +147,7 @@ export class Plot {
     over.addEventListener("touchend", relay("mouseleave"), { passive: true });
   }
 
-  // describe takes what is known of the value: unit, labels by value, stepped, comment, plain (no plot).
+  // describe takes what is known of the value: unit, labels by value, stepped, fromZero, comment, plain (no plot).
   describe(about) {
     this.about = about;
     this.area.hidden = Boolean(about.plain);
@@ -149,6 +175,7 @@ export class Plot {
     if (value === null || value === undefined) return h("span.unknown", "no value");
     if (typeof value !== "number") return h("b", clip(typeof value === "string" ? value : JSON.stringify(value), 200));
     const label = this.about.labels?.[value];
-    return [h("b", label ?? number(value)), h("small", label ? `(${value})` : this.about.unit)];
+    if (label) return [h("b", { title: label }, label), h("small", `(${value})`)];
+    return [h("b", number(value)), h("small", this.about.unit)];
   }
 }

@@ -7,7 +7,8 @@ import { href } from "./route.js";
 
 export function problems(s) {
   const found = [];
-  const add = (is, tone, section, ...text) => is && found.push({ tone, section, text: text.filter(Boolean).join(": ") });
+  const add = (is, tone, section, ...text) =>
+    is && found.push({ tone, section, text: text.filter(Boolean).join(": ") });
   add(s.faults?.length, "bad", "agents", `${plural(s.faults?.length, "problem")} in the files of agents or workflows`);
   for (const [type, why] of Object.entries(s.out_of_rotation ?? {})) {
     add(true, "bad", "agents", `${type} is out of rotation`, why);
@@ -20,6 +21,7 @@ function ofVehicle(s, add) {
   for (const b of s.buses ?? []) {
     add(toneOf(b.state) === "bad", "bad", "buses", b.name, b.detail || b.state);
     add(b.interface?.likely_wrong_bitrate, "bad", "buses", b.name, "the bitrate is likely wrong");
+    add(b.traffic.silent, "bad", "buses", b.name, "silent while the vehicle moves");
     add(b.dropped, "warn", "buses", b.name, `${plural(b.dropped, "frame")} dropped`);
   }
   const receiver = s.gnss?.state;
@@ -37,7 +39,8 @@ function ofVehicle(s, add) {
 function ofCloud(s, add) {
   add(s.problem, "bad", "system", s.problem);
   add(s.link.state !== "connected", "bad", "system", "No connection to the MQTT broker", s.link.error);
-  for (const sink of s.sinks ?? []) add(sink.state === "failing", "warn", "system", `Sink ${sink.name}`, sink.last_error);
+  for (const sink of s.sinks ?? [])
+    add(sink.state === "failing", "warn", "system", `Sink ${sink.name}`, sink.last_error);
 }
 
 export function problemList(s) {

@@ -5,6 +5,8 @@ import { Refusal, Unreachable } from "./api.js";
 import { h, patch } from "./dom.js";
 import { note } from "./parts.js";
 
+export const forever = new AbortController().signal;
+
 // child returns a controller that is also aborted with its parent's signal.
 export function child(parent) {
   const controller = new AbortController();

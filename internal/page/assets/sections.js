@@ -29,7 +29,9 @@ export const ofVehicle = {
 
 export const ofCloud = {
   fleet: {
-    title: "Fleet", list: fleet, one: vehicle,
+    title: "Fleet",
+    list: fleet,
+    one: vehicle,
     icon: "M5 17H2V6h12v11H9M14 9h4l4 4v4h-2M5 17a2 2 0 104 0 2 2 0 10-4 0M16 17a2 2 0 104 0 2 2 0 10-4 0M14 17h2",
   },
   rollouts: { title: "Roll-outs", list: rollouts, one: rollout, icon: "M12 3v12M7 10l5 5 5-5M4 16v4h16v-4" },

@@ -26,13 +26,15 @@ export function askForToken(parent) {
   forgetToken();
   const input = h("input", { id: "token", type: "password", required: true, autocomplete: "current-password" });
   const remember = h("input", { type: "checkbox" });
-  const form = h("form.card.sign-in",
+  const form = h(
+    "form.card.sign-in",
     h("h1", "Sign in"),
     h("p.muted", "This API needs a token: the one under ", h("code", "api_auth"), " in its configuration file."),
     refused && h("p.note.bad", { role: "alert" }, "That token was not accepted."),
     h("label.field", "Token", input),
     h("label.check", remember, "Remember it on this device"),
-    h("button.primary", "Sign in"));
+    h("button.primary", "Sign in"),
+  );
   parent.replaceChildren(form);
   input.focus();
   return new Promise((resolve) => {

@@ -9,38 +9,64 @@ import { href } from "../route.js";
 import { fromStatus, onVehicle } from "../status.js";
 
 export function agents({ signal }) {
-  const list = polled(signal, async (attempt) => {
-    const known = (await get("v1/agents", attempt)).agents ?? [];
-    return known.length ? agentTable(known.sort((a, b) => a.healthy - b.healthy))
-      : empty("No agent is known.", "Put a manifest in the ", code("agents"), " folder. It is read without a restart.");
-  }, { every: 5000 });
+  const list = polled(
+    signal,
+    async (attempt) => {
+      const known = (await get("v1/agents", attempt)).agents ?? [];
+      return known.length
+        ? agentTable(known.sort((a, b) => a.healthy - b.healthy))
+        : empty(
+            "No agent is known.",
+            "Put a manifest in the ",
+            code("agents"),
+            " folder. It is read without a restart.",
+          );
+    },
+    { every: 5000 },
+  );
   return [
     heading("Agents"),
     fromStatus(signal, (s) => s.faults?.map((fault) => note("bad", fault))),
     card(null, { kind: "flush" }, list),
-    fromStatus(signal, (s) => s.sandbox?.length > 0 && card("Sandbox on this host", { kind: "flush" }, sandboxTable(s.sandbox))),
+    fromStatus(signal, (s) => s.sandbox?.length > 0 && sandboxCard(s.sandbox)),
   ];
 }
 
 function agentTable(list) {
   const elsewhere = onVehicle() ? "in the cloud" : "elsewhere";
-  const limits = ({ cpu, memory, gpu, timeout_sec }) => phrases(cpu && `${cpu} CPU`, memory, gpu, timeout_sec && `${timeout_sec} s`);
+  const limits = ({ cpu, memory, gpu, timeout_sec }) =>
+    phrases(cpu && `${cpu} CPU`, memory, gpu, timeout_sec && `${timeout_sec} s`);
   const tasks = (a, status) => href("tasks", "", { agent_type: a.agent_type, status });
-  return table("Agents", [
-    {
-      title: "Agent",
-      cell: (a) => [link(tasks(a), a.agent_type), h("small", a.description), a.problem && h("small.alarm", a.problem)],
-    },
-    { title: "Health", cell: (a) => (a.healthy ? badge("healthy") : badge("out of rotation", "bad")) },
-    { title: "Runs", cell: (a) => (a.local ? ["here", h("small", a.mode)] : elsewhere) },
-    { title: "Limits", kind: "wide", cell: (a) => limits(a.constraints) },
-    { title: "Tasks", kind: "wide.number", cell: (a) => link(tasks(a, "failed"), "Failures") },
-  ], list);
+  return table(
+    "Agents",
+    [
+      {
+        title: "Agent",
+        cell: (a) => [
+          link(tasks(a), a.agent_type),
+          h("small", a.description),
+          a.problem && h("small.alarm", a.problem),
+        ],
+      },
+      { title: "Health", cell: (a) => (a.healthy ? badge("healthy") : badge("out of rotation", "bad")) },
+      { title: "Runs", cell: (a) => (a.local ? ["here", h("small", a.mode)] : elsewhere) },
+      { title: "Limits", kind: "wide", cell: (a) => limits(a.constraints) || "the defaults" },
+      { title: "Tasks", kind: "wide.number", cell: (a) => link(tasks(a, "failed"), "Failures") },
+    ],
+    list,
+  );
 }
 
-function sandboxTable(limits) {
-  return table("Sandbox", [
-    { title: "Limit", cell: (limit) => [words(limit.name), h("small", limit.reason)] },
-    { title: "State", kind: "number", cell: (limit) => (limit.enforced ? badge("enforced") : badge("not enforced", "warn")) },
-  ], limits);
+function sandboxCard(limits) {
+  const lacking = limits.filter((limit) => !limit.enforced);
+  const tally = h("span.muted", `${limits.length - lacking.length} of ${limits.length} limits enforced`);
+  return card(
+    "Sandbox on this host",
+    { beside: tally },
+    h(
+      ".chips",
+      limits.filter((limit) => limit.enforced).map((limit) => badge(limit.name, "good")),
+    ),
+    lacking.map((limit) => note("warn", h("strong", `Not enforced: ${words(limit.name)}. `), limit.reason)),
+  );
 }

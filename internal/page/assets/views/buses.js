@@ -4,9 +4,26 @@ import { h, patch } from "../dom.js";
 import { ago, count, percent, phrases, words } from "../format.js";
 import { badge, card, code, empty, facts, heading, meter, note, toneOf, trouble } from "../parts.js";
 import { Plot } from "../plot.js";
+import { forever } from "../repeat.js";
 import { fromStatus, onStatus, status } from "../status.js";
 
-const span = 120;
+const span = 120; // seconds
+
+// Each status is noted whatever the view, so that the plots have a past when they are opened.
+const histories = new Map();
+
+onStatus(forever, (s) => s?.buses?.forEach(record));
+
+function record(b) {
+  const time = performance.now() / 1000;
+  const samples = (histories.get(b.name) ?? []).filter((sample) => sample.time >= time - span);
+  const before = samples.at(-1);
+  const total = Math.max(b.traffic.errors, b.interface?.error_frames ?? 0) + b.traffic.dropped + b.dropped;
+  const errors = before ? Math.max(total - before.total, 0) / (time - before.time) : 0;
+  if (before && time - before.time > 10) samples.push({ time: time - 1, frames: null, errors: null });
+  samples.push({ time, total, errors: Number(errors.toFixed(1)), frames: Math.round(b.traffic.frames_per_sec) });
+  histories.set(b.name, samples);
+}
 
 export function buses({ signal }) {
   const advice = ["Name one under ", code("can"), " in gateway.yaml, or run ", code("harness-gateway init"), "."];
@@ -22,25 +39,22 @@ function busCard(signal, name, color) {
   const [state, notes, figures] = [h("span"), h(".slot"), h(".slot")];
   const rate = new Plot(signal, { name: "Traffic", group: "buses", color, zero: "now" });
   const faults = new Plot(signal, { name: "Errors and losses", group: "buses", color: 1, zero: "now" });
-  rate.describe({ unit: "frames/s" });
-  faults.describe({ unit: "a second" });
-  let samples = [];
+  rate.describe({ unit: "frames/s", fromZero: true });
+  faults.describe({ unit: "a second", fromZero: true });
   onStatus(signal, (s) => {
     const b = s.buses?.find((bus) => bus.name === name);
     if (!b) return patch(state, badge("removed"));
     patch(state, badge(b.state));
     patch(notes, busNotes(b));
     patch(figures, busFacts(b));
-
-    const [time, before] = [performance.now() / 1000, samples.at(-1)];
-    const total = Math.max(b.traffic.errors, b.interface?.error_frames ?? 0) + b.traffic.dropped + b.dropped;
-    const errors = before ? Number((Math.max(total - before.total, 0) / (time - before.time)).toFixed(1)) : 0;
-    if (before && time - before.time > 10) samples.push({ time: time - 1, frames: null, errors: null });
-    samples.push({ time, total, errors, frames: Math.round(b.traffic.frames_per_sec) });
-    samples = samples.filter((sample) => sample.time >= time - span);
-    for (const [plot, key] of [[rate, "frames"], [faults, "errors"]]) {
+    const samples = histories.get(name);
+    const times = samples.map((sample) => sample.time - samples.at(-1).time);
+    for (const [plot, key] of [
+      [rate, "frames"],
+      [faults, "errors"],
+    ]) {
       const values = samples.map((sample) => sample[key]);
-      plot.show(samples.map((sample) => sample.time - time), values, { range: [-span, 0], resting: values.at(-1) });
+      plot.show(times, values, { range: [-span, 0], resting: values.at(-1) });
     }
   });
   return card(name, { beside: state }, notes, h(".pair", rate.node, faults.node), figures);
@@ -51,7 +65,8 @@ function busNotes(b) {
   const last = b.interface?.last_error ?? b.log?.last_error;
   return [
     b.detail && note(toneOf(b.state) === "bad" ? "bad" : "warn", b.detail),
-    quiet && note("warn", "No frames arrive. Is the ignition on? ", code("harness-gateway doctor"), " checks the rest."),
+    quiet &&
+      note("warn", "No frames arrive. Is the ignition on? ", code("harness-gateway doctor"), " checks the rest."),
     last && note("idle", "Last error: ", last),
   ];
 }
@@ -59,10 +74,9 @@ function busNotes(b) {
 function busFacts({ traffic, interface: device, log, obd, ...b }) {
   const known = traffic.load !== undefined;
   return facts(
-    ["Load", known ? [percent(traffic.load), meter("Load", traffic.load)] : "unknown without a bitrate"],
+    ["Load", known ? [percent(traffic.load), meter("Load", traffic.load)] : "bitrate unknown"],
     ["Bitrate", traffic.bitrate && `${count(traffic.bitrate / 1000)} kbit/s`],
-    ["Source", device?.interface ?? log?.path],
-    ["Frames on the bus", count(traffic.frames)],
+    ["Frames", count(traffic.frames)],
     ["Used by triggers", count(b.used)],
     ["Dropped", trouble(b.dropped + traffic.dropped)],
     ["Late", count(b.late)],
@@ -75,19 +89,23 @@ function busFacts({ traffic, interface: device, log, obd, ...b }) {
     device && ["Last frame read", ago(device.last_frame)],
     obd && ["OBD-II", phrases(obd.state, obd.ecus?.join(", "), `${count(obd.replies)} replies`)],
     obd?.unsupported && ["Not supported", obd.unsupported.join(", ")],
+    ["Source", device?.interface ?? log?.path],
   );
 }
 
 function receiverCard({ receiver, log, ...gnss }) {
-  return card("GNSS", { beside: badge(gnss.state) },
+  return card(
+    "GNSS",
+    { beside: badge(gnss.state) },
     gnss.detail && note(toneOf(gnss.state) === "bad" ? "bad" : "warn", gnss.detail),
     facts(
-      ["Source", receiver ? `${receiver.device} at ${receiver.baud} baud` : log?.path],
       ["Satellites", receiver?.satellites],
       ["Quality", words(receiver?.quality)],
       ["Fixes", count(gnss.fixes)],
       ["Dropped", trouble(gnss.dropped)],
-      ["Damaged sentences", trouble(receiver?.damaged ?? log?.bad_lines)],
-      ["Gateway's clock", status.time_source === "gnss" ? "from GNSS" : status.time_source],
-    ));
+      ["Bad sentences", trouble(receiver?.damaged ?? log?.bad_lines)],
+      ["Clock", status.time_source === "gnss" ? "from GNSS" : status.time_source],
+      ["Source", receiver ? `${receiver.device} at ${receiver.baud} baud` : log?.path],
+    ),
+  );
 }

@@ -29,7 +29,9 @@ async function loadFleet(signal) {
 }
 
 function problemsOf({ problems = [], evicted, lost }) {
-  return [...problems, evicted && `${plural(evicted, "task")} evicted`, lost && `${plural(lost, "item")} lost`].filter(Boolean);
+  return [...problems, evicted && `${plural(evicted, "task")} evicted`, lost && `${plural(lost, "item")} lost`].filter(
+    Boolean,
+  );
 }
 
 const presence = (v) => badge(v.online ? "online" : "offline");
@@ -58,11 +60,23 @@ export function fleet({ signal, params }) {
     if (!vehicles) return;
     const now = route().params;
     const words = (now.get("q") ?? "").toLowerCase().split(/\s+/);
-    const found = vehicles.filter(chosen(shows, now.get("show"))).filter((v) => words.every((word) => v.text.includes(word)));
+    const found = vehicles
+      .filter(chosen(shows, now.get("show")))
+      .filter((v) => words.every((word) => v.text.includes(word)));
     patch(figures, tiles());
-    patch(rows, found.length ? paged(found.sort(chosen(orders, now.get("order"))), now.get("page"), vehicleTable)
-      : vehicles.length ? empty("No vehicle matches.", link(href("fleet"), "Show all"))
-      : empty("No vehicle has connected yet.", "Name this cloud's broker under ", code("cloud"), " in a gateway.yaml."));
+    patch(
+      rows,
+      found.length
+        ? paged(found.sort(chosen(orders, now.get("order"))), now.get("page"), vehicleTable)
+        : vehicles.length
+          ? empty("No vehicle matches.", link(href("fleet"), "Show all"))
+          : empty(
+              "No vehicle has connected yet.",
+              "Name this cloud's broker under ",
+              code("cloud"),
+              " in a gateway.yaml.",
+            ),
+    );
   }
   const change = (name) => (value) => {
     remember({ [name]: value, page: "" });
@@ -73,19 +87,37 @@ export function fleet({ signal, params }) {
   repeat(signal, refresh, { every: 3000, ease: 20, failed: (error) => vehicles || patch(rows, failure(error)) });
 
   const search = h("input", {
-    id: "q", type: "search", value: params.get("q"), placeholder: "Name, label, version, bundle or problem",
-    autocapitalize: "off", oninput: (event) => change("q")(event.target.value),
+    id: "q",
+    type: "search",
+    value: params.get("q"),
+    placeholder: "Name, label, version, bundle or problem",
+    autocapitalize: "off",
+    oninput: (event) => change("q")(event.target.value),
   });
-  const showChoices = [["", "all"], ["online"], ["offline"], ["problems", "with problems"], ["waiting", "with a backlog"]];
-  const orderChoices = [["", "problems first"], ["name"], ["waiting", "largest backlog"], ["last_seen", "longest unseen"]];
+  const showChoices = [
+    ["", "all"],
+    ["online"],
+    ["offline"],
+    ["problems", "with problems"],
+    ["waiting", "with a backlog"],
+  ];
+  const orderChoices = [
+    ["", "problems first"],
+    ["name"],
+    ["waiting", "largest backlog"],
+    ["last_seen", "longest unseen"],
+  ];
   return [
     heading("Fleet"),
     fromStatus(signal, problemList),
     figures,
-    h(".filters", { role: "search" },
+    h(
+      ".filters",
+      { role: "search" },
       h("label.field.grow", "Search", search),
       select("show", "Show", showChoices, params.get("show"), change("show")),
-      select("order", "Order", orderChoices, params.get("order"), change("order"))),
+      select("order", "Order", orderChoices, params.get("order"), change("order")),
+    ),
     card(null, { kind: "flush" }, rows),
   ];
 }
@@ -95,29 +127,40 @@ function tiles() {
   const to = (show, order) => href("fleet", "", { show, order });
   const share = (show) => `${percent(n(show) / (vehicles.length || 1))} of ${count(vehicles.length)}`;
   const sum = (key) => vehicles.reduce((total, v) => total + v.health[key], 0);
-  return h(".tiles",
+  return h(
+    ".tiles",
     tile(to("online"), "Online", count(n("online")), share("online"), "good"),
     tile(to("offline", "last_seen"), "Offline", count(n("offline")), share("offline"), "idle"),
     tile(to("problems"), "With problems", count(n("problems")), share("problems"), n("problems") ? "bad" : "idle"),
-    tile(to("waiting", "waiting"), "Tasks in outboxes", count(sum("waiting")), `${bytes(sum("waiting_bytes"))}, as last reported`));
+    tile(
+      to("waiting", "waiting"),
+      "Tasks in outboxes",
+      count(sum("waiting")),
+      `${bytes(sum("waiting_bytes"))}, as last reported`,
+    ),
+  );
 }
 
 function vehicleTable(list) {
-  return table("Vehicles", [
-    {
-      title: "Vehicle",
-      cell: (v) => [
-        link(href("fleet", v.vehicle), v.vehicle),
-        h("small", pairs(v.health.labels).join(", ")),
-        h("small.alarm", phrases(v.problems)),
-      ],
-    },
-    { title: "State", cell: presence },
-    { title: "Version", kind: "wide", cell: (v) => v.health.version },
-    { title: "Bundle", kind: "wide", cell: (v) => v.health.bundle },
-    { title: "Waiting", kind: "wide.number", cell: (v) => count(v.health.waiting) },
-    { title: "Last seen", kind: "number", cell: (v) => ago(v.last_seen) },
-  ], list);
+  return table(
+    "Vehicles",
+    [
+      {
+        title: "Vehicle",
+        cell: (v) => [
+          link(href("fleet", v.vehicle), v.vehicle),
+          h("small", pairs(v.health.labels).join(", ")),
+          h("small.alarm", phrases(v.problems)),
+        ],
+      },
+      { title: "State", cell: presence },
+      { title: "Version", kind: "wide", cell: (v) => v.health.version },
+      { title: "Bundle", kind: "wide", cell: (v) => v.health.bundle },
+      { title: "Waiting", kind: "wide.number", cell: (v) => count(v.health.waiting) },
+      { title: "Last seen", kind: "number", cell: (v) => ago(v.last_seen) },
+    ],
+    list,
+  );
 }
 
 export function vehicle({ signal, id }) {
@@ -127,11 +170,16 @@ export function vehicle({ signal, id }) {
     const [v] = (await get("v1/vehicles" + query({ next: before, limit: 1 }), attempt)).vehicles;
     return v?.vehicle === id ? vehicleCard(v) : card(null, {}, empty("No vehicle of this name has connected."));
   });
-  const latest = polled(signal, async (attempt) => {
-    const { tasks } = await get("v1/tasks" + query({ vehicle: id, payloads: false, limit: 15 }), attempt);
-    return tasks.length ? taskTable(tasks, { vehicle: false })
-      : empty("No recent task of it is kept here.", "Tasks that run on the vehicle show only on its own page.");
-  }, { every: 5000 });
+  const latest = polled(
+    signal,
+    async (attempt) => {
+      const { tasks } = await get("v1/tasks" + query({ vehicle: id, payloads: false, limit: 15 }), attempt);
+      return tasks.length
+        ? taskTable(tasks, { vehicle: false })
+        : empty("No recent task of it is kept here.", "Tasks that run on the vehicle show only on its own page.");
+    },
+    { every: 5000 },
+  );
   return [
     heading(id, { back: { to: href("fleet"), title: "Fleet" } }),
     about,
@@ -141,7 +189,9 @@ export function vehicle({ signal, id }) {
 
 function vehicleCard(v) {
   const { health } = v;
-  return card("As last reported", { beside: presence(v) },
+  return card(
+    "As last reported",
+    { beside: presence(v) },
     health.problems?.map((problem) => note("bad", problem)),
     facts(
       ["Last seen", ago(v.last_seen)],
@@ -152,5 +202,6 @@ function vehicleCard(v) {
       ["Lost", trouble(health.lost)],
       ["Clock", health.time_source],
       ["Labels", pairs(health.labels).join(", ")],
-    ));
+    ),
+  );
 }

@@ -16,20 +16,32 @@ export const linkTone = (link) => (link.state === "offline" ? "warn" : toneOf(li
 export function uplink({ signal }) {
   return [
     heading("Link and outbox"),
-    fromStatus(signal, (s) => h(".pair", s.link ? linkCard(s.link) : noCloud(), outboxCard(s.outbox))),
+    fromStatus(signal, (s) =>
+      h(".pair", s.link ? linkCard(s.link) : noCloud(), h(".stack", outboxCard(s.outbox), storageCard(s.storage))),
+    ),
     status.link && card("Next to be sent", { kind: "flush" }, waiting(signal)),
-    fromStatus(signal, (s) => h(".pair", storageCard(s.storage), s.bundle && bundleCard(s.bundle))),
+    fromStatus(signal, (s) => s.bundle && bundleCard(s.bundle)),
   ];
 }
 
 function noCloud() {
-  return card("Link", {},
-    empty("No cloud is configured.", "Heavy tasks are refused until gateway.yaml names a broker under ", code("cloud"), "."));
+  return card(
+    "Link",
+    {},
+    empty(
+      "No cloud is configured.",
+      "Heavy tasks are refused until gateway.yaml names a broker under ",
+      code("cloud"),
+      ".",
+    ),
+  );
 }
 
 export function linkCard(link, tone = linkTone(link)) {
   const metered = link.today_bytes !== undefined;
-  return card("Link", { beside: badge(link.state, tone) },
+  return card(
+    "Link",
+    { beside: badge(link.state, tone) },
     link.error && note(tone, link.error),
     link.state === "no_answer" && note("warn", "The broker is there, but the cloud does not answer. Is it running?"),
     link.over_budget && note("warn", "The byte budget is used up, so only urgent tasks are sent."),
@@ -37,23 +49,27 @@ export function linkCard(link, tone = linkTone(link)) {
       ["Broker", link.broker],
       metered && ["Today", bytes(link.today_bytes)],
       metered && ["This month", bytes(link.month_bytes)],
-      ["Connections", count(link.connections)],
+      metered && ["Connections", count(link.connections)],
       ["Sent", count(link.sent)],
       ["Received", count(link.received)],
       ["Timeouts", count(link.timeouts)],
       ["Duplicates", count(link.duplicates)],
       ["Unreadable", trouble(link.unreadable)],
-    ));
+    ),
+  );
 }
 
 function outboxCard(outbox) {
-  return card("Outbox", { beside: h("span.muted", `${bytes(outbox.bytes)} of ${bytes(outbox.max_size)}`) },
+  return card(
+    "Outbox",
+    { beside: h("span.muted", `${bytes(outbox.bytes)} of ${bytes(outbox.max_size)}`) },
     meter("Outbox in use", outbox.bytes / outbox.max_size),
     facts(
-      ["Waiting to be sent", count(outbox.waiting)],
+      ["Waiting", count(outbox.waiting)],
       ["In the cloud", count(outbox.in_cloud)],
       ["Evicted", trouble(outbox.evicted)],
-    ));
+    ),
+  );
 }
 
 // The route has no limit and an outbox may hold 100,000 tasks, so this hangs up after the first few,
@@ -75,23 +91,29 @@ function waiting(signal) {
 }
 
 function storageCard(storage) {
-  return card("Storage", { beside: badge(storage.error ? "failing" : "ok") },
+  return card(
+    "Storage",
+    { beside: badge(storage.error ? "failing" : "ok") },
     storage.error && note("bad", storage.error),
     facts(
       ["On disk", bytes(storage.disk_bytes)],
-      ["Damaged records", trouble(storage.damaged_records)],
-      ["Missing segments", trouble(storage.missing_segments)],
-      ["Items lost", trouble(storage.lost_items)],
-    ));
+      ["Bad records", trouble(storage.damaged_records)],
+      ["Lost segments", trouble(storage.missing_segments)],
+      ["Lost items", trouble(storage.lost_items)],
+    ),
+  );
 }
 
 function bundleCard(bundle) {
-  return card("Bundle", { beside: bundle.on_trial && badge("on trial", "busy") },
+  return card(
+    "Bundle",
+    { beside: bundle.on_trial && badge("on trial", "busy") },
     bundle.problem && note("bad", bundle.problem),
     bundle.last_refusal && note("warn", "Last refusal: ", bundle.last_refusal),
     facts(
       ["Name", bundle.name ?? "none"],
       ["Serial", bundle.serial],
       bundle.fetching && ["Downloading", `${bundle.fetching}, ${bytes(bundle.bytes_left ?? 0)} left`],
-    ));
+    ),
+  );
 }

@@ -14,7 +14,14 @@ const filterBy = (name) => (value) => (location.hash = amended({ [name]: value.t
 
 function textFilter(name, label, params, attributes) {
   const onchange = (event) => filterBy(name)(event.target.value);
-  const input = h("input", { id: name, value: params.get(name), placeholder: "any", autocapitalize: "off", onchange, ...attributes });
+  const input = h("input", {
+    id: name,
+    value: params.get(name),
+    placeholder: "any",
+    autocapitalize: "off",
+    onchange,
+    ...attributes,
+  });
   return h("label.field", label, input);
 }
 
@@ -36,27 +43,41 @@ export function listing({ signal, section, params }, list) {
   const filtered = Object.values(filter).some(Boolean);
   const types = h("datalist", { id: "types" });
   get("v1/topology", signal).then(
-    (topology) => patch(types, list.types(topology).map((value) => h("option", { value }))),
-    () => {}); // a type can still be typed
+    (topology) =>
+      patch(
+        types,
+        list.types(topology).map((value) => h("option", { value })),
+      ),
+    () => {},
+  ); // a type can still be typed
 
-  const filters = h(".filters", { role: "search" },
+  const filters = h(
+    ".filters",
+    { role: "search" },
     select("status", "Status", [["", "any"], ...list.statuses.map((s) => [s])], filter.status, filterBy("status")),
     textFilter("agent_type", list.typeTitle, params, { list: "types" }),
     !onVehicle() && textFilter("vehicle", "Vehicle", params),
     timeFilter("since", "From", params),
     timeFilter("until", "Until", params),
     filtered && h("a.button.quiet", { href: href(section) }, "Clear"),
-    types);
+    types,
+  );
 
   const rows = polled(signal, async (attempt) => {
-    const page = await get(list.route + query({ ...list.always, ...filter, next: params.get("next"), limit: 50 }), attempt);
+    const page = await get(
+      list.route + query({ ...list.always, ...filter, next: params.get("next"), limit: 50 }),
+      attempt,
+    );
     const found = page[list.key];
     const [newest, older] = [params.has("next") && amended({ next: "" }), page.next && amended({ next: page.next })];
     return [
-      found.length ? list.table(found)
-        : older ? empty("None among these.", "The search stops now and then to spare the daemon. Go on with Older.")
-        : filtered || newest ? empty("Nothing matches.", link(href(section), "Clear the filters"))
-        : list.none(),
+      found.length
+        ? list.table(found)
+        : older
+          ? empty("None among these.", "The search stops now and then to spare the daemon. Go on with Older.")
+          : filtered || newest
+            ? empty("Nothing matches.", link(href(section), "Clear the filters"))
+            : list.none(),
       (newest || older) && pager("", ["Newest", newest], ["Older", older || false]),
     ];
   });

@@ -19,18 +19,29 @@ export function live({ signal, params }) {
   const latest = polled(signal, async (attempt) => {
     const { tasks } = await get("v1/tasks?payloads=false&limit=20", attempt);
     const own = tasks.filter((t) => !t.parent_task_id);
-    signals.firings = track.firings = own.filter((t) => t.origin.trigger).map((t) => ({
-      time: Date.parse(t.origin.time) / 1000, title: t.origin.trigger, to: href("tasks", t.task_id),
-    }));
-    return tasks.length ? taskTable((own.length ? own : tasks).slice(0, 5), { brief: true })
+    signals.firings = track.firings = own
+      .filter((t) => t.origin.trigger)
+      .map((t) => ({
+        time: Date.parse(t.origin.time) / 1000,
+        title: t.origin.trigger,
+        to: href("tasks", t.task_id),
+      }));
+    return tasks.length
+      ? taskTable((own.length ? own : tasks).slice(0, 5), { brief: true })
       : empty("No tasks yet.", "One appears here each time that a trigger fires.");
   });
   return [
     h("h1.unseen", "Live"),
     fromStatus(signal, (s) => [problemList(s), clockNote(s), h(".tiles", tiles(s))]),
-    h(".split", signals.node, h(".stack",
-      track.node,
-      card("Latest tasks", { beside: link(href("tasks"), "All tasks"), kind: "flush" }, latest))),
+    h(
+      ".split",
+      signals.node,
+      h(
+        ".stack",
+        track.node,
+        card("Latest tasks", { beside: link(href("tasks"), "All tasks"), kind: "flush" }, latest),
+      ),
+    ),
   ];
 }
 
@@ -44,20 +55,32 @@ function tiles(s) {
   const satellites = gnss?.receiver?.satellites;
   return [
     (s.buses ?? []).map(busTile),
-    gnss && tile(href("buses"), "GNSS", words(gnss.state),
-      satellites ? plural(satellites, "satellite") : `${count(gnss.fixes)} fixes`, toneOf(gnss.state)),
-    uplink ? tile(href("link"), "Link", words(uplink.state), `${bytes(uplink.today_bytes)} today`, linkTone(uplink))
+    gnss &&
+      tile(
+        href("buses"),
+        "GNSS",
+        words(gnss.state),
+        satellites ? plural(satellites, "satellite") : `${count(gnss.fixes)} fixes`,
+        toneOf(gnss.state),
+      ),
+    uplink
+      ? tile(href("link"), "Link", words(uplink.state), `${bytes(uplink.today_bytes)} today`, linkTone(uplink))
       : tile(href("link"), "Link", "none", "no cloud is configured"),
-    uplink && tile(href("link"), "Outbox", `${count(outbox.waiting)} waiting`, `${count(outbox.in_cloud)} in the cloud`),
-    tile(href("tasks"), "Tasks", `${count(tasks.finished)} finished`,
-      phrases(`${count(tasks.running)} running`, `${count(tasks.queued)} queued`)),
+    uplink &&
+      tile(href("link"), "Outbox", `${count(outbox.waiting)} waiting`, `${count(outbox.in_cloud)} in the cloud`),
+    tile(
+      href("tasks"),
+      "Tasks",
+      `${count(tasks.finished)} finished`,
+      phrases(`${count(tasks.running)} running`, `${count(tasks.queued)} queued`),
+    ),
   ];
 }
 
 function busTile({ name, state, traffic }) {
-  const tone = toneOf(state);
+  const show = (value, detail, tone) => tile(href("buses"), `Bus ${name}`, value, detail, tone);
   const rate = `${count(traffic.frames_per_sec)} frames/s`;
-  if (tone !== "good") return tile(href("buses"), name, words(state), `${count(traffic.frames)} frames`, tone);
-  if (traffic.load === undefined) return tile(href("buses"), name, rate, state, tone);
-  return tile(href("buses"), name, `${percent(traffic.load)} load`, rate, tone);
+  if (toneOf(state) !== "good") return show(words(state), plural(traffic.frames, "frame"), toneOf(state));
+  if (traffic.frames_per_sec === 0) return show("quiet", "no frames arrive", "warn");
+  return traffic.load === undefined ? show(rate, state, "good") : show(`${percent(traffic.load)} load`, rate, "good");
 }

@@ -12,8 +12,14 @@ const typingPause = 150;
 // choice.toggle returns a message if it cannot do so.
 export function picker(signal, choice) {
   const input = h("input", {
-    id: "search", type: "search", placeholder: "Add a signal: search by name, unit or comment",
-    "aria-label": "Search signals", autocomplete: "off", autocapitalize: "off", spellcheck: "false", maxlength: 120,
+    id: "search",
+    type: "search",
+    placeholder: "Search for a signal to add",
+    "aria-label": "Search signals",
+    autocomplete: "off",
+    autocapitalize: "off",
+    spellcheck: "false",
+    maxlength: 120,
   });
   const summary = h(".summary", { role: "status" });
   const list = h("ul");
@@ -23,14 +29,35 @@ export function picker(signal, choice) {
 
   function show(found, complaint) {
     const { signals, total } = found;
-    patch(summary, complaint ? note("warn", complaint)
-      : total === 0 ? "No signal matches. Try one word, or part of one."
-      : total > limit ? `The first ${limit} of ${count(total)} signals. Type more to narrow them.` : plural(total, "signal"));
-    patch(list, signals.map((s) => h("li", h("button",
-      { type: "button", "aria-pressed": String(choice.has(s.name)), onclick: () => show(found, choice.toggle(s.name)) },
-      h("span.name", s.name),
-      !s.seen && badge("not seen"),
-      h("span.detail", phrases(s.unit, s.bus, s.comment))))));
+    patch(
+      summary,
+      complaint
+        ? note("warn", complaint)
+        : total === 0
+          ? "No signal matches. Try one word, or part of one."
+          : total > limit
+            ? `The first ${limit} of ${count(total)} signals. Type more to narrow them.`
+            : plural(total, "signal"),
+    );
+    patch(
+      list,
+      signals.map((s) =>
+        h(
+          "li",
+          h(
+            "button",
+            {
+              type: "button",
+              "aria-pressed": String(choice.has(s.name)),
+              onclick: () => show(found, choice.toggle(s.name)),
+            },
+            h("span.name", s.name),
+            !s.seen && badge("not seen"),
+            h("span.detail", phrases(s.unit, s.bus, s.comment)),
+          ),
+        ),
+      ),
+    );
   }
 
   async function search() {

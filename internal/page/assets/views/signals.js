@@ -11,7 +11,11 @@ import { stored } from "../token.js";
 import { picker } from "./picker.js";
 
 const most = 12;
-const spans = [["30", "30 s"], ["120", "2 min"], ["600", "10 min"]];
+const spans = [
+  ["30", "30 s"],
+  ["120", "2 min"],
+  ["600", "10 min"],
+];
 const longest = 600;
 const gap = 2; // seconds without a sample that break the line
 
@@ -23,7 +27,8 @@ const storageKey = () => `harness.signals.${status.vehicle}`;
 
 function record(name, time, value) {
   let history = histories.get(name);
-  if (!history || time <= history.times.at(-1)) { // the clock was set back
+  if (!history || time < history.times.at(-1)) {
+    // the clock was set back
     histories.set(name, (history = { times: [], values: [] }));
   }
   const { times, values } = history;
@@ -39,13 +44,19 @@ function record(name, time, value) {
   values.splice(0, old);
 }
 
-// firstChoice prefers what the triggers read, and then whatever is on the bus.
+// firstChoice prefers what the triggers read, and then one signal of each message on the bus.
 async function firstChoice(signal) {
   const { signals } = await get("v1/signals/search?limit=500", signal);
   const read = new Set((status.triggers ?? []).flatMap((t) => t.when?.match(/[\w.]+/g) ?? []));
   const rank = (s) => (read.has(s.name) ? 0 : 2) + (s.seen ? 0 : 3) + (/^(gnss|geofence)\./.test(s.name) ? 2 : 0);
   const plottable = signals.filter((s) => s.type === "number" && !s.name.startsWith("vars.") && rank(s) < 5);
-  return plottable.sort((a, b) => rank(a) - rank(b)).slice(0, 4).map((s) => s.name);
+  const message = (s) => s.name.split(".").at(-2) ?? s.name;
+  const first = (s) => plottable.find((other) => message(other) === message(s)) === s;
+  const order = (s) => rank(s) + (first(s) ? 0 : 0.5);
+  return [...plottable]
+    .sort((a, b) => order(a) - order(b))
+    .slice(0, 4)
+    .map((s) => s.name);
 }
 
 export class Signals {
@@ -64,17 +75,27 @@ export class Signals {
       remember({ span: (this.span = seconds) });
       this.draw();
     });
-    this.node = card("Signals", { beside: h(".controls", span, pause) }, search, this.message, this.plots);
+    this.node = card(
+      "Signals",
+      { beside: h(".controls", h("span.key", "firing"), span, pause) },
+      search,
+      this.message,
+      this.plots,
+    );
 
     const known = params.has("signal") ? params.getAll("signal") : stored(() => JSON.parse(localStorage[storageKey()]));
     if (known) {
       this.choose(known);
     } else {
-      repeat(signal, async (attempt) => {
-        const names = await firstChoice(attempt);
-        if (!this.stream) this.choose(names);
-        return false;
-      }, { failed: (error) => patch(this.message, failure(error)) });
+      repeat(
+        signal,
+        async (attempt) => {
+          const names = await firstChoice(attempt);
+          if (!this.stream) this.choose(names);
+          return false;
+        },
+        { failed: (error) => patch(this.message, failure(error)) },
+      );
     }
   }
 
@@ -126,15 +147,23 @@ export class Signals {
       this.toggle(name);
       if (event.detail === 0) this.node.querySelector("select").focus(); // by keyboard, whose place has just gone
     };
-    const row = { life, color, plot: new Plot(life.signal, { name, group: "live", color, zero: "now", action: remove }) };
+    const row = {
+      life,
+      color,
+      plot: new Plot(life.signal, { name, group: "live", color, zero: "now", action: remove }),
+    };
     this.rows.set(name, row);
     this.plots.append(row.plot.node);
-    repeat(life.signal, async (attempt) => {
-      const { signals } = await get("v1/signals/search" + query({ q: name.slice(0, 200) }), attempt);
-      const s = signals.find((found) => found.name === name);
-      if (s) row.plot.describe(description(s));
-      return false;
-    }, { failed: (error) => error.status === 400 && life.abort() });
+    repeat(
+      life.signal,
+      async (attempt) => {
+        const { signals } = await get("v1/signals/search" + query({ q: name.slice(0, 200) }), attempt);
+        const s = signals.find((found) => found.name === name);
+        if (s) row.plot.describe(description(s));
+        return false;
+      },
+      { failed: (error) => error.status === 400 && life.abort() },
+    );
   }
 
   async follow(signal) {
@@ -179,7 +208,11 @@ export class Signals {
       const { times = [], values = [], latest } = from.histories.get(name) ?? {};
       const end = from.time ?? times.at(-1);
       const marks = this.firings.map((f) => f.time - end);
-      plot.show(times.map((t) => t - end), [...values], { range: [-span, 0], marks, resting: latest });
+      plot.show(
+        times.map((t) => t - end),
+        [...values],
+        { range: [-span, 0], marks, resting: latest },
+      );
     }
   }
 }

@@ -19,19 +19,30 @@ export function system({ signal }) {
 }
 
 function replicaTable(s) {
-  return table("Replicas", [
-    { title: "Replica", cell: (r) => [r.name, r.name === s.replica && h("small", "serves this page")] },
-    { title: "State", cell: (r) => (r.serving ? badge("serving", "good") : badge("cannot reach vehicles", "bad")) },
-    { title: "Tasks", kind: "number", cell: (r) => count(r.tasks) },
-  ], s.replicas);
+  return table(
+    "Replicas",
+    [
+      { title: "Replica", cell: (r) => [r.name, r.name === s.replica && h("small", "serves this page")] },
+      { title: "State", cell: (r) => (r.serving ? badge("serving", "good") : badge("cannot reach vehicles", "bad")) },
+      { title: "Tasks", kind: "number", cell: (r) => count(r.tasks) },
+    ],
+    s.replicas,
+  );
 }
 
 function sinkTable(sinks) {
-  return table("Sinks", [
-    { title: "Sink", cell: (s) => [s.name, s.state === "failing" && h("small.alarm", s.last_error)] },
-    { title: "State", cell: (s) => [badge(s.state), s.lag_sec >= 1 && h("small", `${duration(s.lag_sec * 1000)} behind`)] },
-    { title: "Delivered", kind: "number", cell: (s) => count(s.delivered) },
-    { title: "Refused", kind: "wide.number", cell: (s) => trouble(s.refused) },
-    { title: "Last delivery", kind: "wide.number", cell: (s) => ago(s.last_delivery) },
-  ], sinks);
+  return table(
+    "Sinks",
+    [
+      { title: "Sink", cell: (s) => [s.name, s.state === "failing" && h("small.alarm", s.last_error)] },
+      {
+        title: "State",
+        cell: (s) => [badge(s.state), s.lag_sec >= 1 && h("small", `${duration(s.lag_sec * 1000)} behind`)],
+      },
+      { title: "Delivered", kind: "number", cell: (s) => count(s.delivered) },
+      { title: "Refused", kind: "wide.number", cell: (s) => trouble(s.refused) },
+      { title: "Last delivery", kind: "wide.number", cell: (s) => ago(s.last_delivery) },
+    ],
+    sinks,
+  );
 }

@@ -10,18 +10,17 @@ import { href } from "../route.js";
 import { onVehicle } from "../status.js";
 import { captureCard, captured } from "./capture.js";
 import { stepsCard } from "./runs.js";
-import { vehicleLink } from "./tasks.js";
+import { ended, vehicleLink, vehicleOf } from "./tasks.js";
 import { timeline } from "./timeline.js";
 
 // The page asks before it takes more than this, which may come over a metered link.
 const unasked = 4 << 20;
 
-const ended = (t) => t.status === "completed" || t.status === "failed";
 const encrypted = (t) => t.extensions?.includes("input_encryption_aes256");
 
 export function task({ signal, section, id }) {
   const path = "v1/tasks/" + encodeURIComponent(id);
-  const [top, message, steps, result, capture, input, side] = Array.from({ length: 7 }, () => h(".slot"));
+  const [top, problem, message, steps, result, capture, input, side] = Array.from({ length: 8 }, () => h(".slot"));
   const back = { to: href(section), title: section === "runs" ? "Runs" : "Tasks" };
   const reply = h(".slot", { role: "alert" });
   let isRun = section === "runs" || undefined;
@@ -56,17 +55,24 @@ export function task({ signal, section, id }) {
     }
     const t = parse(text);
     patch(message);
-    if (t.status === "completed") result.replaceChildren(card("Result", {}, t.output ? data(t.output) : absence(t, "output")));
+    if (t.status === "completed")
+      result.replaceChildren(card("Result", {}, t.output ? data(t.output) : absence(t, "output")));
     if (captured(t.input_data) && !capture.firstChild) capture.append(captureCard(signal, t));
-    const save = h("button.quiet", { type: "button", onclick: () => download(`${id}.json`, text) }, "Download the task");
-    input.replaceChildren(card("Input", { beside: save }, t.input_data ? data(t.input_data) : absence(t, "input")));
+    const save = h(
+      "button.quiet",
+      { type: "button", onclick: () => download(`${id}.json`, text) },
+      "Download the task",
+    );
+    input.replaceChildren(
+      card("Input", { beside: save, kind: "late" }, t.input_data ? data(t.input_data) : absence(t, "input")),
+    );
   }
 
   // Only the outline is polled. The data is read at the start, and again at the end for the output.
   async function refresh(attempt) {
     const t = await get(path + "?payloads=false", attempt);
     patch(top, heading(t.agent_type, { back, beside: badge(t.status), actions: actions(t, act) }));
-    patch(side, card("Timeline", {}, timeline(t)), card("Details", { kind: "rows" }, details(t)));
+    patch(side, card("Timeline", {}, timeline(t)), card("Details", { kind: "rows.late" }, details(t)));
     if (t.status === "failed") patch(result, errorCard(t));
     if (ended(t)) patch(reply);
     if (loaded !== ended(t)) {
@@ -75,25 +81,34 @@ export function task({ signal, section, id }) {
     }
     isRun ??= ((await get("v1/topology", attempt)).workflows ?? []).some((w) => w.name === t.agent_type);
     if (isRun) patch(steps, stepsCard(await get("v1/workflows/" + encodeURIComponent(id), attempt)));
+    patch(problem);
     return !ended(t);
   }
 
   function failed(error) {
-    if (error.status === 404 && loaded !== undefined && isRun) return (isRun = false); // another node runs it
-    if (error.status === 404) return patch(message, card(null, {}, unknown()));
-    const shown = failure(error);
-    if (shown) patch(message, shown);
+    if (error.status !== 404) return patch(problem, failure(error));
+    if (loaded !== undefined && isRun) return (isRun = false); // another node runs it
+    patch(message, card(null, {}, unknown()));
   }
 
   patch(top, heading("Task", { back }));
   patch(message, h("p.empty", "Loading…"));
   repeat(signal, refresh, { every: 1000, failed });
-  return [top, reply, message, h(".split", h(".stack", steps, result, capture, input), h(".stack", side))];
+  return [
+    top,
+    problem,
+    reply,
+    message,
+    h(".split.task", h(".stack", steps, result, capture, input), h(".stack", side)),
+  ];
 }
 
 function unknown() {
   const elsewhere = onVehicle() ? "in the cloud" : "on its vehicle";
-  return empty("This task is not kept here.", `It may be ${elsewhere}, or have given way to newer ones in the history.`);
+  return empty(
+    "This task is not kept here.",
+    `It may be ${elsewhere}, or have given way to newer ones in the history.`,
+  );
 }
 
 function actions(t, act) {
@@ -104,16 +119,20 @@ function actions(t, act) {
 }
 
 function absence(t, part) {
-  const why = encrypted(t) ? "It is encrypted, and this node lacks the key or no longer has the data."
+  const why = encrypted(t)
+    ? "It is encrypted, and this node lacks the key or no longer has the data."
     : "It gave way in a full outbox, was not sent to this node, or can no longer be read.";
   return empty(`The ${part} is not available.`, why);
 }
 
 function errorCard(t) {
   const stderr = t.events.at(-1).stack_trace;
-  return card("Error", { beside: code(t.error_code), kind: "failed" },
+  return card(
+    "Error",
+    { beside: code(t.error_code), kind: "failed" },
     t.error_message ? h("p.message", clip(t.error_message, 20_000)) : encrypted(t) && absence(t, "message"),
-    stderr && [h("h3", "The end of the agent's stderr"), h("pre", { tabindex: 0 }, stderr)]);
+    stderr && [h("h3", "The end of the agent's stderr"), h("pre", { tabindex: 0 }, stderr)],
+  );
 }
 
 function details(t) {
@@ -121,7 +140,7 @@ function details(t) {
   const { node_selector, ...constraints } = t.constraints;
   return facts(
     ["Task", code(t.task_id)],
-    ["Vehicle", vehicleLink(t.origin.vehicle)],
+    ["Vehicle", vehicleLink(vehicleOf(t))],
     ["Trigger", t.origin.trigger],
     ["Time", time(t.origin.time, t.origin.time_source)],
     ["Ran on", t.node_id],

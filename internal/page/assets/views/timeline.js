@@ -11,7 +11,10 @@ function describe(e, attempt) {
     case "spawn.assigned":
       return { title: `Assigned to ${e.node_id}`, detail: e.queue_time > 0 && `queued for ${duration(e.queue_time)}` };
     case "spawn.started":
-      return { title: attempt > 1 ? "Started again" : "Started", detail: phrases(e.run_as && `as ${e.run_as}`, e.pid && `pid ${e.pid}`) };
+      return {
+        title: attempt > 1 ? "Started again" : "Started",
+        detail: phrases(e.run_as && `as ${e.run_as}`, e.pid && `pid ${e.pid}`),
+      };
     case "spawn.completed":
       return { title: "Completed", tone: "good", detail: `ran for ${duration(e.duration_ms)}` };
     case "spawn.failed":
@@ -35,10 +38,12 @@ export function timeline(t) {
   }
   const items = entries.map(({ time, title, detail, tone = "" }, i) => {
     const since = i > 0 ? between(entries[i - 1].time, time) : null;
-    return h(`li.${tone}`,
+    return h(
+      `li.${tone}`,
       h("strong", title),
       since !== null && h("span.since", "+" + duration(since)),
-      h("small", phrases(moment(time, { millis: true }), detail)));
+      h("small", phrases(moment(time, { millis: true }), detail)),
+    );
   });
   return h("ol.timeline", items, awaited(t) && h("li.awaited", awaited(t) + "…"));
 }

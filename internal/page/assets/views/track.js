@@ -45,7 +45,10 @@ export class Track {
     lastFixTime = time;
     if (!fix.joined || step >= leastStep) fixes.push(fix);
     if (fixes.length > most) fixes = fixes.filter((f, i) => i % 2 === 0 || !f.joined).slice(-0.9 * most);
-    patch(this.reading, phrases(`${lat.toFixed(5)}, ${lon.toFixed(5)}`, speed !== null && `${Math.round(speed * 3.6)} km/h`));
+    patch(
+      this.reading,
+      phrases(`${lat.toFixed(5)}, ${lon.toFixed(5)}`, speed !== null && `${Math.round(speed * 3.6)} km/h`),
+    );
     this.draw();
   }
 
@@ -72,16 +75,22 @@ export class Track {
       const i = fixes.findIndex((fix) => Math.abs(fix.time - time) < 1);
       if (i < 0) return null;
       const [cx, cy] = place(points[i]);
-      return svg("a", { href: to, "aria-label": `Firing of ${title}` },
-        svg("circle.firing", { cx, cy, r: 5 }, svg("title", title)));
+      return svg(
+        "a",
+        { href: to, "aria-label": `Firing of ${title}` },
+        svg("circle.firing", { cx, cy, r: 5 }, svg("title", title)),
+      );
     });
     const here = `translate(${place([0, 0])}) rotate(${last.course ?? 0})`;
-    return svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "group", "aria-label": "The track, with north up" },
+    return svg(
+      "svg",
+      { viewBox: `0 0 ${width} ${height}`, role: "group", "aria-label": "The track, with north up" },
       svg("path.way", { d }),
       svg("g", marks),
       svg("path.vehicle", { transform: here, d: "M0-10l7 18-7-4-7 4z" }),
       ruler(scale),
-      svg("text", { x: width - 12, y: 20, "text-anchor": "end" }, "N ↑"));
+      svg("text", { x: width - 12, y: 20, "text-anchor": "end" }, "N ↑"),
+    );
   }
 }
 
@@ -89,13 +98,16 @@ function ruler(scale) {
   const room = 90 / scale;
   const power = 10 ** Math.floor(Math.log10(room));
   const metres = power * [5, 2, 1].find((n) => n * power <= room);
-  return svg("g",
+  return svg(
+    "g",
     svg("path.ruler", { d: `M14 ${height - 17}v5h${(metres * scale).toFixed(1)}v-5` }),
-    svg("text", { x: 19, y: height - 18 }, metres >= 1000 ? `${metres / 1000} km` : `${metres} m`));
+    svg("text", { x: 19, y: height - 18 }, metres >= 1000 ? `${metres / 1000} km` : `${metres} m`),
+  );
 }
 
 function absence() {
   if (!status.gnss) return empty("No receiver is configured.", "Name one under ", code("gnss"), " in gateway.yaml.");
-  if (status.gnss.state === "fix" && status.privacy) return empty("No position is shown.", "A private zone may hide it.");
+  if (status.gnss.state === "fix" && status.privacy)
+    return empty("No position is shown.", "A private zone may hide it.");
   return empty("No position yet.", status.gnss.detail || "The track begins with the receiver's first fix.");
 }

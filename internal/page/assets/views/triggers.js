@@ -7,12 +7,23 @@ import { href } from "../route.js";
 import { fromStatus } from "../status.js";
 
 export function triggers({ signal }) {
-  const advice = ["Add one under ", code("triggers"), " in gateway.yaml, and try it with ", code("harness-gateway replay"), "."];
+  const advice = [
+    "Add one under ",
+    code("triggers"),
+    " in gateway.yaml, and try it with ",
+    code("harness-gateway replay"),
+    ".",
+  ];
   return [
     heading("Triggers"),
-    fromStatus(signal, (s) => s.triggers?.length
-      ? h(".cards", s.triggers.map((t) => triggerCard(t, s.firings?.[t.name] ?? {})))
-      : card(null, {}, empty("No trigger is configured.", advice))),
+    fromStatus(signal, (s) =>
+      s.triggers?.length
+        ? h(
+            ".cards",
+            s.triggers.map((t) => triggerCard(t, s.firings?.[t.name] ?? {})),
+          )
+        : card(null, {}, empty("No trigger is configured.", advice)),
+    ),
   ];
 }
 
@@ -27,7 +38,9 @@ const signalLinks = (names) => names.map((name, i) => [i > 0 && ", ", link(href(
 
 function triggerCard(t, outcome) {
   const missing = t.never_seen?.filter((name) => !t.waiting_for?.includes(name)) ?? [];
-  return card(t.name, { beside: state(t) },
+  return card(
+    t.name,
+    { beside: state(t) },
     (t.when || t.every) && h("pre", [t.every && `every ${t.every}`, t.when].filter(Boolean).join("\n")),
     t.waiting_for && note("warn", "It cannot fire while these have no value: ", signalLinks(t.waiting_for)),
     missing.length > 0 && note("idle", "Not seen yet: ", signalLinks(missing)),
@@ -40,5 +53,6 @@ function triggerCard(t, outcome) {
       t.skipped && ["Skipped", count(t.skipped)],
       t.errors && ["Errors", trouble(t.errors)],
       ["Spawns", t.spawn && link(href("tasks", "", { agent_type: t.spawn }), t.spawn)],
-    ));
+    ),
+  );
 }

@@ -15,12 +15,25 @@ export function workers({ signal, params }) {
       const { workers: list, backlog } = await get("v1/workers", attempt);
       const waiting = Object.entries(backlog ?? {}).filter(([, n]) => n > 0);
       return [
-        list.length ? paged(list, params.get("page"), (some) => h(".cards", some.map(workerCard)))
+        list.length
+          ? paged(list, params.get("page"), (some) => h(".cards", some.map(workerCard)))
           : card(null, {}, empty("No worker has joined.", advice)),
-        waiting.length > 0 && card("Backlog", { kind: "flush" }, table("Backlog", [
-          { title: "Agent type", cell: ([type]) => link(href("tasks", "", { agent_type: type, status: "requested" }), type) },
-          { title: "Waiting", kind: "number", cell: ([, n]) => count(n) },
-        ], waiting)),
+        waiting.length > 0 &&
+          card(
+            "Backlog",
+            { kind: "flush" },
+            table(
+              "Backlog",
+              [
+                {
+                  title: "Agent type",
+                  cell: ([type]) => link(href("tasks", "", { agent_type: type, status: "requested" }), type),
+                },
+                { title: "Waiting", kind: "number", cell: ([, n]) => count(n) },
+              ],
+              waiting,
+            ),
+          ),
       ];
     }),
   ];
@@ -30,7 +43,9 @@ function workerCard(w) {
   const agents = Object.entries(w.agents ?? {});
   const [used, memory] = [size(w.load.memory), size(w.memory)];
   const labels = Object.fromEntries(Object.entries(w.labels ?? {}).filter(([, value]) => value !== w.worker));
-  return card(w.worker, { beside: badge(w.state) },
+  return card(
+    w.worker,
+    { beside: badge(w.state) },
     agents.map(([type, a]) => (a.refused || a.problem) && note("bad", `${type}: ${phrases(a.refused, a.problem)}`)),
     facts(
       ["CPU", [`${number(w.load.cpu)} of ${w.cpu ?? 0}`, meter("CPU", w.load.cpu / w.cpu)]],
@@ -41,5 +56,10 @@ function workerCard(w) {
       ["Version", w.version],
       ["Labels", pairs(labels).join(", ")],
     ),
-    h(".chips", agents.map(([type]) => h("span.chip", type)), w.any_image && h("span.chip", "any image")));
+    h(
+      ".chips",
+      agents.map(([type]) => h("span.chip", type)),
+      w.any_image && h("span.chip", "any image"),
+    ),
+  );
 }

@@ -1,0 +1,305 @@
+//go:build system
+
+package page
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	cdpbrowser "github.com/chromedp/cdproto/browser"
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/network"
+	cdppage "github.com/chromedp/cdproto/page"
+	"github.com/chromedp/chromedp"
+
+	"harnessgateway/internal/rig/rigtest"
+)
+
+var shots = flag.String("shots", "", "save a picture of each view that the tests check in this `folder`")
+
+var closeBrowser = func() {}
+
+func TestMain(m *testing.M) {
+	defer func() { closeBrowser() }()
+	m.Run()
+}
+
+// browser is shared by the tests. chromedp turns its sandbox off only for root, who cannot have one.
+var browser = sync.OnceValues(func() (context.Context, error) {
+	path, err := exec.LookPath(cmp.Or(os.Getenv("CHROMIUM"), "chromium"))
+	if err != nil {
+		return nil, fmt.Errorf("%w: install it with `apt install chromium`, or set CHROMIUM to a Chrome's path", err)
+	}
+	ctx, stop := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WSURLReadTimeout(rigtest.Patience),
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true))...)
+	ctx, _ = chromedp.NewContext(ctx)
+	closeBrowser = func() {
+		_ = chromedp.Cancel(ctx) // stop kills what is left
+		stop()
+	}
+	return ctx, chromedp.Do(ctx)
+})
+
+// tab is a page in a window of its own. When the test ends, it must have asked nothing of another
+// origin, and have written nothing to the console but the failed requests that were allowed.
+type tab struct {
+	t     *testing.T
+	ctx   context.Context
+	close func()
+	base  string
+
+	mu       sync.Mutex
+	requests []string
+	console  []string
+	allowed  []string
+}
+
+func open(t *testing.T, base, hash string) *tab {
+	t.Helper()
+	parent, err := browser()
+	rigtest.Check(t, err)
+	p := &tab{t: t, base: base}
+	p.ctx, p.close = chromedp.NewContext(parent)
+	rigtest.Check(t, chromedp.Listen(p.ctx, func(event any) {
+		if e, ok := event.(*network.EventRequestWillBeSent); ok {
+			p.add(&p.requests, e.Request.URL)
+		}
+	}))
+	messages, dialogs := chromedp.Console(p.ctx), chromedp.Events(p.ctx, cdppage.JavascriptDialogOpening)
+	var readers sync.WaitGroup
+	readers.Go(func() {
+		for m, err := range messages {
+			if err == nil && m.Type != chromedp.ConsoleDebug {
+				p.add(&p.console, fmt.Sprint(m, " at ", m.URL, ":", m.Line+1))
+			}
+		}
+	})
+	readers.Go(func() {
+		for range dialogs {
+			_, _ = chromedp.Call(p.ctx, cdppage.HandleJavaScriptDialog, cdppage.HandleJavaScriptDialogParams{Accept: true}) // or the test stalls
+		}
+	})
+	t.Cleanup(func() {
+		p.close()
+		readers.Wait()
+		p.audit()
+	})
+	p.resize(desk)
+	p.do(chromedp.Navigate(base + "/" + hash))
+	return p
+}
+
+func (p *tab) add(list *[]string, items ...string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	*list = append(*list, items...)
+}
+
+// allow names parts of console lines that the test is about to cause.
+func (p *tab) allow(parts ...string) { p.add(&p.allowed, parts...) }
+
+func (p *tab) requested() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.requests)
+}
+
+func (p *tab) audit() {
+	for _, line := range p.console {
+		if !slices.ContainsFunc(p.allowed, func(part string) bool { return strings.Contains(line, part) }) {
+			p.t.Errorf("the console has %s", line)
+		}
+	}
+	if len(p.requested()) == 0 {
+		p.t.Error("no request was noticed")
+	}
+	for _, url := range p.requested() {
+		// Chromium draws the icon of a date field from a data URL.
+		if !strings.HasPrefix(url, p.base+"/") && !strings.HasPrefix(url, "data:image/svg") {
+			p.t.Errorf("a request left %s: %s", p.base, url)
+		}
+	}
+}
+
+func (p *tab) do(steps ...chromedp.Action[chromedp.Void]) {
+	p.t.Helper()
+	ctx, cancel := context.WithTimeout(p.ctx, rigtest.Patience)
+	defer cancel()
+	rigtest.Check(p.t, chromedp.Do(ctx, steps...))
+}
+
+// script puts values, in JSON, in place of $0, $1 and so on.
+func script(source string, values ...any) string {
+	var pairs []string
+	for i, v := range values {
+		text, _ := json.Marshal(v) // they are numbers and text
+		pairs = append(pairs, fmt.Sprint("$", i), string(text))
+	}
+	return strings.NewReplacer(pairs...).Replace(source)
+}
+
+func eval[T any](p *tab, expression string) T {
+	p.t.Helper()
+	v, err := chromedp.Run(p.ctx, chromedp.Evaluate[T](expression))
+	rigtest.Check(p.t, err)
+	return v
+}
+
+// until waits for an expression to be true.
+func (p *tab) until(expression string) {
+	p.t.Helper()
+	rigtest.Eventually(p.t, func() error {
+		if is, err := chromedp.Run(p.ctx, chromedp.Evaluate[bool]("Boolean("+expression+")")); err != nil || is {
+			return err
+		}
+		return fmt.Errorf("%s is false of this page:\n%.3000s", expression, p.text("body"))
+	})
+}
+
+// text is what a reader sees of all that a selector matches, with single spaces.
+func (p *tab) text(selector string) string {
+	all := script(`[...document.querySelectorAll($0)].map((e) => e.innerText).join(" ")`, selector)
+	text, _ := chromedp.Run(p.ctx, chromedp.Evaluate[string](all)) // a page that is reloading has none
+	return strings.Join(strings.Fields(text), " ")
+}
+
+// see waits until the selector's text has all the parts.
+func (p *tab) see(selector string, parts ...string) {
+	p.t.Helper()
+	rigtest.Eventually(p.t, func() error {
+		text := p.text(selector)
+		for _, part := range parts {
+			if !strings.Contains(text, part) {
+				return fmt.Errorf("%s lacks %q; the page says:\n%.3000s", selector, part, p.text("body"))
+			}
+		}
+		return nil
+	})
+}
+
+func (p *tab) count(selector string, n int) {
+	p.t.Helper()
+	p.until(script(`document.querySelectorAll($0).length === $1`, selector, n))
+}
+
+// changes waits until the first match has had two different texts.
+func (p *tab) changes(selector string) {
+	p.t.Helper()
+	eval[int](p, `(window.texts = new Set([undefined])).size`)
+	p.until(script(`texts.add(document.querySelector($0)?.innerText).size > 2`, selector))
+}
+
+// click waits for the first match that has the text, and clicks it.
+func (p *tab) click(selector, text string) {
+	p.t.Helper()
+	p.until(script(`[...document.querySelectorAll($0)].some((e) => e.innerText.includes($1) && !e.click())`, selector, text))
+}
+
+// press types into a field, over what it holds.
+func (p *tab) press(selector, keys string) {
+	p.t.Helper()
+	p.until(script(`[...document.querySelectorAll($0)].some((e) => (e.focus(), !e.select?.()))`, selector))
+	p.do(chromedp.KeyEvent(keys))
+}
+
+func (p *tab) visit(hash string) {
+	p.t.Helper()
+	eval[string](p, script(`location.hash = $0`, hash))
+}
+
+// setHidden minimizes the window, or restores it.
+func (p *tab) setHidden(hidden bool) {
+	p.t.Helper()
+	window, err := chromedp.Call(p.ctx, cdpbrowser.GetWindowForTarget, cdpbrowser.GetWindowForTargetParams{})
+	rigtest.Check(p.t, err)
+	bounds := &cdpbrowser.Bounds{WindowState: cdpbrowser.WindowStateNormal}
+	if hidden {
+		bounds.WindowState = cdpbrowser.WindowStateMinimized
+	}
+	_, err = chromedp.Call(p.ctx, cdpbrowser.SetWindowBounds, cdpbrowser.SetWindowBoundsParams{WindowID: window.WindowID, Bounds: bounds})
+	rigtest.Check(p.t, err)
+	p.until(script(`document.hidden === $0`, hidden))
+}
+
+type screen struct {
+	width, height int64
+	scheme        string
+}
+
+var (
+	desk  = screen{1360, 820, "light"}
+	phone = screen{360, 740, "dark"}
+)
+
+func (p *tab) resize(s screen) {
+	p.t.Helper()
+	p.do(chromedp.EmulateViewport(s.width, s.height))
+	_, err := chromedp.Call(p.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
+		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: s.scheme}},
+	})
+	rigtest.Check(p.t, err)
+	p.until(script(`innerWidth === $0`, s.width))
+}
+
+// flaws lists what no view may have: anything past the screen's edge (a card would hide it), an
+// element made of someone's text, a control without a name, or a value that was not there.
+const flaws = `[
+	document.documentElement.scrollWidth > innerWidth && "it scrolls sideways",
+	...[...document.querySelectorAll("table, .card, .badge")]
+		.filter((e) => e.getBoundingClientRect().right > e.parentElement.closest(".card, body").getBoundingClientRect().right)
+		.map((e) => "too wide: " + e.innerText.slice(0, 60)),
+	document.querySelector("main img, main script, main marquee") && "text became markup",
+	document.querySelectorAll("h1").length !== 1 && "not one h1",
+	...[...document.querySelectorAll("input, select, button, a")]
+		.filter((e) => !(e.textContent.trim() || e.getAttribute("aria-label") || e.labels?.length))
+		.map((e) => "no name: " + e.outerHTML),
+	document.body.innerText.match(/.{0,30}(undefined|NaN|\[object |Invalid Date).{0,30}/)?.[0],
+].filter(Boolean)`
+
+// inspect checks the present view on a phone and on a desk.
+func (p *tab) inspect(name string) {
+	p.t.Helper()
+	for _, s := range []screen{phone, desk} {
+		p.resize(s)
+		if found := eval[[]string](p, flaws); len(found) > 0 {
+			p.t.Errorf("%s, %d wide: %q", name, s.width, found)
+		}
+		if *shots != "" {
+			p.save(filepath.Join(*shots, fmt.Sprintf("%s-%d.png", name, s.width)), chromedp.FullScreenshot(100))
+		}
+	}
+}
+
+func (p *tab) save(file string, picture chromedp.Action[[]byte]) {
+	p.t.Helper()
+	png, err := chromedp.Run(p.ctx, picture)
+	rigtest.Check(p.t, err)
+	rigtest.Check(p.t, os.WriteFile(file, png, 0o644))
+}
+
+// inked waits until a signal's plot has a line, which is the only thing on it in a strong colour
+// that also crosses many columns.
+func (p *tab) inked(name string) {
+	p.t.Helper()
+	p.until(script(`[...document.querySelectorAll('[aria-label="Plot of ' + $0 + '"] canvas')].some((plot) => {
+		const { width, height } = plot, pen = new OffscreenCanvas(width, height).getContext("2d"), columns = new Set();
+		pen.drawImage(plot, 0, 0);
+		const { data } = pen.getImageData(0, 0, width, height);
+		for (let i = 0; i < data.length; i += 4) {
+			const rgb = data.subarray(i, i + 3);
+			if (data[i + 3] > 128 && Math.max(...rgb) - Math.min(...rgb) > 100) columns.add((i / 4) % width);
+		}
+		return columns.size > 12;
+	})`, name))
+}
