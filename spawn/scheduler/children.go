@@ -97,7 +97,10 @@ func (c *catalog) driverOf(r *task.Record) driver {
 
 func (s *Scheduler) drive(ctx context.Context, run driver, p *progress) (outcome, error) {
 	r := p.r
-	if r.Status() != spawn.Started {
+	start := time.Now()
+	if r.Status() == spawn.Started {
+		start = start.Add(-s.ranFor(r))
+	} else {
 		p.started(0, r.AgentType)
 		p.write()
 	}
@@ -111,9 +114,11 @@ func (s *Scheduler) drive(ctx context.Context, run driver, p *progress) (outcome
 			cancel()
 		}
 	})()
-	d, start := &drive{s: s, task: r, cancelled: cancelled}, time.Now()
+	d := &drive{s: s, task: r, cancelled: cancelled}
 	output, err := run(p.held, d)
-	if err == nil {
+	if _, parks := errors.AsType[*parking](err); parks {
+		return outcome{}, err
+	} else if err == nil {
 		output, err = spawn.Normalize(output)
 	}
 	out := s.outcomeOf(r, executor.Outcome{Output: output, Duration: time.Since(start)})

@@ -39,6 +39,7 @@ type job struct {
 	need      resources
 	private   bool             // it cannot use a resident agent's shared process
 	checked   *registry.Schema // its stored input is known to fit this
+	parking   *parking         // how its last attempt ended, until it is parked
 
 	// The queue's own.
 	lane      *lane

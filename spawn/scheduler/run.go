@@ -60,6 +60,9 @@ func (s *Scheduler) dispatch() {
 func (s *Scheduler) carry(j *job, next <-chan *job) {
 	for linger := time.NewTimer(0); ; {
 		retryIn, again := s.attempt(j)
+		if s.park(j) {
+			return
+		}
 		s.queue.stopped(j)
 		if !again {
 			s.queue.remove(j.id)
@@ -166,7 +169,7 @@ func (s *Scheduler) attempt(j *job) (retryIn time.Duration, again bool) {
 		p.unwritten = append(p.unwritten, s.assignment(r, s.cfg.Name))
 	}
 	out, err := s.execute(ctx, p)
-	if err != nil || held.Err() != nil {
+	if j.parking, _ = errors.AsType[*parking](err); err != nil || held.Err() != nil {
 		return storeRetry, true
 	}
 	if p.brief && out.step.Kind == task.Completed && len(out.output.Data) <= maxFinishingOutput {

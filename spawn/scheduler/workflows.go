@@ -42,6 +42,10 @@ func runWorkflow(ctx context.Context, d *drive) (spawn.Object, error) {
 	if err != nil {
 		return nil, err
 	}
+	if outcome.Awaits != nil {
+		deadline, _ := job.Interrupted.Deadline()
+		return nil, &parking{outcome.Awaits, deadline}
+	}
 	s.metrics.runs.Inc(r.AgentType, string(outcome.Status), strconv.FormatBool(outcome.Degraded))
 	d.summary = s.sealSummary(r, outcome.Summary)
 	if outcome.Err != nil {

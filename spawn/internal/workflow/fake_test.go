@@ -100,6 +100,8 @@ type fake struct {
 	cut       context.CancelFunc
 }
 
+func (*fake) Away(context.Context, string) (string, bool) { return "", false }
+
 type fakeTask struct {
 	done   chan struct{}
 	cancel context.CancelFunc

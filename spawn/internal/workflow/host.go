@@ -33,6 +33,8 @@ type Host interface {
 	// Await waits for a child's end. If impatient, a child that is still queued when its agent
 	// leaves rotation is cancelled.
 	Await(ctx context.Context, taskID string, impatient bool) (Result, error)
+	// Away returns the id of the child with this key, if it has been handed to the link.
+	Away(ctx context.Context, key string) (taskID string, ok bool)
 	// Cancel does nothing to a child that has ended.
 	Cancel(ctx context.Context, taskID string) error
 }
@@ -65,6 +67,10 @@ type Job struct {
 
 // Outcome is how a run ended. The host stores it all at once, in the place of the checkpoint.
 type Outcome struct {
+	// Awaits, if set, says that the run has not ended: it only waits for these children, which are
+	// away. It is to be run again once one of them has ended, or it is interrupted.
+	Awaits []string
+
 	Status   spawn.RunStatus
 	Degraded bool
 	Output   spawn.Object

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"harnessgateway/internal/audit"
 	"harnessgateway/internal/codec"
@@ -50,8 +51,11 @@ type ending struct {
 	Result
 }
 
-// Run drives a run to its end. It returns an error only when ctx ends, and can then be called
-// again with the last checkpoint.
+// parkAfter spares a run whose link is up the cost of reading its checkpoint again.
+const parkAfter = 2 * time.Second
+
+// Run drives a run to its end, or to a long wait for the link. It returns an error only when ctx
+// ends, and can then be called again with the last checkpoint.
 func (s *Set) Run(ctx context.Context, job Job, host Host) (Outcome, error) {
 	r := &run{host: host, id: job.TaskID, decoded: spawn.Object{}, ended: make(chan ending)}
 	if err := r.open(s, job); err != nil {
@@ -76,6 +80,7 @@ func (s *Set) Run(ctx context.Context, job Job, host Host) (Outcome, error) {
 	if job.Interrupted.Err() != nil {
 		interrupt()
 	}
+	patience := time.After(parkAfter)
 	for r.resume(); ; {
 		output := r.decide()
 		if !slices.ContainsFunc(r.Steps, (*progress).waiting) {
@@ -93,10 +98,33 @@ func (s *Set) Run(ctx context.Context, job Job, host Host) (Outcome, error) {
 			r.collect(e)
 		case <-interrupts:
 			interrupt()
+		case <-patience:
+			if away := r.away(); away != nil {
+				return Outcome{Awaits: away}, nil
+			}
+			patience = nil // until something else happens
+			continue
 		case <-ctx.Done():
 			return Outcome{}, ctx.Err()
 		}
+		patience = time.After(parkAfter)
 	}
+}
+
+// away returns the children that the run waits for, if all of them are away. One that has failed
+// stays at work, since it has children to cancel.
+func (r *run) away() (ids []string) {
+	for _, p := range r.Steps {
+		if !p.waiting() {
+			continue
+		}
+		id, ok := r.host.Away(r.ctx, p.key())
+		if !ok || r.Failure != nil {
+			return nil
+		}
+		ids = append(ids, id)
+	}
+	return ids
 }
 
 func (r *run) open(s *Set, job Job) (err error) {
