@@ -61,8 +61,9 @@ const (
 	padding   = 8
 )
 
-func pack(rows []row) *block {
-	b := &block{least: rows[0], rows: len(rows)}
+// pack makes the block hold these rows, in the room that it has if that is enough.
+func (b *block) pack(rows []row) *block {
+	*b = block{least: rows[0], rows: len(rows), data: b.data}
 	for c := range columns {
 		var most uint64
 		for i := range rows {
@@ -72,21 +73,26 @@ func pack(rows []row) *block {
 		b.offset[c], b.mask[c] = uint8(b.stride), 1<<(8*width)-1
 		b.stride += width
 	}
-	b.data = make([]byte, b.rows*b.stride+padding)
+	size := b.rows*b.stride + padding
+	if size > cap(b.data) || b.rows == blockRows && size < cap(b.data)*7/8 {
+		b.data = slices.Grow([]byte(nil), size)
+	}
+	b.data = b.data[:size]
 	for i, r := range rows {
 		b.write(i, r)
 	}
 	return b
 }
 
-func (b *block) unpack() []row {
-	rows := make([]row, b.rows, b.rows+1)
-	for i := range rows {
-		for c := range columns {
-			rows[i][c] = b.field(i, c)
+func (b *block) unpack(to []row) []row {
+	for i := range b.rows {
+		var r row
+		for c := range r {
+			r[c] = b.field(i, c)
 		}
+		to = append(to, r)
 	}
-	return rows
+	return to
 }
 
 func (b *block) field(i, column int) uint64 {
@@ -118,7 +124,10 @@ func (b *block) write(i int, r row) {
 }
 
 // index holds the entries in order of their ordinals. No block is empty.
-type index struct{ blocks []*block }
+type index struct {
+	blocks []*block
+	rows   [blockRows + 1]row // of the block being packed; garbage would scatter the blocks over the heap
+}
 
 // search returns where the ordinal is, or would be: in the last block that does not start after it.
 func (x *index) search(ord uint64) (block, i int, found bool) {
@@ -144,7 +153,11 @@ func (x *index) put(e entry) {
 	r := e.row()
 	k, i, found := x.search(e.ord)
 	if last := len(x.blocks) - 1; last < 0 || k == last && i == blockRows {
-		x.blocks = append(x.blocks, pack([]row{r}))
+		b := new(block)
+		if last >= 0 {
+			b.data = make([]byte, 0, len(x.blocks[last].data)) // it will be much like the one before
+		}
+		x.blocks = append(x.blocks, b.pack([]row{r}))
 		return
 	}
 	switch b := x.blocks[k]; {
@@ -154,16 +167,16 @@ func (x *index) put(e entry) {
 		b.data, b.rows = append(b.data, make([]byte, b.stride)...), b.rows+1
 		b.write(i, r)
 	default:
-		rows := b.unpack()
+		rows := b.unpack(x.rows[:0])
 		if found {
 			rows[i] = r
 		} else {
 			rows = slices.Insert(rows, i, r)
 		}
 		if half := len(rows) / 2; len(rows) > blockRows {
-			x.blocks, rows = slices.Insert(x.blocks, k+1, pack(rows[half:])), rows[:half]
+			x.blocks, rows = slices.Insert(x.blocks, k+1, new(block).pack(rows[half:])), rows[:half]
 		}
-		x.blocks[k] = pack(rows)
+		b.pack(rows)
 	}
 }
 
@@ -180,7 +193,8 @@ func (x *index) remove(ord uint64) {
 	// So that a few survivors do not keep a block each.
 	for _, left := range []int{k - 1, k} {
 		if left >= 0 && left+1 < len(x.blocks) && x.blocks[left].rows+x.blocks[left+1].rows <= blockRows/2 {
-			x.blocks = slices.Replace(x.blocks, left, left+2, pack(append(x.blocks[left].unpack(), x.blocks[left+1].unpack()...)))
+			rows := x.blocks[left+1].unpack(x.blocks[left].unpack(x.rows[:0]))
+			x.blocks = slices.Replace(x.blocks, left, left+2, new(block).pack(rows))
 			return
 		}
 	}

@@ -16,7 +16,7 @@ func (j *Journal) recover() error {
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
-	rb := rebuild{last: checkpoint{nextOrd: 1}, br: bufio.NewReaderSize(nil, 64<<10)}
+	rb := rebuild{seen: &j.index, last: checkpoint{nextOrd: 1}, br: bufio.NewReaderSize(nil, 64<<10)}
 	j.w.marked = -1
 	var unusable int64 // the positions below this may be in a file that cannot be read
 	for _, file := range files {
@@ -44,7 +44,7 @@ func (j *Journal) recover() error {
 	if j.w.marked >= j.w.pos {
 		j.health.MissingSegments++
 	}
-	j.w.nextOrd, j.health.LostItems = rb.finish(&j.index)
+	j.w.nextOrd, j.health.LostItems = rb.finish()
 	for e := range j.index.all() {
 		j.account(e, 1)
 	}
@@ -126,7 +126,7 @@ func missingSegments(c checkpoint, segments []*segment) (n int) {
 
 // rebuild gathers the latest records of every item in the log, gone or not.
 type rebuild struct {
-	seen index
+	seen *index
 	last checkpoint
 	br   *bufio.Reader
 }
@@ -159,18 +159,19 @@ func (rb *rebuild) add(r record, pos, size int64, bulkSound bool) error {
 
 // finish keeps the items that should be there: those that the last checkpoint lists, and every
 // one after it. Any of these that has no base is lost.
-func (rb *rebuild) finish(kept *index) (nextOrd uint64, lost int) {
+func (rb *rebuild) finish() (nextOrd uint64, lost int) {
 	c, every := rb.last, matching(func(*entry) bool { return true })
 	newest, _ := rb.seen.next(^uint64(0), -1, every)
 	nextOrd = max(c.nextOrd, newest.ord+1)
+	e, more := rb.seen.next(0, 1, every)
 	expect := func(from, to uint64) {
 		lost += int(to - from)
-		for e, ok := rb.seen.next(max(from, 1)-1, 1, every); ok && e.ord < to; e, ok = rb.seen.next(e.ord, 1, every) {
-			if e.tag == deleted {
+		for ; more && e.ord < to; e, more = rb.seen.next(e.ord, 1, every) {
+			if e.ord >= from && (e.tag == deleted || e.size[base] > 0) {
 				lost--
-			} else if e.size[base] > 0 {
-				lost--
-				kept.put(e)
+			}
+			if e.ord < from || e.tag == deleted || e.size[base] == 0 {
+				rb.seen.remove(e.ord)
 			}
 		}
 	}
