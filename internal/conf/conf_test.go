@@ -68,6 +68,13 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+func TestALeadingZeroIsNotOctal(t *testing.T) {
+	s, problems := parse(`data: [010, -007, 00, 0, 0x10, "010"]`)
+	if want := []any{10, -7, 0, 0, 16, "010"}; !reflect.DeepEqual(s.Data, want) || len(problems) > 0 {
+		t.Errorf("got %#v, %v", s.Data, problems)
+	}
+}
+
 func TestPositions(t *testing.T) {
 	s, _ := parse(clean)
 	got := []int{s.Pos.Key("baud").Line, s.Pos.Key("steps", 1).Line, s.Steps[1].Pos.Key("name").Line, s.Pos.Entry("names", "Vehicle.Speed").Line, s.Pos.Key("share").Line}
@@ -104,6 +111,11 @@ func TestProblemsNameLineAndCause(t *testing.T) {
 		"files: [{a: b}]":          "each entry of files must be the path of a file or folder",
 		"names: [a]":               "names must be a mapping",
 		"steps:\n  -\n  - name: a": "c.yaml:2: steps has an empty entry",
+		"data: {limit: 1,5}":       `a comma ends a value, which leaves "5" over`,
+		"files: [~/a.dbc]":         "only a shell expands",
+		"files: ${HOME}/a.dbc":     "only a shell expands",
+		"a: 1\n# caf\xe9\n":        "line 2 is in another encoding",
+		"a: 1\n\x00\x00":           "line 2 has zero bytes",
 		"data: [.nan]":             "not a finite number",
 		"data: &a [*a]":            "levels of nesting",
 		strings.Join(bomb, "\n"):   "more than 1048576 values",

@@ -7,6 +7,7 @@ import (
 	"math"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -124,6 +125,9 @@ func (d *decoder) pairs(n *yaml.Node, fold func(string) string) [][2]*yaml.Node 
 		switch {
 		case k.Kind != yaml.ScalarNode:
 			d.problems.Errorf(d.at(k), "a key must be a single value; put text with { or [ in quotes")
+		case n.Style&yaml.FlowStyle != 0 && isNull(v) && v.Value == "" && k.Style == 0 && k.Value != "" && k.Value[0] >= '0' && k.Value[0] <= '9':
+			// {limit: 1,5} is a limit of 1, and a key 5 with no value.
+			d.problems.Errorf(d.at(k), "inside { }, a comma ends a value, which leaves %q over; write decimals with a point, and put other text with a comma in quotes", k.Value)
 		case k.ShortTag() == "!!merge":
 			sources := []*yaml.Node{v}
 			if v.Kind == yaml.SequenceNode {
@@ -214,6 +218,9 @@ func (d *decoder) scalar(n *yaml.Node, v reflect.Value) error {
 		*p = dur
 		return nil
 	case *Path:
+		if forShell.MatchString(text) {
+			return fmt.Errorf("%q starts with what only a shell expands; write the path in full, or relative to this file", text)
+		}
 		if *p = Path(text); text != "" && !filepath.IsAbs(text) {
 			*p = Path(filepath.Join(d.dir, text))
 		}
@@ -239,6 +246,11 @@ func (d *decoder) scalar(n *yaml.Node, v reflect.Value) error {
 	}
 	return nil
 }
+
+var (
+	forShell = regexp.MustCompile(`^(?:~(?:/|$)|\$[{A-Za-z_])`)
+	padded   = regexp.MustCompile(`^([-+]?)0+(\d+)$`)
+)
 
 var booleans = map[string]bool{"true": true, "yes": true, "on": true, "false": false, "no": false, "off": false}
 
@@ -276,7 +288,9 @@ func (d *decoder) schemaless(n *yaml.Node, name string) any {
 		return l
 	}
 	var v any
-	if tag := n.ShortTag(); tag != "!!int" && tag != "!!float" && tag != "!!bool" || n.Decode(&v) != nil {
+	number := *n
+	number.Value = padded.ReplaceAllString(n.Value, "$1$2") // as in setInteger, 010 is ten
+	if tag := n.ShortTag(); tag != "!!int" && tag != "!!float" && tag != "!!bool" || number.Decode(&v) != nil {
 		return n.Value
 	}
 	if f, ok := v.(float64); ok && (math.IsNaN(f) || math.IsInf(f, 0)) {

@@ -17,6 +17,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -118,6 +119,15 @@ var (
 
 // syntaxHint names the usual cause behind the parser's own terse message.
 func syntaxHint(data []byte, line int) string {
+	if utf16 := bytes.HasPrefix(data, []byte{0xFF, 0xFE}) || bytes.HasPrefix(data, []byte{0xFE, 0xFF}); !utf16 {
+		for i, text := range bytes.Split(data, []byte("\n")) {
+			if bytes.IndexByte(text, 0) >= 0 {
+				return fmt.Sprintf(" (line %d has zero bytes, as in a file that a power cut has damaged, or one that is not UTF-8)", i+1)
+			} else if !utf8.Valid(text) {
+				return fmt.Sprintf(" (line %d is in another encoding; save the file as UTF-8)", i+1)
+			}
+		}
+	}
 	if at := noBreakSpace.FindIndex(data); at != nil {
 		return fmt.Sprintf(" (line %d has a no-break space; type an ordinary one)", bytes.Count(data[:at[0]], []byte("\n"))+1)
 	}

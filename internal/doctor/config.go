@@ -116,6 +116,9 @@ func (e *exam) askDaemon(ctx context.Context, r *report) {
 	e.daemon = s
 	up := time.Duration(s.UptimeSec) * time.Second
 	r.add(fine, "version %s, up %v", s.Version, up)
+	if s.Bundle.Serial != 0 {
+		r.add(fine, "the bundle %s is in force, where the DBCs and triggers checked here are those of %s", s.Bundle.Name, e.file)
+	}
 	// A file from the future is one that was written before the clock fell back.
 	if info, err := os.Stat(e.file); err == nil && time.Since(info.ModTime()) >= 0 && time.Since(info.ModTime()) < up {
 		e.restart(r.add(warning, "%s has changed since it started", e.file))

@@ -40,6 +40,9 @@ type file struct {
 func (p *placer) refer(path string) string {
 	path, _ = filepath.Abs(path)
 	if rel, err := filepath.Rel(p.dir, path); err == nil && filepath.IsLocal(rel) && !strings.HasPrefix(path, "/dev/") {
+		if strings.ContainsAny(rel[:1], "~$") { // which would be taken for the shell's
+			return "./" + rel
+		}
 		return rel
 	}
 	return path
@@ -71,7 +74,7 @@ func (p *placer) keep(path string, mode fs.FileMode) string {
 			p.files = append(p.files, file{name, data, mode})
 		}
 		if err != nil || bytes.Equal(there, data) {
-			return name
+			return p.refer(filepath.Join(p.dir, name))
 		}
 		name = fmt.Sprintf("%d-%s", n, filepath.Base(path))
 	}

@@ -57,15 +57,30 @@ func testFirstRun(t *testing.T, b *board) {
 	if got.KPH < 75 || got.KPH > 85 || s.GNSS.Receiver.Device != receiver || s.TimeSource != spawn.TimeGNSS {
 		t.Errorf("%v km/h, and %s", got.KPH, text(s.GNSS))
 	}
-	lines := b.doctor("root", file)
-	b.finds(lines, "ok daemon", "ok bus vcan0: up, virtual", "ok traffic vcan0", "ok dbc vcan0: every message", "ok gnss", "ok clock.*from the receiver", "ok sandbox", "(ok|warn) disk : /data/state")
+	// On a busy host, the car may take longer than doctor listens to send its slowest message.
+	lines := until(t, "every message", func() string { return b.doctor("root", file) }, func(lines string) bool { return strings.Contains(lines, "ok dbc vcan0: every message") })
+	b.finds(lines, "ok daemon", "ok bus vcan0: up, virtual", "ok traffic vcan0", "ok gnss", "ok clock.*from the receiver", "ok sandbox", "(ok|warn) disk : /data/state")
 	if sent := park(t, car); b.transmitted("vcan0")-before != sent || strings.Contains(lines, "fail ") {
 		t.Errorf("a check failed, or there were other frames than the car's %d:\n%s", sent, lines)
 	}
-	testDoctorOnFaults(t, b)
+	testDoctorOnFaults(b)
+	testInitForTheService(b)
 }
 
-func testDoctorOnFaults(t *testing.T, b *board) {
+// The service's user can read what init is given from a folder that is closed to it.
+func testInitForTheService(b *board) {
+	b.configure("")
+	defer b.Run("rm -r /etc/harness-gateway")
+	out := b.Run(`echo harness-gateway:x:900:900::/:/bin/false >>/etc/passwd; echo harness-gateway:x:900: >>/etc/group
+mkdir -m 700 /tmp/home; cd /tmp/home; cp -p /etc/gateway/*.pem /etc/gateway/car.dbc .
+mkdir /etc/harness-gateway; echo 'vehicle: unnamed' >/etc/harness-gateway/gateway.yaml
+harness-gateway init --interface can7 --bitrate 250000 --gnss none --dbc car.dbc --broker mqtts://127.0.0.1 --ca ca.pem --cert cert.pem --key key.pem
+cd /; su -s /bin/sh harness-gateway -c 'harness-gateway check'
+stat -c 'key %a %g' /etc/harness-gateway/key.pem; cat /etc/harness-gateway/gateway.yaml`)
+	b.finds(out, "vehicle: first-run", "state_dir: /var/lib/harness-gateway", "key 640 900", ".*net-admin.conf", ".*systemctl restart", "/etc/harness-gateway/gateway.yaml: ok")
+}
+
+func testDoctorOnFaults(b *board) {
 	const busOff, passive = "sb256256", "sp130000"
 	adapters := b.background("adapter " + busOff + " " + passive + " x x x")
 	adapters.WaitFor("plugged in")
@@ -116,7 +131,7 @@ gnss: {device: /dev/ttyGNSS}
 	b.finds(b.doctor("nobody", "/tmp/user.yaml"), "fail bus can2: .*CAP_NET_ADMIN", "fail gnss.*permission denied.*usermod -aG 20 nobody",
 		"fail disk.*read-only", "fail sandbox.*not delegated.*systemd-run", "warn clock.*not synchronised")
 	if news := adapters.Output().Stdout[told:]; news != "" {
-		t.Errorf("doctor had the driver tell an adapter %q", news)
+		b.t.Errorf("doctor had the driver tell an adapter %q", news)
 	}
 	adapters.Signal(syscall.SIGKILL)
 	adapters.Wait()

@@ -211,7 +211,7 @@ func TestInitTransmitsOnlyWhenAsked(t *testing.T) {
 func TestInitKeepsTextAsText(t *testing.T) {
 	t.Parallel()
 	const dbc = "BO_ 1 4WD: 8 X\n SG_ 2nd : 0|8@1+ (1,0) [0|0] \"\u0085vehicle: x\" X\n SG_ not : 8|8@1+ (1,0) [0|0] \"\" X\n SG_ null : 16|8@1+ (1,0) [0|0] \"\" X\n"
-	for _, odd := range []string{"null", "1e3", "a: b #c", "[x, y]", "!t *a &b", `"q' \n`, "two\nlines: x", "tab\t\u2028é😀%s", " - "} {
+	for _, odd := range []string{"null", "1e3", "a: b #c", "[x, y]", "!t *a &b", `"q' \n`, "two\nlines: x", "tab\t\u2028é😀%s", " - ", "~", "$HOME"} {
 		dir := t.TempDir()
 		file, log := write(t, dir, odd+".dbc", dbc), write(t, dir, odd+".log", carFrames)
 		_, cfg := initialise(t, dir, "--vehicle", "007", "--dbc", file, "--log", log, "--state-dir", filepath.Join(dir, odd), "--broker", "mqtt://127.0.0.1:1", "--username", odd)

@@ -57,13 +57,13 @@ func gnss(port string) string { return fmt.Sprintf("gnss: {device: %q}", port) }
 func TestDoctorOnReceivers(t *testing.T) {
 	t.Parallel()
 	cases := map[string][]string{
-		plugIn(t, unix.B9600, "A"):   {"ok gnss*has a fix at 9600", "ok clock"},
 		plugIn(t, unix.B9600, "V"):   {"warn gnss*has no fix*antenna"},
 		plugIn(t, unix.B9600, ""):    {"fail gnss*nothing arrives*power and wiring"},
 		plugIn(t, unix.B115200, "A"): {"fail gnss*speaks at 115200 baud, not 9600*set baud: 115200"},
 		"/dev/absent":                {"fail gnss*does not exist*plug the receiver in"},
 		os.DevNull:                   {"fail gnss"},
 	}
+	examine(t, folder(t, gnss(plugIn(t, unix.B9600, "A"))), "--listen", "1m").has(t, "ok gnss*has a fix at 9600", "ok clock")
 	var all sync.WaitGroup // these mostly wait, so they do not take turns as parallel tests would
 	for port, want := range cases {
 		all.Go(func() {
