@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -74,6 +75,8 @@ const (
 	// What may wait for a slow disk.
 	maxEvents = 4096
 	maxBytes  = 32 << 20
+
+	largeCapture = 1 << 20
 )
 
 var errBehind = errors.New("too many firings are waiting for the disk")
@@ -181,18 +184,37 @@ func (f *firings) run() {
 	for range f.ready {
 		f.mu.Lock()
 		events := f.queue
+		large := f.bytes > largeCapture
 		f.queue, f.bytes = nil, 0
 		f.mu.Unlock()
-		from := 0
-		for i, e := range events {
-			if e.then != nil {
-				f.handle(events[from:i])
-				e.then()
-				from = i + 1
-			}
+		if large {
+			frugally(func() { f.handleInTurn(events) })
+		} else {
+			f.handleInTurn(events)
 		}
-		f.handle(events[from:])
 	}
+}
+
+// frugally is for a capture of megabytes. Each step from the ring to the disk leaves a copy behind,
+// and at its usual pace the collector would let them all pile up.
+func frugally(work func()) {
+	usual := debug.SetGCPercent(5)
+	work()
+	debug.SetGCPercent(usual)
+	debug.FreeOSMemory()
+}
+
+func (f *firings) handleInTurn(events []event) {
+	from := 0
+	for i, e := range events {
+		if e.then != nil {
+			f.handle(events[from:i])
+			e.then()
+			from = i + 1
+		}
+	}
+	f.handle(events[from:])
+	clear(events)
 }
 
 // handle works on the events side by side, so that their writes share a sync.
