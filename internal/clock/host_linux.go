@@ -4,6 +4,7 @@ import (
 	"hash/fnv"
 	"math/rand/v2"
 	"os"
+	"sync"
 	"time"
 	"unsafe"
 
@@ -29,12 +30,28 @@ func Host() System {
 			_, _, _ = unix.RawSyscall(unix.SYS_CLOCK_GETTIME, unix.CLOCK_BOOTTIME, uintptr(unsafe.Pointer(&ts)), 0)
 			return time.Duration(ts.Nano())
 		},
-		Synchronized: func() bool {
-			var tx unix.Timex
-			state, err := unix.Adjtimex(&tx)
-			// chrony without rtcsync never clears the kernel's flag, but does lower the error bound
-			// from the 16 s that a boot or a step leaves.
-			return err == nil && (state != unix.TIME_ERROR || tx.Maxerror < 16_000_000)
-		},
+		Synchronized: new(kernelVerdict).synchronized,
 	}
+}
+
+// kernelVerdict spares a burst of stamps a system call each.
+type kernelVerdict struct {
+	mu      sync.Mutex
+	asked   time.Time
+	trusted bool
+}
+
+// synchronized asks again after 10 ms, or at once if the wall clock has been set.
+func (k *kernelVerdict) synchronized() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	now := time.Now()
+	if age := now.Sub(k.asked); age > 10*time.Millisecond || (now.Round(0).Sub(k.asked)-age).Abs() > time.Millisecond {
+		var tx unix.Timex
+		state, err := unix.Adjtimex(&tx)
+		// chrony without rtcsync never clears the kernel's flag, but does lower the error bound
+		// from the 16 s that a boot or a step leaves.
+		k.asked, k.trusted = now, err == nil && (state != unix.TIME_ERROR || tx.Maxerror < 16_000_000)
+	}
+	return k.trusted
 }
