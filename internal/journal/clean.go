@@ -121,7 +121,7 @@ func (j *Journal) remove(s *segment) {
 		j.setAside(s)
 	}
 	j.mu.Lock()
-	s.closeReader()
+	j.closeReaders()
 	j.segments = slices.DeleteFunc(j.segments, func(other *segment) bool { return other == s })
 	j.mu.Unlock()
 	if err := os.Remove(j.path(s)); err != nil && !errors.Is(err, os.ErrNotExist) {

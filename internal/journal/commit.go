@@ -64,7 +64,7 @@ func (j *Journal) submit(c *commit) error {
 const (
 	maxLinger  = 100 * time.Millisecond
 	creatorGap = 10 * time.Millisecond // after which the other creators are not coming
-	patchGap   = time.Millisecond      // between the patches of one batch
+	patchGap   = 3 * time.Millisecond  // between the patches of one batch
 	worthSync  = 256 << 10
 )
 

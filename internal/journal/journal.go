@@ -71,6 +71,9 @@ type Journal struct {
 
 	// recent maps a name's hash to the last ordinal that had it, which spares most scans.
 	recent [1 << 13]atomic.Uint64
+	// near is the last ordinal that a scan has found. A backlog is worked off in order.
+	near    atomic.Uint64
+	readers atomic.Int32 // segments that have one
 
 	mu       sync.RWMutex
 	index    index
@@ -110,9 +113,7 @@ func (j *Journal) Close() error {
 	<-j.stopped
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	for _, s := range j.segments {
-		s.closeReader()
-	}
+	j.closeReaders()
 	return j.w.close()
 }
 
@@ -161,10 +162,15 @@ func (j *Journal) Named(name string) iter.Seq[Item] {
 		if e, ok := j.entry(guess); ok && e.named(hash) && !yield(e.item()) {
 			return
 		}
-		for it := range j.walk(^uint64(0), -1, naming(hash)) {
-			if it.Ord != guess && !yield(it) {
-				slot.Store(it.Ord)
-				return
+		const slack = 512 // for work that is done side by side
+		from := max(j.near.Load(), slack) - slack
+		for _, half := range [...]iter.Seq[Item]{j.walk(from, 1, naming(hash)), j.walk(from+1, -1, naming(hash))} {
+			for it := range half {
+				if it.Ord != guess && !yield(it) {
+					slot.Store(it.Ord)
+					j.near.Store(it.Ord)
+					return
+				}
 			}
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sort"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -20,17 +21,35 @@ type segment struct {
 	start, size int64
 	live        int64
 	damaged     bool // to be rewritten, so that its damage is reported once
-	// reader is kept open on the newest segments, where nearly all reads go. The journal's mutex guards it.
-	reader *os.File
+	reader      atomic.Pointer[os.File]
 }
 
-const keptOpen = 2
+// keptOpen bounds the segments that have a reader. Work gathers on a few at a time.
+const keptOpen = 8
 
-func (s *segment) closeReader() {
-	if s.reader != nil {
-		s.reader.Close()
-		s.reader = nil
+// open returns a segment's file, and whether the caller is to close it. It needs the read lock.
+func (j *Journal) open(s *segment) (f *os.File, own bool, err error) {
+	if f = s.reader.Load(); f != nil {
+		return f, false, nil
 	}
+	if f, err = os.Open(j.path(s)); err != nil {
+		return nil, false, err
+	}
+	if j.readers.Add(1) <= keptOpen && s.reader.CompareAndSwap(nil, f) {
+		return f, false, nil
+	}
+	j.readers.Add(-1)
+	return f, true, nil
+}
+
+// closeReaders needs the write lock.
+func (j *Journal) closeReaders() {
+	for _, s := range j.segments {
+		if f := s.reader.Swap(nil); f != nil {
+			f.Close()
+		}
+	}
+	j.readers.Store(0)
 }
 
 // readAhead lets one read take in the whole of a small record.
@@ -78,11 +97,10 @@ func (j *Journal) readAt(s *segment, pos int64, withBulk bool) (r record, size i
 			err = ErrDamaged
 		}
 	}()
-	f := s.reader
-	if f == nil {
-		if f, err = os.Open(j.path(s)); err != nil {
-			return r, 0, err
-		}
+	f, own, err := j.open(s)
+	if err != nil {
+		return r, 0, err
+	} else if own {
 		defer f.Close()
 	}
 	off := pos - s.start

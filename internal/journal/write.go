@@ -97,6 +97,9 @@ func (j *Journal) append(records []*record, d Durability) error {
 	for i, r := range records {
 		j.apply(r, places[i], places[i+1]-places[i])
 	}
+	if j.readers.Load() == keptOpen { // those still in use are opened again
+		j.closeReaders()
+	}
 	close(j.grown)
 	j.grown = make(chan struct{})
 	return nil
@@ -189,12 +192,8 @@ func (j *Journal) startSegment() error {
 	}
 	w.buf.Reset(f)
 	w.file, w.seg = f, s
-	s.reader, _ = os.Open(f.Name()) // without it, each read opens the file
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if n := len(j.segments); n >= keptOpen {
-		j.segments[n-keptOpen].closeReader()
-	}
 	j.segments = append(j.segments, s)
 	return nil
 }
@@ -211,7 +210,7 @@ func (j *Journal) abandonSegment() {
 		_ = os.Remove(j.path(s)) // if it stays, the next start deals with it
 		j.mu.Lock()
 		defer j.mu.Unlock()
-		s.closeReader()
+		j.closeReaders()
 		j.segments = slices.Delete(j.segments, len(j.segments)-1, len(j.segments))
 	}
 }

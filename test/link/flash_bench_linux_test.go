@@ -89,9 +89,11 @@ func BenchmarkFlash(b *testing.B) {
 					return err
 				})
 				f.link.Restore()
-				t := until(f.truck, func(s status) bool { return s.Tasks.Forwarded == 0 }).Tasks
-				if t.Finished+t.Forgotten != c.tasks || statusOf(f.cloud).Tasks.Finished != c.tasks {
-					b.Fatalf("the vehicle has %+v, and the cloud %+v", t, statusOf(f.cloud).Tasks)
+				for _, d := range []*rigtest.Daemon{f.truck, f.cloud} {
+					until(d, func(s status) bool { return s.Tasks.Finished+s.Tasks.Forgotten == c.tasks })
+				}
+				if n := statusOf(f.truck).Outbox.Evicted; n > 0 {
+					b.Fatalf("%d tasks were evicted", n)
 				}
 				f.truck.Stop()
 				bytesAfter, flushesAfter := disk.written()

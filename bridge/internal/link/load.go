@@ -30,7 +30,7 @@ func message(entries ...entry) (m wire.Message) {
 
 // markAhead is the bytes of a backlog that are marked as sent with one sync. On a slow link, a sync
 // for each packet would write as much to the flash as the tasks themselves.
-const markAhead = 256 << 10
+const markAhead = 512 << 10
 
 // markAhead may fail, since loadTask marks whatever is not marked.
 func (p *peer) markAhead(picked []*task.Record, floor int) {

@@ -156,7 +156,7 @@ func (p *peer) sendPacket() (more bool, due time.Time, err error) {
 		return piece != nil, due, nil
 	}
 
-	if full && len(picked) < maxBatch && size < markAhead {
+	if full && len(picked) < maxBatch/2 && size <= markAhead/2 {
 		p.markAhead(picked, floor)
 	}
 	entries, err := p.load(picked)
