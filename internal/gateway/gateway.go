@@ -13,7 +13,7 @@ import (
 	"harnessgateway/internal/api"
 	"harnessgateway/internal/clock"
 	"harnessgateway/internal/daemon"
-	"harnessgateway/internal/heap"
+	"harnessgateway/internal/footprint"
 	"harnessgateway/internal/taskstore"
 	"harnessgateway/internal/vehicle"
 	"harnessgateway/internal/version"
@@ -52,7 +52,7 @@ func open(cfg *Config, log *slog.Logger) (*taskstore.Store, *timeKeeper, error) 
 // Run runs a validated configuration until ctx ends. The parts stop from left to right, so that
 // what the triggers hold still reaches the disk.
 func Run(ctx context.Context, cfg *Config, plan *vehicle.Plan, log *slog.Logger) error {
-	go heap.Pace(ctx)
+	go footprint.Tend(ctx)
 	service := daemon.Supervised(ctx, log)
 	store, keeper, err := open(cfg, log)
 	if err != nil {

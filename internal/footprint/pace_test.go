@@ -1,4 +1,4 @@
-package heap
+package footprint
 
 import (
 	"context"
@@ -27,7 +27,7 @@ func TestThePaceFollowsTheLoad(t *testing.T) {
 	before := read("/gc/gogc:percent")
 	ctx, stop := context.WithCancel(t.Context())
 	var pacing sync.WaitGroup
-	pacing.Go(func() { Pace(ctx) })
+	pacing.Go(func() { pace(ctx) })
 	await(t, calmPercent, false)
 	await(t, 300, true)
 	large := make([]byte, 2*busyRoom)
@@ -45,7 +45,7 @@ func TestTheUsersSettingStands(t *testing.T) {
 			t.Setenv(name, value)
 			ctx, stop := context.WithTimeout(t.Context(), 10*time.Second)
 			defer stop()
-			if Pace(ctx); ctx.Err() != nil {
+			if pace(ctx); ctx.Err() != nil {
 				t.Error("it has set the pace")
 			}
 		})

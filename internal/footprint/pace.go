@@ -1,5 +1,4 @@
-// Package heap fits the garbage collector to a daemon that is mostly calm and shares a small board.
-package heap
+package footprint
 
 import (
 	"context"
@@ -22,10 +21,10 @@ const (
 	calmBytes = 8 << 20
 )
 
-// Pace keeps the heap close to what is live while little is allocated, and gives it room while
+// pace keeps the heap close to what is live while little is allocated, and gives it room while
 // collections would take much CPU. It returns when ctx ends, or at once if the user has set GOGC or
 // GOMEMLIMIT. While the daemon is calm it wakes only after a collection.
-func Pace(ctx context.Context) {
+func pace(ctx context.Context) {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
