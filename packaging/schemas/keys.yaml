@@ -16,11 +16,12 @@ files:
 values:
   bool: {enum: [true, false, "yes", "no", "on", "off"]}
   time.Duration:
-    type: [string, integer]
-    maximum: 0
-    minimum: 0
-    pattern: '^(0|( *([0-9]+\.?[0-9]*|\.[0-9]+) *([nuµmNUM]?[sS]|[mhMH]))+)$'
-    patternErrorMessage: Write a duration such as 200ms, 10s, 5m or 24h.
+    anyOf:
+      - type: string
+        pattern: '^(0|( *([0-9]+\.?[0-9]*|\.[0-9]+) *([nuµmNUM]?[sS]|[mhMH]))+)$'
+        patternErrorMessage: &duration Write a duration such as 200ms, 10s, 5m or 24h.
+        errorMessage: *duration
+      - {const: 0, errorMessage: *duration}
   spawn.Size:
     type: [string, number]
     minimum: 0

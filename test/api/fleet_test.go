@@ -24,7 +24,8 @@ func newFleet(t *testing.T) fleet {
 	shared := rigtest.Files{
 		"agents/ticket.yaml": "agent_type: ticket_v1\nside_effects: true\nsla: {p99_ms: 60000}\n" + rigtest.Cat,
 		"workflows/mend.yaml": `{name: mend_v1, state_schema: {initial_state: new, states: {new: {allowed_transitions: open}, open: {}}},
-steps: [{name: open, agent: ticket_v1, next_state: open, rollback: ticket_v1}, {name: mend, agent: fail_v1, depends_on: open}]}`,
+steps: [{name: open, agent: ticket_v1, next_state: open, rollback: {agent: ticket_v1, timeout_ms: 60000}},
+  {name: mend, agent: fail_v1, depends_on: open}]}`,
 	}
 	f, nats := fleet{webhook: rigtest.NewWebhook(t)}, rigtest.FreeAddr(t)
 	f.webhook.Answer(func([]rigtest.Record) int { return http.StatusUnprocessableEntity })

@@ -28,11 +28,11 @@ func TestSystemAlertsAndDashboardPassPromtool(t *testing.T) {
 	promtool(t, "", "check", "rules", "--lint-fatal", monitoring+"alerts.yaml")
 	promtool(t, "", "test", "rules", monitoring+"alerts_test.yaml")
 
-	rules := "groups:\n- name: dashboard\n  rules:\n"
+	rules := []byte("groups:\n- name: dashboard\n  rules:\n")
 	for i, q := range panels(t) {
-		rules += fmt.Sprintf("  - {record: query%d, expr: %q}\n", i, q.expr)
+		rules = fmt.Appendf(rules, "  - {record: query%d, expr: %q}\n", i, q.expr)
 	}
-	promtool(t, rules, "check", "rules", "/dev/stdin")
+	promtool(t, string(rules), "check", "rules", "/dev/stdin")
 }
 
 func TestSystemMetricsPassPromtool(t *testing.T) {

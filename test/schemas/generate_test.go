@@ -109,7 +109,9 @@ func (g *generator) mapping(t types.Type, name string) object {
 		} else if value, ok := limits["default"]; ok {
 			about["default"] = value
 		}
-		maps.DeleteFunc(limits, func(keyword string, _ any) bool { return keyword == "description" || strings.HasPrefix(keyword, "default") })
+		maps.DeleteFunc(limits, func(keyword string, _ any) bool {
+			return keyword == "description" || strings.HasPrefix(keyword, "default")
+		})
 		properties[f.Key] = with(g.value(f.Type, owner+"."+f.Key, limits), about)
 	}
 	schema := with(object{"type": []string{"object", "null"}, "properties": properties, "additionalProperties": false}, g.note(name, "_"))

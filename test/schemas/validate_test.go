@@ -115,7 +115,7 @@ func misspell(doc any, try func(key string)) {
 
 func TestExamplesValidateAndTheirTyposDoNot(t *testing.T) {
 	schemas, typos := wholeSchemas(t), 0
-	for name, text := range files(t, ".yaml", "examples", "sdk", "firmware-sim/internal/scenario") {
+	for name, text := range files(t, ".yaml", "examples", "sdk", "packaging/config", "firmware-sim/internal/scenario") {
 		doc, err := parse(text)
 		rigtest.Check(t, err)
 		schema := schemas[kindOf(name)]
