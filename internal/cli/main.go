@@ -25,6 +25,7 @@ func Usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 // Main runs a program and returns its exit status: 0, 1 for a failure, or 2 for bad usage.
 func Main(root *cobra.Command) int {
 	root.Version, root.SilenceErrors, root.SilenceUsage = version.Version, true, true
+	arrangeHelp(root)
 	ran := false
 	markRuns(root, &ran)
 	cmd, err := root.ExecuteC()
@@ -97,11 +98,11 @@ func DaemonCommands(defaultFile string, load func(file string, problems *conf.Pr
 		return err
 	}
 
-	run := &cobra.Command{Use: "run", Short: "Run the daemon", Args: cobra.NoArgs}
+	run := &cobra.Command{Use: "run", Short: "Run the daemon, until SIGTERM or Ctrl-C", Args: cobra.NoArgs}
 	runFile := ConfigFlag(run, defaultFile)
 	var level slog.Level
 	run.Flags().TextVar(&level, "log-level", slog.LevelInfo, "the `level` to log from: debug, info, warn or error")
-	format := run.Flags().String("log-format", "text", "text or json")
+	format := run.Flags().String("log-format", "text", "the log's `format`: text or json")
 	run.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()

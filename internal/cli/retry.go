@@ -22,6 +22,7 @@ type retrial struct {
 
 func (p Program) retryCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "retry [TASK_ID]", Short: "Spawn a failed task again, or all that match a filter", Args: cobra.MaximumNArgs(1)}
+	cmd.Example = "  PROGRAM tasks retry TASK_ID\n  PROGRAM tasks retry --error-code TIMEOUT --constraints '{\"timeout_sec\": 60}'"
 	flags := cmd.Flags()
 	r := retrial{filter: spawn.Filter{Status: spawn.Failed, Limit: spawn.MaxLimit}}
 	flags.StringVar(&r.filter.AgentType, "agent-type", "", "only this `type`")

@@ -16,8 +16,9 @@ import (
 func (p Program) spawnCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "spawn AGENT_TYPE [INPUT]", Short: "Spawn a task, and print its id", Args: cobra.RangeArgs(1, 2),
-		Long:    "Spawn a task, and print its id. INPUT is a JSON object, @FILE, or - for stdin; the default is {}.",
-		Example: `  spawn brake_triage_v1 '{"speed_kph": 80}' --wait`,
+		Long: "Spawn a task, and print its id. INPUT is a JSON object, @FILE, or - for stdin; the default is {}.",
+		Example: `  PROGRAM spawn echo_v1 '{"speed_kph": 80}' --wait
+  PROGRAM spawn echo_v1 @input.json --dry-run`,
 	}
 	flags := cmd.Flags()
 	var req spawn.Request

@@ -52,6 +52,7 @@ func (m moment) Set(text string) error {
 
 func (p Program) tasksCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "tasks [TASK_ID]", Short: "List tasks, newest first, or show one", Args: cobra.MaximumNArgs(1)}
+	cmd.Example = "  PROGRAM tasks --status failed --since 2h\n  PROGRAM tasks TASK_ID --json"
 	cmd.AddCommand(p.exportCommand(), p.retryCommand())
 	flags := cmd.Flags()
 	var f spawn.Filter
