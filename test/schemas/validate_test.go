@@ -241,7 +241,7 @@ func TestTheProgramsGiveTheSameVerdicts(t *testing.T) {
 		if file == "" {
 			file = kind + ".yaml"
 		}
-		contents := map[string]string{"gateway.yaml": "{vehicle: truck-1, routes: routes.yaml}", "routes.yaml": "", "agents/a.yaml": "agent_type: a_v1\n" + rigtest.Cat}
+		contents := map[string]string{"gateway.yaml": "{vehicle: truck-1, routes: routes.yaml}", "routes.yaml": "routes: []", "agents/a.yaml": "agent_type: a_v1\n" + rigtest.Cat}
 		contents[file] = string(data)
 		for name, content := range contents {
 			rigtest.Check(t, os.MkdirAll(filepath.Join(dir, path.Dir(name)), 0o755))

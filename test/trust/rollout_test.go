@@ -37,7 +37,7 @@ func winter() rigtest.Files {
 	return rigtest.Files{
 		"bundle.yaml": "dbc: {can0: new.dbc}\ntriggers: [{name: new, when: SPEED.NEW > 0, input: {kph: SPEED.NEW, axles: vars.axles}, spawn: report_v1}]",
 		"new.dbc":     fmt.Sprintf(dbc, "NEW"),
-		"routes.yaml": "",
+		"routes.yaml": "routes: []",
 
 		"agents/tell/agent.yaml":                      teller("")["agents/tell/agent.yaml"],
 		"arch/riscv64/agents/tell/run":                teller("another architecture")["agents/tell/run"],

@@ -2,6 +2,7 @@
 package routing
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -61,11 +62,15 @@ const maxRules = 1000
 
 // Load reads a routes file. The table must not be used if problems has gained an error.
 func Load(file string, names Names, problems *conf.Problems) *Table {
-	t := &Table{Version: 1}
-	if !conf.Load(file, t, problems) {
+	text, err := conf.ReadFile(file)
+	if err == nil && len(text) == 0 { // a save that was cut short must not lift the rules
+		err = errors.New("the file is empty; for no rules, write routes: []")
+	}
+	if err != nil {
+		problems.Errorf(conf.Pos{File: file}, "%v", err)
 		return nil
 	}
-	return t.checked(file, names, problems)
+	return Parse(file, text, names, problems)
 }
 
 // Parse is Load for a text that is in no file.
