@@ -20,6 +20,7 @@ func TestSystemBuses(t *testing.T) {
 	t.Parallel()
 	b := boot(t, 32, map[string]string{
 		"/bin/firmware-sim":          program(t, vm.ARM64, "firmware-sim"),
+		"/bin/adapter":               vm.Build(t, vm.ARM64, "harnessgateway/test/board/testdata/adapter"),
 		"/bin/harness-gateway-armv7": program(t, vm.ARMv7, "harness-gateway"),
 	})
 	b.run("arm64", func(t *testing.T, b *board) { testDrive(t, b, "harness-gateway") })
@@ -27,6 +28,7 @@ func TestSystemBuses(t *testing.T) {
 	b.run("interface", testInterfaceComesAndGoes)
 	b.run("j1939", testTruckFaults)
 	b.run("obd", testPolling)
+	b.run("first-run", testFirstRun)
 }
 
 // A car on vcan and a receiver on a pty give a task for the board and one for the cloud.
