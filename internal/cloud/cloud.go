@@ -136,7 +136,7 @@ func (c *cloud) serve(ctx context.Context, store *jetstore.Store) (err error) {
 		Ready: func() { c.service.Ready(func() { c.status() }) }, // which takes the lock of each part
 		Routes: withRolloutRoutes(rollouts, c.withSinkRoutes(map[string]http.HandlerFunc{
 			"GET /v1/status":            api.Serve(c.status),
-			"GET /v1/vehicles":          api.Respond(c.vehicles),
+			"GET /v1/vehicles":          api.Query(c.vehicles, "state", "limit", "next"),
 			"GET /v1/workers":           api.Serve(c.listWorkers),
 			"DELETE /v1/workers/{name}": api.Admin(api.Respond(c.forgetWorker)),
 			"GET /v1/routes":            api.Serve(c.sharedRoutes),

@@ -2,9 +2,9 @@ package cloud
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
@@ -29,8 +29,7 @@ func stateOf(v bridge.Presence) string {
 	return "offline"
 }
 
-func (c *cloud) vehicles(r *http.Request) (page Vehicles, err error) {
-	q := r.URL.Query()
+func (c *cloud) vehicles(_ context.Context, q url.Values) (page Vehicles, err error) {
 	limit, err := strconv.Atoi(cmp.Or(q.Get("limit"), strconv.Itoa(spawn.MaxLimit)))
 	if err != nil || limit < 1 || limit > spawn.MaxLimit {
 		return page, &spawn.Error{Code: spawn.CodeInvalidRequest, Field: "limit", Rule: "range", Message: fmt.Sprintf("must be between 1 and %d", spawn.MaxLimit)}
