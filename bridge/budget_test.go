@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"harnessgateway/internal/clock/clocktest"
+	"harnessgateway/internal/codec"
+	"harnessgateway/internal/golden"
 	"harnessgateway/internal/rig/rigtest"
 	"harnessgateway/spawn"
 )
@@ -76,4 +78,13 @@ func TestABoardWithoutAClockTakesTheDayFromTheCloud(t *testing.T) {
 	if m.observe(monday.AddDate(0, 0, 1)); m.traffic().OverLimit {
 		t.Error("the next day has no budget")
 	}
+}
+
+func TestGoldenNotes(t *testing.T) {
+	traffic, err := codec.Marshal(usage{Date: "2026-01-31", Day: 4096, Month: 1 << 20})
+	rigtest.Check(t, err)
+	golden.File(t, "v1-traffic.cbor", traffic)
+	link, err := codec.Marshal(states{Own: 0x77, Cloud: 0x33})
+	rigtest.Check(t, err)
+	golden.File(t, "v1-link.cbor", link)
 }

@@ -149,6 +149,13 @@ func (v *Vehicle) Up() bool { return v.end.Answering(task.Cloud) }
 // Wake says that the store has something new for the cloud.
 func (v *Vehicle) Wake() { v.end.Wake(task.Cloud) }
 
+// Tell reports the vehicle's health now if it has changed, rather than within a few seconds.
+func (v *Vehicle) Tell() {
+	if v.Up() && v.hasNews() {
+		v.end.Say(task.Cloud)
+	}
+}
+
 // maxFlush leaves a service manager's usual ten seconds enough for the rest of a shutdown.
 const maxFlush = 5 * time.Second
 

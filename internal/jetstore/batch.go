@@ -27,12 +27,12 @@ const batchHeader = "Nats-Batch-Id"
 // batcher holds the writes that wait for the round before them.
 type batcher struct {
 	mu      sync.Mutex
-	waiting []*write
+	waiting []*request
 	busy    bool // a goroutine is in rounds
 }
 
-// write is a putAfter on the task stream. Its caller waits, so there are no more than callers.
-type write struct {
+// request is a putAfter on the task stream. Its caller waits, so there are no more than callers.
+type request struct {
 	ctx   context.Context
 	msg   *nats.Msg
 	after uint64
@@ -47,7 +47,7 @@ func (s *Store) putVersion(ctx context.Context, msg *nats.Msg, after uint64) (ui
 	if cfg := &s.tasks.CachedInfo().Config; !cfg.AllowAtomicPublish || cfg.Replicas > 1 {
 		return s.putAfter(ctx, s.tasks, msg, after, false)
 	}
-	w, b := &write{ctx: ctx, msg: msg, after: after, done: make(chan struct{})}, &s.batcher
+	w, b := &request{ctx: ctx, msg: msg, after: after, done: make(chan struct{})}, &s.batcher
 	b.mu.Lock()
 	if b.waiting = append(b.waiting, w); !b.busy {
 		b.busy = true
@@ -58,7 +58,7 @@ func (s *Store) putVersion(ctx context.Context, msg *nats.Msg, after uint64) (ui
 	return w.seq, w.err
 }
 
-func (b *batcher) next() (round []*write) {
+func (b *batcher) next() (round []*request) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	n := 0
@@ -86,13 +86,13 @@ func (s *Store) rounds() {
 	}
 }
 
-// putAll tries a batch, which the server refuses whole if it refuses any part. Then each write goes
-// alone, and gets its own answer.
-func (s *Store) putAll(round []*write) {
+// putAll tries a batch, which the server refuses whole if it refuses any part. After any failure
+// each write goes alone, as a repeat, and gets its own answer.
+func (s *Store) putAll(round []*request) {
 	var last uint64
-	var unanswered bool
-	if len(round) >= minBatch {
-		last, unanswered = s.putBatch(round)
+	tried := len(round) >= minBatch
+	if tried {
+		last = s.putBatch(round)
 	}
 	var alone sync.WaitGroup
 	for i, w := range round {
@@ -103,19 +103,19 @@ func (s *Store) putAll(round []*write) {
 		}
 		alone.Go(func() {
 			defer close(w.done)
-			w.seq, w.err = s.putAfter(w.ctx, s.tasks, w.msg, w.after, unanswered)
+			w.seq, w.err = s.putAfter(w.ctx, s.tasks, w.msg, w.after, tried)
 		})
 	}
 	alone.Wait()
 }
 
-// putBatch returns the sequence of the last message, or else whether the batch may yet be stored.
-func (s *Store) putBatch(round []*write) (last uint64, unanswered bool) {
+// putBatch returns the sequence of the last message, or 0 unless the batch is known to be stored.
+func (s *Store) putBatch(round []*request) (last uint64) {
 	nc, id := s.js.Conn(), rand.Text()[:12]
 	var msg *nats.Msg
 	for i, w := range round {
 		if msg != nil && nc.PublishMsg(msg) != nil {
-			return 0, false
+			return 0
 		}
 		msg = &nats.Msg{Subject: w.msg.Subject, Data: w.msg.Data, Header: nats.Header{
 			indexHeader:                         w.msg.Header[indexHeader],
@@ -131,13 +131,9 @@ func (s *Store) putBatch(round []*write) (last uint64, unanswered bool) {
 	var ack struct {
 		Seq   uint64
 		Count int
-		Error *jetstream.APIError
 	}
-	if err != nil || json.Unmarshal(reply.Data, &ack) != nil || ack.Error == nil && ack.Count != len(round) {
-		return 0, true
+	if err != nil || json.Unmarshal(reply.Data, &ack) != nil || ack.Count != len(round) {
+		return 0
 	}
-	if ack.Error != nil {
-		return 0, false
-	}
-	return ack.Seq, false
+	return ack.Seq
 }

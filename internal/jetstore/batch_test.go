@@ -13,17 +13,17 @@ import (
 )
 
 // firstVersions returns a round that creates a batch of tasks.
-func firstVersions(t *testing.T, from int) (round []*write) {
+func firstVersions(t *testing.T, from int) (round []*request) {
 	for n := from; n < from+minBatch; n++ {
 		v := &version{Head: task.Head{ID: fmt.Sprintf("%d_cloud_a", n)}}
 		e := summarize(v, 0)
 		msg := &nats.Msg{Subject: subjectOf(v.Head.ID), Data: fmt.Append(nil, from, n), Header: nats.Header{indexHeader: {e.header()}}}
-		round = append(round, &write{ctx: t.Context(), msg: msg, done: make(chan struct{})})
+		round = append(round, &request{ctx: t.Context(), msg: msg, done: make(chan struct{})})
 	}
 	return round
 }
 
-func wantStored(t *testing.T, s *Store, w *write, batched bool) {
+func wantStored(t *testing.T, s *Store, w *request, batched bool) {
 	t.Helper()
 	m, err := s.lastOn(t.Context(), s.tasks, w.msg.Subject)
 	rigtest.Check(t, errors.Join(err, w.err))
@@ -52,7 +52,7 @@ func TestAConflictInABatchCostsOnlyItself(t *testing.T) {
 func TestABatchWhoseAnswerWasLostIsStoredOnce(t *testing.T) {
 	s := fresh(t, spawn.MiB)
 	round := firstVersions(t, 0)
-	if last, _ := s.putBatch(round); last != minBatch {
+	if last := s.putBatch(round); last != minBatch {
 		t.Fatalf("the batch ends at %d", last)
 	}
 	for _, w := range round {

@@ -22,7 +22,7 @@ type feed struct {
 }
 
 // read yields the messages from a sequence on, and waits for more until ctx ends. It outlasts the
-// loss of a server, so its only error is ErrWiped.
+// loss of a server, so its only error is errWiped.
 func (s *Store) read(ctx context.Context, f feed, seq uint64) iter.Seq2[message, error] {
 	return func(yield func(message, error) bool) {
 		for failures := 0; ; failures++ {
@@ -37,8 +37,8 @@ func (s *Store) read(ctx context.Context, f feed, seq uint64) iter.Seq2[message,
 				s.opts.Log.Warn("cannot follow a stream; trying again", "stream", f.stream.CachedInfo().Config.Name, "error", err)
 			}
 			if s.wiped(ctx) {
-				s.stop(ErrWiped)
-				yield(message{}, ErrWiped)
+				s.stop(errWiped)
+				yield(message{}, errWiped)
 				return
 			}
 		}
@@ -51,7 +51,7 @@ func (s *Store) wiped(ctx context.Context) bool {
 		once, cancel := context.WithTimeout(ctx, time.Second)
 		stream, err := s.js.Stream(once, tasksStream.Name)
 		if cancel(); !errors.Is(err, jetstream.ErrStreamNotFound) || !sleep(ctx, time.Second) {
-			return err == nil && stateOf(stream) != s.state
+			return err == nil && identity(stream) != s.state
 		}
 	}
 	return true
@@ -71,7 +71,7 @@ func (s *Store) consume(ctx context.Context, f feed, seq uint64, take func(messa
 	}
 	// A consumer that was made on the replacement would never fail.
 	if s.wiped(ctx) {
-		return ErrWiped
+		return errWiped
 	}
 	messages, err := consumer.Messages(jetstream.PullMaxBytes(4<<20), jetstream.PullHeartbeat(time.Second), jetstream.PullExpiry(persistence/2))
 	if err != nil {

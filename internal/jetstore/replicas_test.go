@@ -287,7 +287,7 @@ func TestAWipedStreamStopsTheStore(t *testing.T) {
 	rigtest.Check(t, s.js.DeleteStream(t.Context(), tasksStream.Name))
 	_, err := s.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: tasksStream.Name, Subjects: tasksStream.Subjects})
 	rigtest.Check(t, err)
-	until(t, "the store to stop", func() bool { return errors.Is(context.Cause(s.Context()), ErrWiped) })
+	until(t, "the store to stop", func() bool { return errors.Is(context.Cause(s.Context()), errWiped) })
 }
 
 func TestTheShelfFindsWhatAScanWouldAndLooksAtLittleElse(t *testing.T) {

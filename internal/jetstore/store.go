@@ -103,7 +103,7 @@ func (s *Store) openStreams() (err error) {
 			return err
 		}
 	}
-	s.state = stateOf(s.tasks)
+	s.state = identity(s.tasks)
 	if err := s.openEvents(); err != nil {
 		return err
 	}
@@ -114,7 +114,7 @@ func (s *Store) openStreams() (err error) {
 	return err
 }
 
-func stateOf(tasks jetstream.Stream) uint32 {
+func identity(tasks jetstream.Stream) uint32 {
 	return uint32(tasks.CachedInfo().Created.UnixMilli()) | 1
 }
 
@@ -152,10 +152,10 @@ func (s *Store) Close() {
 	s.work.Wait()
 }
 
-// ErrWiped means that the task stream is not the one that the index was read from.
-var ErrWiped = errors.New("the task stream has been deleted or replaced")
+// errWiped means that the task stream is not the one that the index was read from.
+var errWiped = errors.New("the task stream has been deleted or replaced")
 
-// Context ends when the store is closed, or with the cause ErrWiped.
+// Context ends when the store is closed, or with a cause once the task stream has been wiped.
 func (s *Store) Context() context.Context { return s.ctx }
 
 // Passing reports whether an error is one that the election of a leader gives.

@@ -210,4 +210,10 @@ func TestGoldenState(t *testing.T) {
 		})
 	}
 	golden.File(t, "v1.txt", text.Bytes())
+
+	_, err := s.Append(t.Context(), "truck-1", "0f", 0, []byte("piece"))
+	rigtest.Check(t, err)
+	m, err := s.pieces.GetMsg(t.Context(), 1)
+	rigtest.Check(t, err)
+	golden.File(t, "v1-headers.txt", fmt.Appendf(nil, "%s %v %s\n%s %s\n", m.Subject, m.Header[haveHeader], m.Data, horizonSubject, horizonText(7)))
 }

@@ -23,11 +23,10 @@ import (
 	"sync/atomic"
 )
 
-// Tag is the owner's summary of an item, kept in memory for queries. It is between 1 and MaxTag.
+// Tag is the owner's summary of an item, kept in memory for queries. It is between 1 and 511.
 type Tag uint16
 
-// MaxTag is the highest Tag.
-const MaxTag = 511
+const maxTag = 511
 
 // Item is what the journal knows of an item without reading it.
 type Item struct {
@@ -78,7 +77,7 @@ type Journal struct {
 	mu       sync.RWMutex
 	index    index
 	segments []*segment // by position
-	totals   [MaxTag + 1]Total
+	totals   [maxTag + 1]Total
 	end      int64         // the position after the last record
 	grown    chan struct{} // closed when end moves
 	health   Health

@@ -102,7 +102,7 @@ func TestAgainstAModel(t *testing.T) {
 		text := func(n int) string { return string(bytes.Repeat([]byte{byte(r.Uint32())}, 1+r.IntN(n))) }
 		for step := range 1500 {
 			ords := slices.Sorted(maps.Keys(model))
-			op, tag := r.IntN(100), Tag(1+r.IntN(MaxTag))
+			op, tag := r.IntN(100), Tag(1+r.IntN(maxTag))
 			if op < 30 || len(ords) == 0 {
 				c := content{tag: tag, base: text(40), bulk: text(900)}
 				model[b.commit(Lazy, Create(tag, c.base, "", []byte(c.base), []byte(c.bulk)))] = c

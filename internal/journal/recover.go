@@ -141,7 +141,7 @@ func (rb *rebuild) add(r record, pos, size int64, bulkSound bool) error {
 		return nil
 	case k == kindDelete:
 		r.tag = deleted
-	case k != kindBase && k != kindPatch || r.tag == 0 || r.tag > MaxTag:
+	case k != kindBase && k != kindPatch || r.tag == 0 || r.tag > maxTag:
 		return fmt.Errorf("a record of unknown kind %d or tag %d", r.kind, r.tag)
 	case k == kindPatch && !bulkSound:
 		return nil // the patch before it stands

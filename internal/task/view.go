@@ -86,6 +86,12 @@ func (r *Record) View(c *clock.Clock, input, output spawn.Object) spawn.Task {
 	return t
 }
 
+// Parts chooses what a reader gets of a finished task's data.
+type Parts struct {
+	Input, Output bool
+	Decrypt       bool // or else an encrypted task comes without them
+}
+
 // Object decodes what a store's Input or Output returned, for showing. A payload that is gone or
 // unreadable gives nil, since the rest of its task is still worth seeing.
 func Object(p Payload, err error) (spawn.Object, error) {

@@ -88,7 +88,7 @@ func IDOf(entry cbor.RawMessage) (string, bool) {
 		ID string `cbor:"1,keyasint"`
 	}
 	err := codec.Unmarshal(entry, &e)
-	return e.ID, err == nil && ValidID(e.ID)
+	return e.ID, err == nil && validID(e.ID)
 }
 
 const (
@@ -124,9 +124,9 @@ func DecodeTask(entry cbor.RawMessage, from string) (*task.Record, error) {
 		return nil, errors.New("unknown reason for a withdrawal")
 	case max(len(t.Trigger), len(t.Trace), len(t.Input.KeyID), len(t.Lineage.Token), len(t.Lineage.Config.KeyID)) > maxName || len(strings.Join(t.Extensions, " ")) > maxText:
 		return nil, errors.New("a name is too long")
-	case t.Lineage.Parent != "" && !ValidID(t.Lineage.Parent) || len(t.Lineage.Config.Data) > 2*task.MaxConfig:
+	case t.Lineage.Parent != "" && !validID(t.Lineage.Parent) || len(t.Lineage.Config.Data) > 2*task.MaxConfig:
 		return nil, errors.New("its parent is not a task id, or its configuration is too large")
-	case t.Lineage.RetryOf != "" && !ValidID(t.Lineage.RetryOf):
+	case t.Lineage.RetryOf != "" && !validID(t.Lineage.RetryOf):
 		return nil, errors.New("what it repeats is not a task id")
 	case t.Vehicle != "" && (from != task.Cloud || !spawn.ValidNode(t.Vehicle)):
 		return nil, errors.New("only the cloud can name a vehicle as a task's origin")

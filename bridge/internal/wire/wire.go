@@ -143,7 +143,7 @@ func decodePlain(data []byte) (m Message, err error) {
 		err = fmt.Errorf("version %d, where this program reads %d", m.Version, Version)
 	case max(len(m.Tasks), len(m.Results), len(m.Receipts)) > MaxBatch:
 		err = fmt.Errorf("more than %d entries in a list", MaxBatch)
-	case p != nil && (!ValidID(p.ID) || p.Total <= 0 || p.Total > MaxWhole || p.Offset < 0 || len(p.Data) == 0 || p.Offset > p.Total-len(p.Data)):
+	case p != nil && (!validID(p.ID) || p.Total <= 0 || p.Total > MaxWhole || p.Offset < 0 || len(p.Data) == 0 || p.Offset > p.Total-len(p.Data)):
 		err = errors.New("a piece has no valid task id, or lies outside a whole of at most 17 MiB")
 	case m.Progress != nil && m.Progress.Have < 0:
 		err = errors.New("negative progress")
@@ -165,8 +165,8 @@ func (h *Health) Text() int {
 // Clip returns the whole characters in the first n bytes of s.
 func Clip(s string, n int) string { return strings.ToValidUTF8(s[:min(len(s), n)], "") }
 
-// ValidID reports whether id has the form of a task id.
-func ValidID(id string) bool {
+// validID reports whether id has the form of a task id.
+func validID(id string) bool {
 	_, ok := spawn.NodeOf(id)
 	return ok
 }
