@@ -1,15 +1,19 @@
 package footprint
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync"
 	"time"
 )
 
 const (
+	usualPercent  = 100
+	frugalPercent = 5
 	// calmPercent also lowers the collector's floor, from 4 MiB to 1.
 	calmPercent = 25
 	// busyCycles in one second are more than the bursts of a few firings cause.
@@ -21,20 +25,56 @@ const (
 	calmBytes = 8 << 20
 )
 
+func userSet() bool { return os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" }
+
+// collector is the one place where GOGC is set, so that pace and Frugally do not undo each other.
+var collector struct {
+	sync.Mutex
+	paced, inForce int // 0 before the first change
+	frugal         int // calls under way
+}
+
+func adjust(change func()) {
+	collector.Lock()
+	defer collector.Unlock()
+	change()
+	want := cmp.Or(collector.paced, usualPercent)
+	if collector.frugal > 0 {
+		want = frugalPercent
+	}
+	if want != collector.inForce { // setting it stops the world
+		collector.inForce = want
+		debug.SetGCPercent(want)
+	}
+}
+
+func setPercent(percent int) { adjust(func() { collector.paced = percent }) }
+
+// Frugally is for work that copies megabytes several times over. At its usual pace, the collector
+// would let the copies pile up.
+func Frugally(work func()) {
+	defer debug.FreeOSMemory()
+	if !userSet() {
+		adjust(func() { collector.frugal++ })
+		defer adjust(func() { collector.frugal-- })
+	}
+	work()
+}
+
 // pace keeps the heap close to what is live while little is allocated, and gives it room while
 // collections would take much CPU. It returns when ctx ends, or at once if the user has set GOGC or
 // GOMEMLIMIT. While the daemon is calm it wakes only after a collection.
 func pace(ctx context.Context) {
-	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
+	if userSet() {
 		return
 	}
-	defer debug.SetGCPercent(debug.SetGCPercent(calmPercent))
+	defer setPercent(usualPercent)
 	for {
+		setPercent(calmPercent)
 		if debug.FreeOSMemory(); !awaitLoad(ctx) {
 			return
 		}
 		serveLoad(ctx)
-		debug.SetGCPercent(calmPercent)
 	}
 }
 
@@ -66,11 +106,8 @@ func awaitLoad(ctx context.Context) bool {
 func serveLoad(ctx context.Context) {
 	rounds := time.NewTicker(busyRound)
 	defer rounds.Stop()
-	for percent, allocated := 0, read(allocs); ; {
-		if want := busyPercent(read(live)); want != percent {
-			percent = want
-			debug.SetGCPercent(percent) // which stops the world
-		}
+	for allocated := read(allocs); ; {
+		setPercent(busyPercent(read(live)))
 		select {
 		case <-collected():
 		case <-rounds.C:

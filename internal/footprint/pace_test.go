@@ -24,19 +24,23 @@ func await(t *testing.T, percent uint64, load bool) {
 func TestThePaceFollowsTheLoad(t *testing.T) {
 	t.Setenv("GOGC", "")
 	t.Setenv("GOMEMLIMIT", "")
-	before := read("/gc/gogc:percent")
 	ctx, stop := context.WithCancel(t.Context())
 	var pacing sync.WaitGroup
 	pacing.Go(func() { pace(ctx) })
 	await(t, calmPercent, false)
 	await(t, 300, true)
 	large := make([]byte, 2*busyRoom)
-	await(t, 100, true)
+	await(t, usualPercent, true)
+	Frugally(func() {
+		await(t, frugalPercent, true)
+		setPercent(200)
+		await(t, frugalPercent, true)
+	})
 	runtime.KeepAlive(large)
 	await(t, calmPercent, false)
 	stop()
 	pacing.Wait()
-	await(t, before, false)
+	await(t, usualPercent, false)
 }
 
 func TestTheUsersSettingStands(t *testing.T) {

@@ -140,11 +140,15 @@ func BenchmarkSoak(b *testing.B) {
 	b.ReportMetric(slices.Max(rss), "peak-MiB")
 	b.ReportMetric(median(anon), "anon-MiB")
 	b.ReportMetric(slices.Max(helpers), "helpers-MiB")
-	var sixths []string
-	for part := range slices.Chunk(rss, (len(rss)+5)/6) {
-		sixths = append(sixths, fmt.Sprintf("%.2f", median(part)))
+	// The kernel takes file pages back when memory is short, which could hide a growth in the rest.
+	b.Logf("the medians of each sixth of the soak: RSS %.2f, of which anonymous %.2f", sixths(rss), sixths(anon))
+}
+
+func sixths(values []float64) (medians []float64) {
+	for part := range slices.Chunk(values, (len(values)+5)/6) {
+		medians = append(medians, median(part))
 	}
-	b.Log("the median RSS in each sixth of the soak:", sixths)
+	return medians
 }
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
