@@ -32,6 +32,16 @@ const (
 	CodeEvicted          Code = "EVICTED"           // a full outbox gave its room to another task
 	CodeCancelled        Code = "CANCELLED"         // a caller cancelled it
 	CodeDamaged          Code = "DAMAGED"           // its stored input can no longer be read
+	CodeHandoffLimit     Code = "HANDOFF_LIMIT"     // its agents passed work on too deeply, too widely or in circles
+)
+
+// Why a workflow's run fails, beside the code of a step's own task.
+const (
+	CodeContractViolation  Code = "CONTRACT_VIOLATION"  // a step's data does not fit its agent, or an expression failed on it
+	CodeIllegalTransition  Code = "ILLEGAL_TRANSITION"  // the state schema does not allow a step's next_state
+	CodeHopLimit           Code = "HOP_LIMIT"           // a chain reached no final state within max_hops
+	CodeNoAgent            Code = "NO_AGENT"            // no agent can take a dynamic step, or go on with a chain
+	CodeCompensationFailed Code = "COMPENSATION_FAILED" // a rollback failed, so an effect may remain
 )
 
 // Error is a refusal, and the body of every HTTP error.

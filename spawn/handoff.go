@@ -1,8 +1,5 @@
 package spawn
 
-// CodeHandoffLimit ends a task whose agents passed work on too deeply, too widely or in circles.
-const CodeHandoffLimit Code = "HANDOFF_LIMIT"
-
 // Message is work that a running agent hands to another. It names a type or a capability.
 type Message struct {
 	AgentType  string   `json:"agent_type,omitempty"`

@@ -63,16 +63,18 @@ const (
 
 // The values of Constraints.Sandbox, from the tightest to the widest.
 const (
-	SandboxNoNetwork  = "network:none"       // the default
-	SandboxRestricted = "network:restricted" // only the manifest's external_dependencies
-	SandboxNetwork    = "network:full"
-	SandboxNone       = "none" // only the limits on resources
+	SandboxNoNetwork   = "network:none"       // the default
+	SandboxRestricted  = "network:restricted" // only the manifest's external_dependencies
+	SandboxFullNetwork = "network:full"
+	SandboxNone        = "none" // only the limits on resources
 )
 
-var sandboxes = []string{SandboxNoNetwork, SandboxRestricted, SandboxNetwork, SandboxNone}
+var sandboxes = []string{SandboxNoNetwork, SandboxRestricted, SandboxFullNetwork, SandboxNone}
 
-// Wider reports whether sandbox a allows more than b. An empty one is SandboxNoNetwork.
-func Wider(a, b string) bool { return slices.Index(sandboxes, a) > max(0, slices.Index(sandboxes, b)) }
+// WiderSandbox reports whether sandbox a allows more than b. An empty one is SandboxNoNetwork.
+func WiderSandbox(a, b string) bool {
+	return slices.Index(sandboxes, a) > max(0, slices.Index(sandboxes, b))
+}
 
 const (
 	maxRetries = 100

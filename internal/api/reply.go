@@ -3,7 +3,6 @@ package api
 import (
 	"cmp"
 	"errors"
-	"iter"
 	"net/http"
 	"strings"
 	"time"
@@ -80,25 +79,4 @@ func answer[T any](w http.ResponseWriter, r *http.Request, v T, err error) {
 		return
 	}
 	reply(w, r, http.StatusOK, v)
-}
-
-// Serve returns a route that answers with what get returns.
-func Serve[T any](get func() T) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) { reply(w, r, http.StatusOK, get()) }
-}
-
-// ServeLines returns a route that answers with a JSON line for each value, holding one at a time.
-func ServeLines[T any](values func(*http.Request) iter.Seq2[T, error]) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", "application/jsonl")
-		for v, err := range values(r) {
-			var line []byte
-			if err == nil {
-				line, err = spawn.Marshal(spawn.JSON, v)
-			}
-			if err != nil || write(w, line) != nil {
-				panic(http.ErrAbortHandler) // a clean end would pass for a whole list
-			}
-		}
-	}
 }

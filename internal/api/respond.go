@@ -2,8 +2,8 @@ package api
 
 import (
 	"encoding/json"
+	"iter"
 	"net/http"
-	"time"
 
 	"harnessgateway/spawn"
 )
@@ -19,8 +19,7 @@ func Respond[T any](do func(*http.Request) (T, error)) http.HandlerFunc {
 // RespondTo is Respond for a route that takes JSON, which is read over the values in defaults.
 func RespondTo[In, Out any](defaults In, do func(*http.Request, In) (Out, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(patience)) // not every writer has one
-		in, dec := defaults, json.NewDecoder(http.MaxBytesReader(w, r.Body, spawn.MaxSize))
+		in, dec := defaults, json.NewDecoder(limitedBody(w, r, spawn.MaxSize))
 		dec.DisallowUnknownFields()
 		if err := dec.Decode(&in); err != nil {
 			refuse(w, r, &spawn.Error{Code: spawn.CodeInvalidRequest, Message: "the body: " + err.Error()})
@@ -28,5 +27,45 @@ func RespondTo[In, Out any](defaults In, do func(*http.Request, In) (Out, error)
 		}
 		out, err := do(r, in)
 		answer(w, r, out, err)
+	}
+}
+
+// Accept returns a route that hands a small object to take, and answers 204 or with its error.
+func Accept(limit spawn.Size, take func(spawn.Object) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var o spawn.Object
+		body, err := readBody(w, r, int64(limit))
+		if err == nil {
+			o, err = spawn.ParseObject(requestEncoding(r), body)
+		}
+		if err == nil {
+			err = take(o)
+		}
+		if err != nil {
+			refuse(w, r, err)
+			return
+		}
+		w.WriteHeader(http.StatusNoContent)
+	}
+}
+
+// Serve returns a route that answers with what get returns.
+func Serve[T any](get func() T) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) { reply(w, r, http.StatusOK, get()) }
+}
+
+// ServeLines returns a route that answers with a JSON line for each value, holding one at a time.
+func ServeLines[T any](values func(*http.Request) iter.Seq2[T, error]) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/jsonl")
+		for v, err := range values(r) {
+			var line []byte
+			if err == nil {
+				line, err = spawn.Marshal(spawn.JSON, v)
+			}
+			if err != nil || write(w, line) != nil {
+				panic(http.ErrAbortHandler) // a clean end would pass for a whole list
+			}
+		}
 	}
 }

@@ -1,10 +1,8 @@
 package api
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
 	"net/url"
@@ -72,36 +70,6 @@ func (s *server) withRequest(w http.ResponseWriter, r *http.Request, use func(sc
 		caller.Trace = spawn.TraceID{}
 	}
 	use(caller, req)
-}
-
-// body reads a request's body, which counts against the memory for all of them until release.
-func (s *server) body(w http.ResponseWriter, r *http.Request, limit int64) (_ []byte, release func(), _ error) {
-	errTooLarge := func() error {
-		return &spawn.Error{Code: spawn.CodeTooLarge, Rule: "limit", Message: fmt.Sprintf("the request is larger than %d MiB", limit>>20)}
-	}
-	size := r.ContentLength
-	if size > limit {
-		return nil, nil, errTooLarge()
-	} else if size < 0 {
-		size = limit / 2
-	}
-	if !s.bodies.TryAcquire(size) {
-		wait, cancel := context.WithTimeout(r.Context(), 10*time.Second)
-		defer cancel()
-		if s.bodies.Acquire(wait, size) != nil {
-			return nil, nil, &spawn.Error{Code: spawn.CodeUnavailable, Rule: "limit", Message: "too many large requests at once"}
-		}
-	}
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(patience)) // not every writer has one
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
-	if err == nil {
-		return body, func() { s.bodies.Release(size) }, nil
-	}
-	s.bodies.Release(size)
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return nil, nil, errTooLarge()
-	}
-	return nil, nil, &spawn.Error{Code: spawn.CodeInvalidRequest, Message: "the body cannot be read: " + err.Error()}
 }
 
 func (s *server) cancel(w http.ResponseWriter, r *http.Request) {

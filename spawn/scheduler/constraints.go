@@ -45,7 +45,7 @@ func widens(asked spawn.Constraints, m *registry.Manifest) error {
 			Message: fmt.Sprintf("%q is more than the manifest of %s allows; a request can only tighten it", what, m.AgentType),
 		}
 	}
-	if spawn.Wider(asked.Sandbox, m.Constraints.Sandbox) {
+	if spawn.WiderSandbox(asked.Sandbox, m.Constraints.Sandbox) {
 		return denied("sandbox", asked.Sandbox)
 	}
 	for _, p := range asked.Permissions {
@@ -58,7 +58,7 @@ func widens(asked spawn.Constraints, m *registry.Manifest) error {
 
 // within cuts a task's rights down to a manifest's, which may have changed since it was accepted.
 func within(c spawn.Constraints, m *registry.Manifest) spawn.Constraints {
-	if spawn.Wider(c.Sandbox, m.Constraints.Sandbox) {
+	if spawn.WiderSandbox(c.Sandbox, m.Constraints.Sandbox) {
 		c.Sandbox = m.Constraints.Sandbox
 	}
 	c.Permissions = slices.DeleteFunc(slices.Clone(c.Permissions), func(p string) bool { return !slices.Contains(m.Constraints.Permissions, p) })
@@ -83,7 +83,7 @@ func standIn(c spawn.Constraints, first, fallback *registry.Manifest) spawn.Cons
 // fits a task with these constraints.
 func sameProcess(c spawn.Constraints, m *registry.Manifest) bool {
 	own := m.Constraints
-	return c.CPU == own.CPU && c.Memory == own.Memory && !spawn.Wider(own.Sandbox, c.Sandbox) && sameSet(c.Permissions, own.Permissions)
+	return c.CPU == own.CPU && c.Memory == own.Memory && !spawn.WiderSandbox(own.Sandbox, c.Sandbox) && sameSet(c.Permissions, own.Permissions)
 }
 
 func sameSet(a, b []string) bool {

@@ -70,7 +70,7 @@ func (n Node) unmet(name string, c spawn.Constraints, grants func(permission str
 	if c.GPU != "" && !strings.EqualFold(c.GPU, n.GPU) {
 		list = append(list, noNode("constraints.gpu", "%s has no %q", name, c.GPU))
 	}
-	if spawn.Wider(c.Sandbox, n.MaxSandbox) {
+	if spawn.WiderSandbox(c.Sandbox, n.MaxSandbox) {
 		list = append(list, noNode("constraints.sandbox", "the task needs %s, and node.max_sandbox of %s is %s", c.Sandbox, name, n.MaxSandbox))
 	}
 	for _, label := range slices.Sorted(maps.Keys(c.NodeSelector)) {
@@ -116,7 +116,7 @@ func (s *Scheduler) engine() executor.Engine {
 }
 
 var networks = map[string]sandbox.Network{
-	spawn.SandboxRestricted: sandbox.Restricted, spawn.SandboxNetwork: sandbox.FullNetwork, spawn.SandboxNone: sandbox.FullNetwork,
+	spawn.SandboxRestricted: sandbox.Restricted, spawn.SandboxFullNetwork: sandbox.FullNetwork, spawn.SandboxNone: sandbox.FullNetwork,
 }
 
 // spec describes an agent's process under constraints that the node meets.

@@ -145,7 +145,7 @@ func (h runHost) Spawn(ctx context.Context, c workflow.Child) (string, error) {
 // capped gives a step no more rights than its run has, where the run names any.
 func capped(step, manifest, run spawn.Constraints) spawn.Constraints {
 	has := over(step, manifest)
-	if run.Sandbox != "" && spawn.Wider(has.Sandbox, run.Sandbox) {
+	if run.Sandbox != "" && spawn.WiderSandbox(has.Sandbox, run.Sandbox) {
 		step.Sandbox = run.Sandbox
 	}
 	if run.Permissions != nil {

@@ -143,7 +143,7 @@ func (m *Manifest) checkPromises(problems *conf.Problems) {
 			problems.Errorf(m.Pos.Key("external_dependencies", i), "external_dependencies: %v", err)
 		}
 	}
-	if m.Run != nil && len(m.Run.Command) > 0 && len(m.ExternalDependencies) > 0 && !spawn.Wider(m.Constraints.Sandbox, "") {
+	if m.Run != nil && len(m.Run.Command) > 0 && len(m.ExternalDependencies) > 0 && !spawn.WiderSandbox(m.Constraints.Sandbox, "") {
 		problems.Warnf(m.Pos.Key("external_dependencies"), "the agent has no network; to let it reach these, add sandbox: %s under constraints", spawn.SandboxRestricted)
 	}
 }
@@ -264,3 +264,6 @@ func (m *Manifest) Intact() error {
 	}
 	return &spawn.Error{Code: spawn.CodePermissionDenied, Field: "agent_type", Rule: "signature", Message: m.AgentType + " may not run: " + err.Error()}
 }
+
+// InProcess reports whether the daemon serves this type itself.
+func (m *Manifest) InProcess() bool { return m.Run != nil && m.Run.Mode == InProcess }

@@ -209,6 +209,9 @@ func (r *Registry) Lookup(agentType string) (*Manifest, error) {
 	}
 }
 
+// Find is Lookup for a name that need not be a type's: it returns nil, and works out no suggestion.
+func (r *Registry) Find(name string) *Manifest { return r.byType[name] }
+
 // All returns the manifests in order of their types.
 func (r *Registry) All() []*Manifest {
 	return slices.SortedFunc(maps.Values(r.byType), func(a, b *Manifest) int { return cmp.Compare(a.AgentType, b.AgentType) })

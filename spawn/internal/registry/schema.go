@@ -55,6 +55,15 @@ func (m *Manifest) CompileSchema(source *any, key string, problems *conf.Problem
 	return &Schema{compiled, newChecker(spare)}
 }
 
+// CompileInput compiles the InputSchema of a type that is defined by another file than a
+// manifest, and returns the files that it has read.
+func (m *Manifest) CompileInput(problems *conf.Problems) (files []string) {
+	reader := Manifest{Pos: m.Pos}
+	reader.Dir, _ = filepath.Abs(filepath.Dir(m.Pos.File)) // conf.Load has just done the same
+	m.Input = reader.CompileSchema(&m.InputSchema, "input_schema", problems)
+	return reader.files
+}
+
 func compile(file string, source any, loader fileLoader) (*jsonschema.Schema, error) {
 	c := jsonschema.NewCompiler()
 	c.DefaultDraft(jsonschema.Draft2020)
