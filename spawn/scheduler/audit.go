@@ -92,7 +92,7 @@ func (s *Scheduler) audited(r *task.Record, m *registry.Manifest, attempt func()
 
 // auditForwarded records a finished step that another node ran, so that a run's own log is whole.
 func (s *Scheduler) auditForwarded(ctx context.Context, r *task.Record) error {
-	if m, _ := s.catalog.Load().Lookup(r.AgentType); m == nil || !m.SideEffects {
+	if m := s.catalog.Load().Find(r.AgentType); m == nil || !m.SideEffects {
 		return nil
 	}
 	input, err := s.inputEntry(ctx, r, r.AgentType)

@@ -2,9 +2,7 @@ package scheduler
 
 import (
 	"cmp"
-	"context"
 	"slices"
-	"time"
 
 	"harnessgateway/internal/conf"
 	"harnessgateway/internal/task"
@@ -58,10 +56,7 @@ func (s *Scheduler) load(from sources, old *catalog, problems *conf.Problems) *c
 	s.loadWorkflows(c, old, problems)
 	if from.routes != "" {
 		var own conf.Problems
-		table := routing.Load(from.routes, routing.Names{Signals: from.signals, Type: func(agentType string) error {
-			_, err := s.public(c, agentType)
-			return err
-		}}, &own)
+		table := routing.Load(from.routes, routing.Names{Signals: from.signals, Type: s.checkType(c)}, &own)
 		if *problems = append(*problems, own...); own.Err() == nil {
 			c.routes = table
 		}
@@ -96,6 +91,14 @@ func (s *Scheduler) public(c *catalog, agentType string) (*registry.Manifest, er
 		return nil, &spawn.Error{Code: spawn.CodePermissionDenied, Field: "agent_type", Rule: "reserved", Message: "is the daemon's own"}
 	}
 	return c.Lookup(agentType)
+}
+
+// checkType is public for a route that names a type.
+func (s *Scheduler) checkType(c *catalog) func(agentType string) error {
+	return func(agentType string) error {
+		_, err := s.public(c, agentType)
+		return err
+	}
 }
 
 // install puts a catalog in force. An agent whose files are unchanged keeps its process and its
@@ -161,96 +164,6 @@ func (c *catalog) outOfRotation(agentType string) string {
 }
 
 func (c *catalog) healthy(agentType string) bool {
-	m, err := c.Lookup(agentType)
-	return err == nil && m.Untrusted == nil && c.outOfRotation(agentType) == ""
-}
-
-// Reload reads the manifests and routes again, as the scheduler also does by itself within
-// seconds of a change. It returns the faults that it found; what they touch stays as it was.
-func (s *Scheduler) Reload() (faults []string) {
-	s.reloading.Lock()
-	defer s.reloading.Unlock()
-	return s.reload()
-}
-
-func (s *Scheduler) reload() []string {
-	old := s.catalog.Load()
-	if s.ctx.Err() != nil {
-		return old.faults
-	}
-	var problems conf.Problems
-	c := s.load(old.from, old, &problems)
-	s.checkTriggers(c, &problems)
-	c.faults = faultsOf(problems)
-	for _, fault := range c.faults {
-		if !slices.Contains(old.faults, fault) {
-			s.log.Error("a changed file is refused", "error", fault)
-		}
-	}
-	s.log.Info("reloaded the agents and routes", "started", s.install(c, old), "faults", len(c.faults))
-	return c.faults
-}
-
-func faultsOf(problems conf.Problems) (faults []string) {
-	problems.Strict()
-	for _, p := range problems {
-		if !p.Warning {
-			faults = append(faults, p.String())
-		}
-	}
-	return faults
-}
-
-// Polling works on every file system, and through replaced folders and symbolic links.
-const (
-	pollFiles   = 2 * time.Second
-	settleFiles = 100 * time.Millisecond
-)
-
-func (s *Scheduler) watchFiles() {
-	for s.sleep(pollFiles) {
-		c := s.catalog.Load()
-		stamp := c.from.stamp(c)
-		if stamp != c.stamp && s.sleep(settleFiles) && stamp == c.from.stamp(c) || slices.ContainsFunc(c.draining, s.drained) {
-			s.Reload()
-		}
-	}
-}
-
-func builtinDriver(builtin task.Builtin) driver {
-	return func(ctx context.Context, d *drive) (spawn.Object, error) {
-		input, err := d.input(ctx)
-		if err != nil {
-			return nil, err
-		}
-		return builtin(ctx, d.task.From, input)
-	}
-}
-
-// Agents lists the types that this node knows.
-func (s *Scheduler) Agents() []spawn.Agent {
-	agents := []spawn.Agent{}
-	c := s.catalog.Load()
-	for _, m := range c.All() {
-		if s.cfg.Wiring.Builtins[m.AgentType] == nil {
-			agents = append(agents, s.describe(c, m))
-		}
-	}
-	return agents
-}
-
-func (s *Scheduler) describe(c *catalog, m *registry.Manifest) spawn.Agent {
-	err := s.cannotRun(m, m.Constraints)
-	a := spawn.Agent{
-		AgentType: m.AgentType, Description: m.Description, InputSchema: m.InputSchema, OutputSchema: m.OutputSchema,
-		Constraints: m.Constraints, Extensions: m.Extensions, Priority: m.Priority, Capabilities: m.Capabilities, SLA: m.SLA,
-		ExternalDependencies: m.ExternalDependencies, BreakingChanges: m.BreakingChanges,
-		Local: err == nil, Healthy: c.healthy(m.AgentType), Problem: c.outOfRotation(m.AgentType),
-	}
-	if m.Run != nil {
-		if a.Mode = m.Run.Mode; err != nil && s.cannotPlace(m, m.Constraints) != nil {
-			a.Problem = err.Error()
-		}
-	}
-	return a
+	m := c.Find(agentType)
+	return m != nil && m.Untrusted == nil && c.outOfRotation(agentType) == ""
 }

@@ -128,3 +128,13 @@ func (s *Scheduler) checkUse(c *catalog, use task.Use, problems *conf.Problems) 
 		problems.Warnf(use.Pos.Key("spawn"), "trigger %s: every firing will be refused, since no cloud is configured and %v", use.Trigger, err)
 	}
 }
+
+// checkTriggers leaves out a catalog that Switch has brought, whose triggers are others.
+func (s *Scheduler) checkTriggers(c *catalog, problems *conf.Problems) {
+	if c.from.agents != s.cfg.Agents {
+		return
+	}
+	for _, use := range s.cfg.Wiring.Uses {
+		s.checkUse(c, use, problems)
+	}
+}

@@ -54,8 +54,6 @@ func (q *queue) takeGuest() *job {
 	return nil
 }
 
-func (l *lane) full() bool { return l.limit > 0 && l.active >= l.limit }
-
 // stuck reports whether a lane is full of jobs that can never end unless a limit gives way.
 func (q *queue) stuck(l *lane, seen map[*job]bool) bool {
 	blocked := 0
@@ -90,12 +88,4 @@ func (q *queue) blocked(h *job, seen map[*job]bool) bool {
 		}
 	})
 	return seen[h]
-}
-
-// overfull is the bound on hand-offs. It is twice that on requests, so that a queue full of those
-// does not fail the tasks that have begun.
-func (q *queue) overfull() bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.held-q.running >= 2*q.limits.MaxQueued || q.bytes >= 2*q.limits.MaxQueuedSize
 }

@@ -83,7 +83,7 @@ func (s *Scheduler) changed(c task.Change) {
 	}
 	// A type that no manifest has comes from the link, and must not become a label.
 	agentType := "unknown"
-	if _, err := s.catalog.Load().Lookup(r.AgentType); err == nil {
+	if s.catalog.Load().Find(r.AgentType) != nil {
 		agentType = r.AgentType
 	}
 	if c.Created {

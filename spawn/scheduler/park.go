@@ -25,17 +25,17 @@ func (s *Scheduler) park(j *job) bool {
 		return false
 	}
 	asleep, wake := context.WithCancel(s.ctx)
+	see := func(r *task.Record) {
+		if r == nil || r.Status().Final() || r.ID == j.id && r.Withdrawn != "" {
+			wake()
+		}
+	}
 	var stops []func()
 	if !p.deadline.IsZero() {
 		timer := time.AfterFunc(time.Until(p.deadline), wake)
 		stops = append(stops, func() { timer.Stop() })
 	}
 	for _, id := range append(p.children, j.id) {
-		see := func(r *task.Record) {
-			if r == nil || r.Status().Final() || r.ID == j.id && r.Withdrawn != "" {
-				wake()
-			}
-		}
 		stops = append(stops, s.watchers.watch(id, see))
 		r, _ := s.store.Get(s.ctx, id) // if that fails, the driver finds out why
 		see(r)

@@ -183,11 +183,7 @@ func (s *Scheduler) fallbackOf(cat *catalog, r *task.Record) (*registry.Manifest
 	if fallback == nil || fallback.InProcess() {
 		return nil, spawn.Constraints{}
 	}
-	first, err := cat.Lookup(r.AgentType)
-	if err != nil {
-		first = new(registry.Manifest)
-	}
-	c := standIn(r.Constraints, first, fallback)
+	c := standIn(r.Constraints, cmp.Or(cat.Find(r.AgentType), new(registry.Manifest)), fallback)
 	if s.cannotPlace(fallback, c) != nil {
 		return nil, c
 	}

@@ -156,90 +156,10 @@ func weigh(v any) int {
 	return n
 }
 
-// Events returns the stream of events after a cursor, or from now on if the cursor is empty.
-// The stream waits for more until ctx ends.
-func (s *Scheduler) Events(ctx context.Context, cursor string) (iter.Seq2[spawn.Notice, error], error) {
-	return s.events(ctx, cursor, func(r *task.Record, withInput bool) (spawn.Task, error) { return s.view(ctx, r, withInput) })
-}
-
-// Published is Scheduler.Events for readers who are not trusted with keys. It decrypts nothing, and
-// reads no payload that is stored in more than maxSize bytes.
-func (w Wired) Published(ctx context.Context, cursor string, maxSize int) (iter.Seq2[spawn.Notice, error], error) {
-	s := w.s
-	return s.events(ctx, cursor, func(r *task.Record, withInput bool) (t spawn.Task, err error) {
-		secret := encrypted(r) || r.Input.KeyID != ""
-		read := func(e *spawn.Event, size int, payload func(context.Context, *task.Record) (task.Payload, error)) spawn.Object {
-			var o spawn.Object
-			switch {
-			case secret:
-				e.Omitted = spawn.OmittedEncrypted
-			case size > maxSize || s.cfg.Wiring.Builtins[r.AgentType] != nil: // the chunks of a roll-out
-				e.Omitted = spawn.OmittedSize
-			case err == nil:
-				o, err = task.Object(payload(ctx, r))
-			}
-			return o
-		}
-		t = r.View(s.clock, nil, nil)
-		first, last := &t.Events[0], &t.Events[len(t.Events)-1]
-		if withInput {
-			first.InputData = read(first, r.InputSize, s.store.Input)
-		}
-		if t.Status == spawn.Completed {
-			last.Output = read(last, r.OutputSize, s.store.Output)
-		} else if t.Status == spawn.Failed && secret && r.Steps[len(r.Steps)-1].Sealed.Data != nil {
-			last.Omitted = spawn.OmittedEncrypted
-		}
-		return t, err
-	})
-}
-
-type viewer func(r *task.Record, withInput bool) (spawn.Task, error)
-
-func (s *Scheduler) events(ctx context.Context, cursor string, view viewer) (iter.Seq2[spawn.Notice, error], error) {
-	var from uint64
-	var seen int
-	var err error
-	if cursor == "" {
-		if from, err = s.store.End(ctx); err != nil {
-			return nil, refusal(err)
-		}
-	} else if _, err = fmt.Sscanf(cursor+"\n", "%d.%d\n", &from, &seen); err != nil && cursor != spawn.Oldest {
-		return nil, &spawn.Error{Code: spawn.CodeInvalidRequest, Field: "after", Rule: "format", Message: "must be 0 or the id of an earlier event"}
+// candidates yields, newest first, at least the tasks that match a filter.
+func (s *Scheduler) candidates(ctx context.Context, f spawn.Filter, before uint64) iter.Seq2[*task.Record, error] {
+	if cluster := s.cfg.Wiring.Cluster; cluster != nil {
+		return cluster.Select(ctx, f, before)
 	}
-	return func(yield func(spawn.Notice, error) bool) {
-		inGap := cursor == spawn.Oldest // whoever asks for what is kept has missed nothing
-		for c, err := range s.store.Changes(ctx, from) {
-			var events []spawn.Event
-			if err == nil && c.Record != nil {
-				events, err = news(c, view)
-			}
-			if err != nil {
-				yield(spawn.Notice{}, refusal(err))
-				return
-			}
-			if c.Record == nil {
-				if seen = 0; !inGap && !yield(spawn.Notice{Event: spawn.Event{Type: spawn.EventGap, Time: s.clock.Now().Time()}}, nil) {
-					return
-				}
-			}
-			inGap = c.Record == nil
-			for i, e := range events {
-				if (c.Position != from || i >= seen) && !yield(spawn.Notice{Cursor: fmt.Sprintf("%d.%d", c.Position, i+1), Event: e}, nil) {
-					return
-				}
-			}
-		}
-	}, nil
-}
-
-func news(c task.Change, view viewer) ([]spawn.Event, error) {
-	if !c.Created && c.Record.Fresh == 0 {
-		return nil, nil
-	}
-	t, err := view(c.Record, c.Created)
-	if c.Created || err != nil {
-		return t.Events, err
-	}
-	return t.Events[len(t.Events)-c.Record.Fresh:], nil
+	return s.store.Newest(ctx, before)
 }

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
 	"sync"
 	"time"
@@ -117,6 +118,11 @@ func signal(c chan struct{}) {
 
 func (q *queue) needOf(c spawn.Constraints) resources { return needWithin(c, q.total) }
 
+// needWithin is capped, so that no task waits for more than its node has.
+func needWithin(c spawn.Constraints, total resources) resources {
+	return resources{min(max(int64(cmp.Or(c.CPU, defaultCPU)*1000), 10), total.milli), min(cmp.Or(c.Memory, defaultMemory), total.memory)}
+}
+
 func (q *queue) lane(agentType string) *lane {
 	if q.lanes[agentType] == nil {
 		q.lanes[agentType] = new(lane)
@@ -131,9 +137,21 @@ func (q *queue) configure(kinds map[string]laneKind) {
 	for agentType := range kinds {
 		q.lane(agentType)
 	}
-	ready := q.drainClasses()
 	for agentType, l := range q.lanes {
-		l.laneKind, ready = kinds[agentType], append(ready, l.ready.drain()...)
+		l.laneKind = kinds[agentType]
+	}
+	q.reenter()
+}
+
+// reenter finds each ready job its lane anew.
+func (q *queue) reenter() {
+	var ready []*job
+	for _, c := range q.classes {
+		ready = append(ready, c.ready.drain()...)
+	}
+	q.classes, q.classOf = nil, nil
+	for _, l := range q.lanes {
+		ready = append(ready, l.ready.drain()...)
 	}
 	for _, j := range ready {
 		q.enter(j)
@@ -200,109 +218,6 @@ func (q *queue) push(j *job) {
 	}
 }
 
-// cost returns what starting a job would take, and whether its lane would hold that.
-func (j *job) cost() (_ resources, sharing bool) {
-	switch l := j.lane; {
-	case l.free:
-		return resources{}, false
-	case l.shared && (j.diverted || !j.private) && l.sharers > 0:
-		return resources{}, true
-	case l.shared && (j.diverted || !j.private):
-		return l.need, true
-	case j.diverted:
-		return l.need, false
-	}
-	return j.need, false
-}
-
-// take returns the first job if it fits. Only a job that cannot prolong its wait overtakes it, or a
-// large one would never run.
-func (q *queue) take() *job {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if j := q.takeGuest(); j != nil {
-		return q.begin(j)
-	}
-	j, kept := q.takePooled()
-	if j != nil {
-		return j
-	}
-	if j = q.first(func(*job) bool { return true }); j == nil {
-		return nil
-	}
-	if need, _ := j.cost(); need != (resources{}) && (kept || !q.used.plus(need).fits(q.total)) {
-		besideShared := q.shared.plus(need).fits(q.total)
-		j = q.first(func(j *job) bool {
-			need, sharing := j.cost()
-			return need == resources{} && (!sharing || besideShared)
-		})
-		if j == nil {
-			return nil
-		}
-	}
-	return q.begin(j)
-}
-
-func (q *queue) begin(j *job) *job {
-	j.lane.ready.remove(j, len(q.shares) > 0)
-	j.running = true
-	q.running++
-	signal(q.freed)
-	q.sit(j)
-	q.occupy(j)
-	return j
-}
-
-func (q *queue) first(eligible func(*job) bool) (first *job) {
-	var due time.Time
-	for _, l := range q.lanes {
-		if l.ready.jobs == 0 || l.out || l.full() {
-			continue
-		}
-		if next := l.ready.turns[0]; (first == nil || next.due().Before(due)) && eligible(next.jobs[0]) {
-			first, due = next.jobs[0], next.due()
-		}
-	}
-	return first
-}
-
-func (q *queue) occupy(j *job) {
-	l := j.lane
-	need, sharing := j.cost()
-	l.active++
-	q.used, j.holds, j.sharing = q.used.plus(need), need, sharing
-	if sharing {
-		l.sharers++
-		q.shared, l.holds, j.holds = q.shared.plus(need), l.holds.plus(need), resources{}
-	}
-}
-
-func (q *queue) vacate(j *job) {
-	l := j.lane
-	l.active--
-	q.used = q.used.minus(j.holds)
-	if j.sharing {
-		if l.sharers--; l.sharers == 0 {
-			q.used, q.shared, l.holds = q.used.minus(l.holds), q.shared.minus(l.holds), resources{}
-		}
-	}
-	signal(q.changed)
-}
-
-// stopped gives back what take took. The job keeps its place.
-func (q *queue) stopped(j *job) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if j.finishing {
-		q.finishing--
-	} else {
-		q.vacate(j)
-	}
-	j.rise()
-	j.running, j.finishing = false, false
-	q.running--
-}
-
 // replace has a job's next attempt be that of another job.
 func (q *queue) replace(j, with *job) {
 	q.mu.Lock()
@@ -361,4 +276,20 @@ func (q *queue) busy(agentType string) int {
 		return l.active + l.ready.jobs
 	}
 	return 0
+}
+
+// runs reports whether a task's agent is at work on it.
+func (q *queue) runs(id string) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	j := q.byID[id]
+	return j != nil && j.running
+}
+
+// overfull is the bound on hand-offs. It is twice that on requests, so that a queue full of those
+// does not fail the tasks that have begun.
+func (q *queue) overfull() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.held-q.running >= 2*q.limits.MaxQueued || q.bytes >= 2*q.limits.MaxQueuedSize
 }

@@ -20,6 +20,10 @@ func badManifest(rule string, err error) error {
 	return &spawn.Error{Code: spawn.CodeInvalidRequest, Field: "manifest", Rule: rule, Message: fmt.Sprintf("%.4000s", err)}
 }
 
+func noManifest(agentType string) error {
+	return &spawn.Error{Code: spawn.CodeNotFound, Message: fmt.Sprintf("no manifest defines %.128q", agentType)}
+}
+
 // Register stores a manifest, in YAML or JSON, in the agents' folder and puts it in force. It
 // replaces the one of the same type. A node with trusted keys needs the signature of a manifest that
 // has a run. Its errors are *spawn.Error.
@@ -101,9 +105,9 @@ func (s *Scheduler) Deregister(agentType string) error {
 	if s.cfg.Wiring.SharesAgents {
 		return s.unshareManifest(c, agentType)
 	}
-	m, err := c.Lookup(agentType)
-	if err != nil || c.drivers[agentType] != nil {
-		return &spawn.Error{Code: spawn.CodeNotFound, Message: fmt.Sprintf("no manifest defines %.128q", agentType)}
+	m := c.Find(agentType)
+	if m == nil || c.drivers[agentType] != nil {
+		return noManifest(agentType)
 	}
 	if err := s.rolledOut(c); err != nil {
 		return err
@@ -116,5 +120,24 @@ func (s *Scheduler) Deregister(agentType string) error {
 	}
 	_ = os.Remove(m.Pos.File + signing.Suffix) // most have none
 	s.reload()
+	return nil
+}
+
+// stillStarts refuses to give a type another manifest, or with nil none, if the triggers, routes
+// or workflows would then be faulty at the next start.
+func (s *Scheduler) stillStarts(from sources, agentType string, m *registry.Manifest) error {
+	start := func(edit func(*registry.Registry)) (problems conf.Problems) {
+		from.edit = edit
+		s.checkTriggers(s.load(from, nil, &problems), &problems)
+		return problems
+	}
+	before := map[string]bool{}
+	for _, p := range start(nil) {
+		before[p.String()] = true
+	}
+	added := slices.DeleteFunc(start(func(r *registry.Registry) { r.Replace(agentType, m) }), func(p conf.Problem) bool { return before[p.String()] })
+	if err := added.Err(); err != nil {
+		return badManifest("in_use", fmt.Errorf("this would break what uses %s: %w", agentType, err))
+	}
 	return nil
 }

@@ -57,13 +57,6 @@ func (s *Scheduler) remoteAt(ctx context.Context, at post, p *progress, m *regis
 	return x, nil
 }
 
-// assign notes the node of an attempt, unless the task's events name it already.
-func (p *progress) assign(node string) {
-	if p.unwritten = nil; assignee(p.r) != node {
-		p.unwritten = []task.Step{p.s.assignment(p.r, node)}
-	}
-}
-
 func (x *remote) run(ctx context.Context, c spawn.Constraints, call executor.Call) executor.Outcome {
 	s, r := x.s, x.p.r
 	if call.Envelope != nil && x.order.Lease == "" {

@@ -1,13 +1,9 @@
 package scheduler
 
 import (
-	"bytes"
-	"context"
-	"iter"
 	"time"
 
 	"harnessgateway/internal/task"
-	"harnessgateway/spawn"
 )
 
 // strayRound is how often a replica looks for tasks that nobody drives, beside when one goes.
@@ -44,10 +40,7 @@ func (s *Scheduler) adoptStrays(cluster task.Cluster) {
 			if err != nil {
 				break // the next round tries again
 			}
-			j := s.jobOf(r)
-			if s.queue.reserve(j, true) == nil {
-				s.queue.push(j)
-			}
+			s.resume(r)
 			if left, ok := r.Expiry(s.clock); ok {
 				s.expiry.within(s.clock, left)
 			}
@@ -86,24 +79,4 @@ func (s *Scheduler) changedElsewhere(c task.Change) {
 	if left, ok := r.Expiry(s.clock); ok && r.To != "" {
 		s.expiry.within(s.clock, left)
 	}
-}
-
-// firstWith returns the task that has r's idempotency key, or task.ErrNotFound.
-func (s *Scheduler) firstWith(ctx context.Context, r *task.Record) (taskID string, err error) {
-	first, err := s.store.ByKey(ctx, r.Key)
-	if err != nil {
-		return "", err
-	}
-	if !bytes.Equal(first.Digest, r.Digest) {
-		return "", &spawn.Error{Code: spawn.CodeKeyReused, Field: "task_id", Rule: "idempotency", Message: "was used for a different request, which became task " + first.ID}
-	}
-	return first.ID, nil
-}
-
-// candidates yields, newest first, at least the tasks that match a filter.
-func (s *Scheduler) candidates(ctx context.Context, f spawn.Filter, before uint64) iter.Seq2[*task.Record, error] {
-	if cluster := s.cfg.Wiring.Cluster; cluster != nil {
-		return cluster.Select(ctx, f, before)
-	}
-	return s.store.Newest(ctx, before)
 }

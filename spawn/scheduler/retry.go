@@ -63,7 +63,7 @@ func (s *Scheduler) spawnRetry(ctx context.Context, caller Caller, failed *task.
 		return err
 	}
 	req := spawn.Request{AgentType: cmp.Or(failed.Requested, failed.AgentType), InputData: input, Constraints: failed.Constraints, Extensions: failed.Extensions}
-	if m, err := s.catalog.Load().Lookup(req.AgentType); err == nil {
+	if m := s.catalog.Load().Find(req.AgentType); m != nil {
 		req.Constraints = within(req.Constraints, m)
 	}
 	req.Constraints = over(changes, req.Constraints)

@@ -11,7 +11,6 @@ import (
 
 	"harnessgateway/internal/task"
 	"harnessgateway/spawn"
-	"harnessgateway/spawn/internal/registry"
 )
 
 // storeRetry is the pause before a store that has failed, such as a full disk, is tried again.
@@ -37,22 +36,22 @@ func (s *Scheduler) jobOf(r *task.Record) *job {
 	return j
 }
 
+// resume queues a stored task, whatever the limits are now, unless it has a place.
+func (s *Scheduler) resume(r *task.Record) {
+	if j := s.jobOf(r); s.queue.reserve(j, true) == nil {
+		s.queue.push(j)
+	}
+}
+
 func (s *Scheduler) dispatch() {
 	idle := make(chan *job)
-	for {
-		for j := s.queue.take(); j != nil; j = s.queue.take() {
-			select {
-			case idle <- j:
-			default:
-				s.work.Go(func() { s.carry(j, idle) })
-			}
-		}
+	s.queue.serve(s.ctx, func(j *job) {
 		select {
-		case <-s.queue.changed:
-		case <-s.ctx.Done():
-			return
+		case idle <- j:
+		default:
+			s.work.Go(func() { s.carry(j, idle) })
 		}
-	}
+	})
 }
 
 // carry runs a job, and those that follow soon after: a new goroutine would spend a tenth of a brief
@@ -77,49 +76,6 @@ func (s *Scheduler) carry(j *job, next <-chan *job) {
 		case <-s.ctx.Done():
 			return
 		}
-	}
-}
-
-func (s *Scheduler) assignment(r *task.Record, node string) task.Step {
-	return task.Step{Kind: task.Assigned, WallMS: s.clock.Now().WallMS, Node: node, MS: r.Waited(s.clock).Milliseconds()}
-}
-
-// progress gathers an attempt's steps. The assignment is written with the start, which saves a
-// write for each task.
-type progress struct {
-	s         *Scheduler
-	r         *task.Record
-	unwritten []task.Step
-	// held ends when the scheduler closes, or another replica takes the task over.
-	held    context.Context
-	checked *registry.Schema // the job's
-	brief   bool             // the attempt ended before its start was written
-}
-
-func (p *progress) add(stored *task.Record, steps ...task.Step) error {
-	if stored.Term != p.r.Term {
-		return task.ErrUnchanged
-	}
-	stored.Fixed = p.r.Fixed
-	return stored.Add(append(p.unwritten, steps...)...)
-}
-
-// started notes that the agent has the task, for write to store.
-func (p *progress) started(pid int, agentType string) {
-	s, step := p.s, task.Step{Kind: task.Started, WallMS: p.s.clock.Now().WallMS, PID: pid}
-	if agentType != p.r.AgentType || p.r.From != "" && p.r.Requested != "" {
-		step.RunAs = agentType
-	}
-	if len(p.r.Steps) == 0 {
-		s.metrics.startLatency.Observe(s.clock.Since(p.r.Queued).Seconds())
-	}
-	p.unwritten = append(p.unwritten, step)
-}
-
-// write leaves the steps to the next write if this one fails.
-func (p *progress) write() {
-	if _, err := p.s.store.Update(p.s.ctx, p.r.ID, func(r *task.Record) error { return p.add(r) }); err == nil {
-		p.unwritten = nil
 	}
 }
 
@@ -244,4 +200,12 @@ func backoff(policy string, retries int) time.Duration {
 		return rand.N(exponential)
 	}
 	return exponential
+}
+
+// unlessSettled drops the errors that only say that there was nothing left to do.
+func unlessSettled(err error) error {
+	if errors.Is(err, task.ErrUnchanged) || errors.Is(err, task.ErrNotFound) {
+		return nil
+	}
+	return err
 }

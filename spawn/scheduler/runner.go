@@ -43,18 +43,7 @@ func (r *runner) Open() (err error) {
 	}
 	s.install(s.catalog.Load(), new(catalog))
 	s.work.Go(s.watchFiles)
-	s.work.Go(func() {
-		for {
-			for j := s.queue.take(); j != nil; j = s.queue.take() {
-				close(j.admitted)
-			}
-			select {
-			case <-s.queue.changed:
-			case <-s.ctx.Done():
-				return
-			}
-		}
-	})
+	s.work.Go(func() { s.queue.serve(s.ctx, func(j *job) { close(j.admitted) }) })
 	return nil
 }
 

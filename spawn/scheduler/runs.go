@@ -116,20 +116,3 @@ func (s *Scheduler) summary(r *task.Record) []byte {
 	p, _ = s.protector.Open(keyOwner(r), r.ID, p) // without the key, the task alone is shown
 	return p.Data
 }
-
-// Topology describes the agents, their contracts and health, and the workflows that join them.
-func (s *Scheduler) Topology() spawn.Topology {
-	c := s.catalog.Load()
-	t := spawn.Topology{Agents: []spawn.AgentContract{}, Workflows: c.workflows.Describe(c.Registry)}
-	for _, m := range c.All() {
-		if m.InProcess() {
-			continue
-		}
-		a := s.describe(c, m)
-		t.Agents = append(t.Agents, spawn.AgentContract{
-			AgentType: m.AgentType, Description: m.Description, Capabilities: m.Capabilities, SendsTo: m.SendsTo, Priority: m.Priority,
-			Local: a.Local, Healthy: a.Healthy, Problem: a.Problem, Takes: workflow.Fields(m.Input), Gives: workflow.Fields(m.Output),
-		})
-	}
-	return t
-}

@@ -136,9 +136,7 @@ func Open(cfg Config) (_ *Scheduler, err error) {
 		if err != nil {
 			return nil, err
 		}
-		j := s.jobOf(r)
-		_ = s.queue.reserve(j, true) // it was accepted, whatever the limits are now
-		s.queue.push(j)
+		s.resume(r)
 	}
 	s.work.Go(func() { s.observe(from) })
 	s.work.Go(s.dispatch)

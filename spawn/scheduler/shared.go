@@ -60,10 +60,7 @@ func (s *Scheduler) shareRoutes(c, old *catalog, problems *conf.Problems) {
 }
 
 func (s *Scheduler) parseRoutes(c *catalog, text []byte, problems *conf.Problems) *routing.Table {
-	return routing.Parse("shared routes", text, routing.Names{Type: func(agentType string) error {
-		_, err := s.public(c, agentType)
-		return err
-	}}, problems)
+	return routing.Parse("shared routes", text, routing.Names{Type: s.checkType(c)}, problems)
 }
 
 // share stores an entry, and puts it in force here. The caller holds s.reloading.
@@ -93,10 +90,10 @@ func (s *Scheduler) unshareManifest(c *catalog, agentType string) error {
 	if _, ok := s.shared(c)[sharedAgent+agentType]; ok {
 		return s.share(s.ctx, sharedAgent+agentType, task.Entry{})
 	}
-	if m, err := c.Lookup(agentType); err == nil && c.drivers[agentType] == nil {
+	if m := c.Find(agentType); m != nil && c.drivers[agentType] == nil {
 		return badManifest("shared", fmt.Errorf("%s is not shared; remove %s from each replica", agentType, m.Pos.File))
 	}
-	return &spawn.Error{Code: spawn.CodeNotFound, Message: fmt.Sprintf("no manifest defines %.128q", agentType)}
+	return noManifest(agentType)
 }
 
 // SharedRoutes returns the text of the routes that the replicas share, or nil.

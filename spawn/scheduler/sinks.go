@@ -17,8 +17,8 @@ func (s *Scheduler) endsAtSink(c *catalog, r *task.Record) bool {
 	if _, named := s.cfg.Wiring.SinkTypes[r.AgentType]; !named || r.Constraints.NodeSelector[vehicleLabel] != "" {
 		return false
 	}
-	m, err := c.Lookup(r.AgentType)
-	return err == nil && m.Run == nil && !slices.ContainsFunc(s.workers(), func(w work.Worker) bool {
+	m := c.Find(r.AgentType)
+	return m != nil && m.Run == nil && !slices.ContainsFunc(s.workers(), func(w work.Worker) bool {
 		_, ok := offered(w, m)
 		return ok
 	})

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -183,4 +184,16 @@ func refusal(err error) *spawn.Error {
 		return e
 	}
 	return &spawn.Error{Code: spawn.CodeUnavailable, Message: err.Error()}
+}
+
+// firstWith returns the task that has r's idempotency key, or task.ErrNotFound.
+func (s *Scheduler) firstWith(ctx context.Context, r *task.Record) (taskID string, err error) {
+	first, err := s.store.ByKey(ctx, r.Key)
+	if err != nil {
+		return "", err
+	}
+	if !bytes.Equal(first.Digest, r.Digest) {
+		return "", &spawn.Error{Code: spawn.CodeKeyReused, Field: "task_id", Rule: "idempotency", Message: "was used for a different request, which became task " + first.ID}
+	}
+	return first.ID, nil
 }

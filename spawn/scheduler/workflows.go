@@ -133,7 +133,7 @@ func (h runHost) LastGood(ctx context.Context, step string) (spawn.Object, error
 }
 
 func (h runHost) Spawn(ctx context.Context, c workflow.Child) (string, error) {
-	if m, err := h.Agents().Lookup(c.Request.AgentType); err == nil {
+	if m := h.Agents().Find(c.Request.AgentType); m != nil {
 		c.Request.Constraints = capped(c.Request.Constraints, m.Constraints, h.task.Constraints)
 		if m.Constraints.Reply == spawn.ReplyNone { // the run would take a failure for a success
 			c.Request.Constraints.Reply = cmp.Or(c.Request.Constraints.Reply, spawn.ReplyResult)
@@ -232,12 +232,4 @@ func (h runHost) outOfPatience(ctx context.Context, id string) bool {
 func (h runHost) Cancel(ctx context.Context, id string) error {
 	_, err := h.s.cancel(ctx, id)
 	return unlessSettled(err)
-}
-
-// runs reports whether a task's agent is at work on it.
-func (q *queue) runs(id string) bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	j := q.byID[id]
-	return j != nil && j.running
 }

@@ -235,8 +235,8 @@ func writeAndSync(b *testing.B, dir string, times int) time.Duration {
 func cpuOf(b *testing.B, pid int) time.Duration {
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	rigtest.Check(b, err)
-	var user, system time.Duration
+	var user, system int64 // in hundredths of a second
 	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat[bytes.LastIndexByte(stat, ')'):]))[12:14], " "), &user, &system)
 	rigtest.Check(b, err)
-	return (user + system) * time.Second / 100
+	return time.Duration(user+system) * time.Second / 100
 }

@@ -237,7 +237,7 @@ func (r rationed) Validate(ctx *jsonschema.ValidatorContext, v any) {
 
 // vagueness ranks pastRation after any other reason.
 func vagueness(err *jsonschema.ValidationError) int {
-	if err == pastRation { //nolint:errorlint // it is never wrapped
+	if err == pastRation {
 		return 1
 	}
 	return 0

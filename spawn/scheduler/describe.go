@@ -1,0 +1,52 @@
+package scheduler
+
+import (
+	"harnessgateway/spawn"
+	"harnessgateway/spawn/internal/registry"
+	"harnessgateway/spawn/internal/workflow"
+)
+
+// Agents lists the types that this node knows.
+func (s *Scheduler) Agents() []spawn.Agent {
+	agents := []spawn.Agent{}
+	c := s.catalog.Load()
+	for _, m := range c.All() {
+		if s.cfg.Wiring.Builtins[m.AgentType] == nil {
+			agents = append(agents, s.describe(c, m))
+		}
+	}
+	return agents
+}
+
+func (s *Scheduler) describe(c *catalog, m *registry.Manifest) spawn.Agent {
+	err := s.cannotRun(m, m.Constraints)
+	a := spawn.Agent{
+		AgentType: m.AgentType, Description: m.Description, InputSchema: m.InputSchema, OutputSchema: m.OutputSchema,
+		Constraints: m.Constraints, Extensions: m.Extensions, Priority: m.Priority, Capabilities: m.Capabilities, SLA: m.SLA,
+		ExternalDependencies: m.ExternalDependencies, BreakingChanges: m.BreakingChanges,
+		Local: err == nil, Healthy: c.healthy(m.AgentType), Problem: c.outOfRotation(m.AgentType),
+	}
+	if m.Run != nil {
+		if a.Mode = m.Run.Mode; err != nil && s.cannotPlace(m, m.Constraints) != nil {
+			a.Problem = err.Error()
+		}
+	}
+	return a
+}
+
+// Topology describes the agents, their contracts and health, and the workflows that join them.
+func (s *Scheduler) Topology() spawn.Topology {
+	c := s.catalog.Load()
+	t := spawn.Topology{Agents: []spawn.AgentContract{}, Workflows: c.workflows.Describe(c.Registry)}
+	for _, m := range c.All() {
+		if m.InProcess() {
+			continue
+		}
+		a := s.describe(c, m)
+		t.Agents = append(t.Agents, spawn.AgentContract{
+			AgentType: m.AgentType, Description: m.Description, Capabilities: m.Capabilities, SendsTo: m.SendsTo, Priority: m.Priority,
+			Local: a.Local, Healthy: a.Healthy, Problem: a.Problem, Takes: workflow.Fields(m.Input), Gives: workflow.Fields(m.Output),
+		})
+	}
+	return t
+}

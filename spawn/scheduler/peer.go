@@ -1,0 +1,163 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"harnessgateway/internal/task"
+	"harnessgateway/spawn"
+)
+
+// Adopt stores a task that another node made. One that cannot run here is stored as failed, so
+// that its result gives the reason. An error means that the sender should try again later.
+func (w Wired) Adopt(ctx context.Context, r *task.Record) (duplicate bool, err error) {
+	s := w.s
+	defer s.keys.Lock(r.ID)()
+	if known, err := s.store.Get(ctx, r.ID); err == nil {
+		if r.Withdrawn == spawn.CodeCancelled {
+			if known, err = s.cancel(ctx, r.ID); err != nil {
+				return true, err
+			}
+		}
+		return true, w.repeatResult(ctx, known)
+	} else if !errors.Is(err, task.ErrNotFound) {
+		return false, err
+	}
+
+	r.Queued = s.clock.Now()
+	if sent := r.Extensions; r.Withdrawn != "" {
+		r.Steps = []task.Step{task.Withdrawal(s.clock, r.Withdrawn)}
+	} else if err := w.vet(ctx, r); ctx.Err() != nil {
+		return false, ctx.Err()
+	} else if err != nil {
+		r.Steps = []task.Step{s.failure(spawn.CodeInvalidInput, fmt.Errorf("%s refused it: %w", s.cfg.Name, err)).step}
+		if _, read := errors.AsType[*spawn.Error](err); read {
+			r.Steps[0] = s.sealStep(r, r.Steps[0])
+		}
+		r.Extensions = appliedOnly(r, sent)
+	}
+	if err := s.adoptRetry(ctx, r); err != nil {
+		return false, err
+	}
+	if r.Constraints.Validate() != nil {
+		r.Constraints = spawn.Constraints{}
+	}
+	r.Withdrawn, r.Fresh = "", len(r.Steps)
+	return false, s.accept(ctx, r, nil)
+}
+
+// repeatResult serves a sender that asks again after its receipt: it has lost the result since.
+func (w Wired) repeatResult(ctx context.Context, r *task.Record) (err error) {
+	if r.Returned {
+		r, err = w.s.store.Update(ctx, r.ID, func(r *task.Record) error {
+			r.Returned = false
+			return nil
+		})
+	}
+	if err == nil {
+		w.s.wake(r)
+	}
+	return err
+}
+
+// vet holds a task from the link to this node's own manifests and routes.
+func (w Wired) vet(ctx context.Context, r *task.Record) error {
+	s := w.s
+	s.vetting <- struct{}{}
+	defer func() { <-s.vetting }()
+	input, err := s.open(r, r.Input)
+	if err != nil {
+		return fmt.Errorf("input_data cannot be read: %w", err)
+	}
+	if s.cfg.Wiring.Builtins[r.AgentType] != nil {
+		return nil
+	}
+	req := spawn.Request{AgentType: r.AgentType, InputData: input, Constraints: r.Constraints, Extensions: r.Extensions}
+	p := &placing{s: s, req: &req, r: r}
+	if err := p.admit(); err != nil {
+		return err
+	}
+	changed, err := p.extend(ctx, req.Extensions)
+	if err == nil && (changed || encrypted(r) && r.Input.KeyID == "") {
+		r.Input, err = s.seal(r, req.InputData)
+	}
+	return err
+}
+
+// Receipted records that a peer has stored a task.
+func (w Wired) Receipted(ctx context.Context, peer, id string) error {
+	_, err := w.s.store.Update(ctx, id, func(r *task.Record) error {
+		if r.To != peer || len(r.Steps) > 0 {
+			return task.ErrUnchanged
+		}
+		return r.Add(w.s.assignment(r, peer))
+	})
+	return unlessSettled(err)
+}
+
+// Conclude records the result that a peer reports for a task that was sent to it. It returns
+// task.ErrNotFound if there is no such task.
+func (w Wired) Conclude(ctx context.Context, peer, id string, result task.State) error {
+	if result.Status() == spawn.Completed {
+		r, err := w.s.store.Get(ctx, id)
+		if err != nil {
+			return err
+		}
+		if err := w.vetOutput(r, &result); err != nil {
+			result.Steps[len(result.Steps)-1] = task.Failure(w.s.clock, spawn.CodeInvalidOutput, fmt.Sprintf("%s refused the output: %.1000s", w.s.cfg.Name, err))
+			result.Steps[len(result.Steps)-1] = w.s.sealStep(r, result.Steps[len(result.Steps)-1])
+			result.Output = task.Payload{}
+		}
+	}
+	_, err := w.s.store.Update(ctx, id, func(r *task.Record) error {
+		if r.To != peer {
+			return task.ErrNotFound
+		}
+		steps := result.Steps
+		if len(r.Steps) > 0 && steps[0].Kind == task.Assigned {
+			steps = steps[1:] // the receipt has said so
+		}
+		r.Output, r.OutputSize, r.Retries = result.Output, len(result.Output.Data), result.Retries
+		return r.Add(steps...)
+	})
+	if errors.Is(err, task.ErrUnchanged) {
+		return nil
+	}
+	return err
+}
+
+// vetOutput holds an output from the link to this node's own schema and encryption.
+func (w Wired) vetOutput(r *task.Record, result *task.State) error {
+	output, err := w.s.open(r, result.Output)
+	if err != nil || r.Constraints.Reply == spawn.ReplyNone {
+		return err
+	}
+	ranAsAsked := !slices.ContainsFunc(result.Steps, func(s task.Step) bool { return s.RunAs != "" })
+	if m := w.s.catalog.Load().Find(r.AgentType); m != nil && ranAsAsked {
+		if err := m.Output.Check("output", output); err != nil {
+			return err
+		}
+	}
+	if encrypted(r) && result.Output.KeyID == "" {
+		result.Output, err = w.s.seal(r, output)
+	}
+	return err
+}
+
+// Returned records that a peer has stored a task's result.
+func (w Wired) Returned(ctx context.Context, peer, id string) error {
+	r, err := w.s.store.Update(ctx, id, func(r *task.Record) error {
+		if r.From != peer || r.Phase() != task.Returning {
+			return task.ErrUnchanged
+		}
+		r.Returned = true
+		return nil
+	})
+	// The chunks of a roll-out, once for each vehicle, would push every other task out of the history.
+	if err == nil && w.s.cfg.Wiring.Builtins[r.AgentType] != nil && r.OutputSize > 1024 {
+		err = w.s.store.Forget(ctx, id)
+	}
+	return unlessSettled(err)
+}

@@ -1,0 +1,68 @@
+package scheduler
+
+import (
+	"context"
+	"slices"
+
+	"harnessgateway/internal/task"
+	"harnessgateway/spawn/internal/registry"
+)
+
+// progress gathers an attempt's steps. The assignment is written with the start, which saves a
+// write for each task.
+type progress struct {
+	s         *Scheduler
+	r         *task.Record
+	unwritten []task.Step
+	// held ends when the scheduler closes, or another replica takes the task over.
+	held    context.Context
+	checked *registry.Schema // the job's
+	brief   bool             // the attempt ended before its start was written
+}
+
+func (s *Scheduler) assignment(r *task.Record, node string) task.Step {
+	return task.Step{Kind: task.Assigned, WallMS: s.clock.Now().WallMS, Node: node, MS: r.Waited(s.clock).Milliseconds()}
+}
+
+func (p *progress) add(stored *task.Record, steps ...task.Step) error {
+	if stored.Term != p.r.Term {
+		return task.ErrUnchanged
+	}
+	stored.Fixed = p.r.Fixed
+	return stored.Add(append(p.unwritten, steps...)...)
+}
+
+// assign notes the node of an attempt, unless the task's events name it already.
+func (p *progress) assign(node string) {
+	if p.unwritten = nil; assignee(p.r) != node {
+		p.unwritten = []task.Step{p.s.assignment(p.r, node)}
+	}
+}
+
+func assignee(r *task.Record) string {
+	for _, step := range slices.Backward(r.Steps) {
+		if step.Kind == task.Assigned {
+			return step.Node
+		}
+	}
+	return ""
+}
+
+// started notes that the agent has the task, for write to store.
+func (p *progress) started(pid int, agentType string) {
+	s, step := p.s, task.Step{Kind: task.Started, WallMS: p.s.clock.Now().WallMS, PID: pid}
+	if agentType != p.r.AgentType || p.r.From != "" && p.r.Requested != "" {
+		step.RunAs = agentType
+	}
+	if len(p.r.Steps) == 0 {
+		s.metrics.startLatency.Observe(s.clock.Since(p.r.Queued).Seconds())
+	}
+	p.unwritten = append(p.unwritten, step)
+}
+
+// write leaves the steps to the next write if this one fails.
+func (p *progress) write() {
+	if _, err := p.s.store.Update(p.s.ctx, p.r.ID, func(r *task.Record) error { return p.add(r) }); err == nil {
+		p.unwritten = nil
+	}
+}
