@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"runtime/debug"
 	"sync"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 
 	"harnessgateway/internal/capture"
 	"harnessgateway/internal/clock"
+	"harnessgateway/internal/footprint"
 	"harnessgateway/internal/task"
 	"harnessgateway/internal/taskstore"
 	"harnessgateway/internal/vehicle"
@@ -188,20 +188,11 @@ func (f *firings) run() {
 		f.queue, f.bytes = nil, 0
 		f.mu.Unlock()
 		if large {
-			frugally(func() { f.handleInTurn(events) })
+			footprint.Frugally(func() { f.handleInTurn(events) })
 		} else {
 			f.handleInTurn(events)
 		}
 	}
-}
-
-// frugally is for a capture of megabytes. Each step from the ring to the disk leaves a copy behind,
-// and at its usual pace the collector would let them all pile up.
-func frugally(work func()) {
-	usual := debug.SetGCPercent(5)
-	work()
-	debug.SetGCPercent(usual)
-	debug.FreeOSMemory()
 }
 
 func (f *firings) handleInTurn(events []event) {
