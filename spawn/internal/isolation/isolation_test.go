@@ -310,8 +310,13 @@ func BenchmarkMessage(b *testing.B) {
 		m.Context[fmt.Sprint("part", i)] = spawn.Shared{Value: maps.Clone(data), DependsOn: []string{fmt.Sprint("part", max(i-1, 0))}}
 	}
 	for b.Loop() {
-		if n.children = n.children[:0]; n.send("agent_0", Child{}, m) != nil || n.run("agent_1", n.last(), func(context.Context, executor.Call) {}).Code != "" {
+		var given executor.Call
+		if n.children = n.children[:0]; n.send("agent_0", Child{}, m) != nil {
 			b.Fatal("the message was refused")
+		}
+		n.run("agent_1", n.last(), func(_ context.Context, call executor.Call) { given = call })
+		if kept, _ := given.Input["context"].(spawn.Object); len(kept) != 3 || given.Origin.Trigger != "" {
+			b.Fatalf("the message was not trimmed and masked: %+v", given)
 		}
 	}
 }
