@@ -276,16 +276,17 @@ func (p *tab) inspect(name string) {
 			p.t.Errorf("%s, %d wide: %q", name, s.width, found)
 		}
 		if *shots != "" {
-			p.save(filepath.Join(*shots, fmt.Sprintf("%s-%d.png", name, s.width)), chromedp.FullScreenshot(100))
+			file := filepath.Join(*shots, fmt.Sprintf("%s-%d.png", name, s.width))
+			rigtest.Check(p.t, os.WriteFile(file, p.shoot(chromedp.FullScreenshot(100)), 0o644))
 		}
 	}
 }
 
-func (p *tab) save(file string, picture chromedp.Action[[]byte]) {
+func (p *tab) shoot(picture chromedp.Action[[]byte]) []byte {
 	p.t.Helper()
 	png, err := chromedp.Run(p.ctx, picture)
 	rigtest.Check(p.t, err)
-	rigtest.Check(p.t, os.WriteFile(file, png, 0o644))
+	return png
 }
 
 // inked waits until a signal's plot has a line, which is the only thing on it in a strong colour

@@ -34,7 +34,7 @@ export function card(title, { beside, kind = "" }, ...content) {
 // facts takes [name, value] pairs, and leaves out those without a value.
 export function facts(...list) {
   const known = list.filter((pair) => pair && present(pair[1]) && pair[1] !== "");
-  const long = (value) => String(value).length > 12 && typeof value !== "object";
+  const long = (value) => !Array.isArray(value) && (value.textContent ?? String(value)).length > 12;
   return h(
     "dl.facts",
     known.map(([name, value]) => h(long(value) ? ".long" : "div", h("dt", name), h("dd", value))),

@@ -153,6 +153,7 @@ export class Plot {
     this.area.hidden = Boolean(about.plain);
     this.detail.title = about.comment ?? "";
     patch(this.detail, about.comment);
+    if (this.chart.data[0].length > 0) this.chart.redraw(true, true);
     this.showReading();
   }
 

@@ -67,6 +67,6 @@ function sandboxCard(limits) {
       ".chips",
       limits.filter((limit) => limit.enforced).map((limit) => badge(limit.name, "good")),
     ),
-    lacking.map((limit) => note("warn", h("strong", `Not enforced: ${words(limit.name)}. `), limit.reason)),
+    lacking.map((limit) => note("warn", h("strong", `${words(limit.name)} is not enforced: `), limit.reason)),
   );
 }
