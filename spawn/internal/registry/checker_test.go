@@ -53,7 +53,7 @@ func drawSchema(t *rapid.T, depth int, old bool) any {
 	for _, keyword := range rapid.SliceOfN(rapid.SampledFrom([]string{
 		"properties", "required", "items", "additionalProperties", // twice, for more simple schemas
 		"properties", "patternProperties", "additionalProperties", "propertyNames", "unevaluatedProperties", "dependentSchemas",
-		"prefixItems", "items", "additionalItems", "contains", "minContains", "maxContains", "unevaluatedItems", "allOf", "anyOf", "oneOf", "not", "if", "then",
+		"prefixItems", "items", "additionalItems", "contains", "minContains", "maxContains", "unevaluatedItems", "allOf", "anyOf", "oneOf", "not", "if", "then", "uniqueItems",
 	}), 1, 4).Draw(t, "keywords") {
 		switch keyword {
 		case "properties", "patternProperties", "dependentSchemas":
@@ -65,6 +65,8 @@ func drawSchema(t *rapid.T, depth int, old bool) any {
 			s[keyword] = []any{inner(), inner()}
 		case "minContains", "maxContains":
 			s[keyword] = rapid.IntRange(0, 2).Draw(t, "count")
+		case "uniqueItems":
+			s[keyword] = true
 		case "required":
 			s[keyword] = []any{keys.Draw(t, "key")}
 		case "propertyNames":
@@ -92,6 +94,20 @@ func TestCheckerAgreesWithTheLibrary(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestUniqueItemsNamesTheFirstRepeat(t *testing.T) {
+	s := schemaOf(t, `{"properties": {"v": {"uniqueItems": true}}}`)
+	for list, want := range map[string]string{
+		`[1, "1", [1], {"1": 1}, 1.5, null, "null"]`:         "<nil>",
+		`[7, 1, {"a": 1, "b": 2}, {"b": 2.0, "a": 1}, 7, 1]`: "input_data.v: items at 2 and 3 are equal",
+		`[1e18, 0, 1000000000000000000, 0, 0]`:               "input_data.v: items at 0 and 2 are equal",
+	} {
+		input, _ := spawn.ParseObject(spawn.JSON, []byte(`{"v": `+list+`}`))
+		if got := fmt.Sprint(s.Check("input_data", input)); got != want {
+			t.Errorf("%s: %s", list, got)
+		}
+	}
 }
 
 // manyFaults are schemas that each of the n elements or members of "v" breaks, with the refusal.
