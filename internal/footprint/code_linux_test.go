@@ -4,11 +4,12 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 )
 
 func TestOnlyWhatTheFileCanRestoreIsReleased(t *testing.T) {
-	var smaps string
+	var smaps strings.Builder
 	for i, m := range []struct {
 		mode, file      string
 		anonymous, swap int
@@ -16,9 +17,9 @@ func TestOnlyWhatTheFileCanRestoreIsReleased(t *testing.T) {
 		{"r-xp", "/opt/a b", 0, 0}, {"r--p", "/opt/a b", 4, 0}, {"r--p", "/opt/a b", 0, 4}, {"rw-p", "/opt/a b", 0, 0},
 		{"r--p", "/other/opt/a b", 0, 0}, {"r--p", "", 0, 0}, {"r--p", "/opt/a b", 0, 0},
 	} {
-		smaps += fmt.Sprintf("%d000-%d000 %s 00000000 fe:00 7     %s\nAnonymous:  %d kB\nSwap:  %d kB\nVmFlags: rd mr\n", i+1, i+2, m.mode, m.file, m.anonymous, m.swap)
+		fmt.Fprintf(&smaps, "%d000-%d000 %s 00000000 fe:00 7     %s\nAnonymous:  %d kB\nSwap:  %d kB\nVmFlags: rd mr\n", i+1, i+2, m.mode, m.file, m.anonymous, m.swap)
 	}
-	if got := unchanged(smaps, "/opt/a b"); !slices.Equal(got, []span{{0x1000, 0x2000}, {0x7000, 0x8000}}) {
+	if got := unchanged(smaps.String(), "/opt/a b"); !slices.Equal(got, []span{{0x1000, 0x2000}, {0x7000, 0x8000}}) {
 		t.Errorf("%x", got)
 	}
 

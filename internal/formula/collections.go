@@ -112,7 +112,7 @@ func arrayFunctions() map[string]function {
 			}
 			return list
 		}),
-		"sort": takes(Array, Array, String).lastOptional(1).reads(func(r *run, a []any) any {
+		"sort": takes(Array, Array, String).lastOptional().reads(func(r *run, a []any) any {
 			return r.sorted(a[0].([]any), a[0].([]any), option(a, 1, "asc"))
 		}),
 	}
@@ -174,8 +174,8 @@ func predicateFunctions() map[string]function {
 		"all": exactly(0, false), "none": exactly(0, true), "one": exactly(1, true),
 		"any":  over(Bool).does(func(r *run, a []any) any { return r.matching(a, true, 1, 1) != nil }),
 		"find": find(1, false), "findIndex": find(1, true), "findLast": find(-1, false), "findLastIndex": find(-1, true),
-		"count": over(Number).lastOptional(1).reads(func(r *run, a []any) any { return int64(len(r.matching(a, true, 1, all))) }),
-		"sum":   over(Number).lastOptional(1).reads(func(r *run, a []any) any { return r.sum(mapped(a)) }),
+		"count": over(Number).lastOptional().reads(func(r *run, a []any) any { return int64(len(r.matching(a, true, 1, all))) }),
+		"sum":   over(Number).lastOptional().reads(func(r *run, a []any) any { return r.sum(mapped(a)) }),
 		"map":   over(Array).does(func(_ *run, a []any) any { return mapped(a) }),
 		"filter": over(Array).does(func(r *run, a []any) any {
 			list := []any{}
@@ -184,7 +184,7 @@ func predicateFunctions() map[string]function {
 			}
 			return list
 		}),
-		"sortBy": over(Array, String).lastOptional(1).reads(func(r *run, a []any) any {
+		"sortBy": over(Array, String).lastOptional().reads(func(r *run, a []any) any {
 			return r.sorted(a[0].([]any), mapped(a), option(a, 2, "asc"))
 		}),
 		"groupBy": over(Map).reads(func(r *run, a []any) any {
@@ -196,7 +196,7 @@ func predicateFunctions() map[string]function {
 			}
 			return groups
 		}),
-		"reduce": over(Any, Any).lastOptional(1).does(func(r *run, a []any) any {
+		"reduce": over(Any, Any).lastOptional().does(func(r *run, a []any) any {
 			items, from := a[0].([]any), 0
 			var acc any
 			switch {

@@ -19,14 +19,14 @@ import (
 type function struct {
 	gives    Type
 	params   []Type
-	optional int  // of the last parameters
+	optional int  // parameters at the end that may be left out
 	variadic bool // the last parameter repeats
 	call     func(r *run, args []any) any
 }
 
 func takes(gives Type, params ...Type) function { return function{gives: gives, params: params} }
 
-func (f function) lastOptional(n int) function { f.optional = n; return f }
+func (f function) lastOptional() function { f.optional = 1; return f }
 
 func (f function) lastRepeats() function { f.variadic = true; return f }
 
@@ -115,7 +115,7 @@ func ofTexts[T any](f func(a, b string) T) function {
 
 func textFunctions() map[string]function {
 	splitter := func(f func(s, sep string, n int) []string) function {
-		return takes(Array, String, String, Number).lastOptional(1).reads(func(r *run, a []any) any {
+		return takes(Array, String, String, Number).lastOptional().reads(func(r *run, a []any) any {
 			text, sep := a[0].(string), a[1].(string)
 			r.spend(strings.Count(text, sep), 3*itemCost)
 			return Strings(f(text, sep, r.count(option[any](a, 2, int64(-1)))))
@@ -128,14 +128,14 @@ func textFunctions() map[string]function {
 		"indexOf":     ofTexts(func(s, part string) int64 { return characters(s, strings.Index(s, part)) }),
 		"lastIndexOf": ofTexts(func(s, part string) int64 { return characters(s, strings.LastIndex(s, part)) }),
 		"split":       splitter(strings.SplitN), "splitAfter": splitter(strings.SplitAfterN),
-		"trim": takes(String, String, String).lastOptional(1).reads(func(r *run, a []any) any {
+		"trim": takes(String, String, String).lastOptional().reads(func(r *run, a []any) any {
 			if len(a) == 1 {
 				return strings.TrimSpace(a[0].(string))
 			}
 			r.spend(len(a[0].(string)), len(a[1].(string))/itemCost)
 			return strings.Trim(a[0].(string), a[1].(string))
 		}),
-		"replace": takes(String, String, String, String, Number).lastOptional(1).reads(func(r *run, a []any) any {
+		"replace": takes(String, String, String, String, Number).lastOptional().reads(func(r *run, a []any) any {
 			text, old, with := a[0].(string), a[1].(string), a[2].(string)
 			r.spend(strings.Count(text, old), len(with))
 			return strings.Replace(text, old, with, r.count(option[any](a, 3, int64(-1))))
@@ -145,7 +145,7 @@ func textFunctions() map[string]function {
 			r.spend(n, len(a[0].(string)))
 			return strings.Repeat(a[0].(string), n)
 		}),
-		"join": takes(String, Array, String).lastOptional(1).reads(func(r *run, a []any) any {
+		"join": takes(String, Array, String).lastOptional().reads(func(r *run, a []any) any {
 			var parts []string
 			sep := option(a, 1, "")
 			for _, item := range a[0].([]any) {
@@ -251,7 +251,7 @@ func timeFunctions() map[string]function {
 	}
 	return map[string]function{
 		"duration": takes(Duration, String).reads(func(r *run, a []any) any { return must(time.ParseDuration(a[0].(string)))(r) }),
-		"date": takes(Time, String, String).lastOptional(1).reads(func(r *run, a []any) any {
+		"date": takes(Time, String, String).lastOptional().reads(func(r *run, a []any) any {
 			var first error
 			for _, layout := range []string{time.RFC3339, time.DateTime, time.DateOnly, time.TimeOnly} {
 				t, err := time.ParseInLocation(option(a, 1, layout), a[0].(string), time.UTC)

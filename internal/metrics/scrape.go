@@ -50,16 +50,16 @@ func (s *Scrape) sample(name, kind, help string, value float64, labels ...string
 
 func (s *Scrape) histogram(name, help string, bounds []float64, o *observations, labels []string) {
 	name = prefix + name
-	var lines string
+	var lines strings.Builder
 	var count uint64
 	for i, bound := range append(slices.Clip(bounds), math.Inf(1)) {
 		if o.counts != nil {
 			count += o.counts[i]
 		}
-		lines += line(name+"_bucket", labelSet(labels, "le", number(bound)), float64(count))
+		lines.WriteString(line(name+"_bucket", labelSet(labels, "le", number(bound)), float64(count)))
 	}
 	set := labelSet(labels)
-	s.family(name, "histogram", help).lines[set] = lines + line(name+"_sum", set, o.sum) + line(name+"_count", set, float64(count))
+	s.family(name, "histogram", help).lines[set] = lines.String() + line(name+"_sum", set, o.sum) + line(name+"_count", set, float64(count))
 }
 
 func (s *Scrape) family(name, kind, help string) *family {

@@ -30,7 +30,7 @@ func (s *Scheduler) park(j *job) bool {
 			wake()
 		}
 	}
-	var stops []func()
+	stops := []func(){wake}
 	if !p.deadline.IsZero() {
 		timer := time.AfterFunc(time.Until(p.deadline), wake)
 		stops = append(stops, func() { timer.Stop() })

@@ -55,15 +55,14 @@ func car(b *testing.B) fleet {
 	return f
 }
 
-// drive repeats the example's drive in real time, on the given outputs, until stop.
-func (f fleet) drive(b *testing.B, outputs ...string) (stop func()) {
+// drive repeats the example's drive in real time, on the given outputs.
+func (f fleet) drive(b *testing.B, outputs ...string) {
 	sim := &rig.Process{
 		Path: rigtest.Program(b, "./cmd/firmware-sim"), Args: append([]string{"run", "drive.yaml", "--loop"}, outputs...),
 		Dir: f.truck.Dir, Log: filepath.Join(f.truck.Dir, "sim.log"),
 	}
 	rigtest.Check(b, sim.Start(b.Context()))
 	b.Cleanup(sim.Kill)
-	return sim.Kill
 }
 
 func gatewayStatus(d *rigtest.Daemon) gateway.Status {
