@@ -6,6 +6,7 @@ import (
 	"testing"
 )
 
+// spawn/error.go is where every code is defined.
 func TestTroubleshootingHasEveryCode(t *testing.T) {
 	list := func(pattern, file string) (codes []string) {
 		for _, m := range regexp.MustCompile(pattern).FindAllStringSubmatch(read(t, file), -1) {
