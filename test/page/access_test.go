@@ -66,9 +66,9 @@ func TestSystemPageNeedsTheToken(t *testing.T) {
 	p.see("main", "That token was not accepted")
 	p.inspect("sign-in")
 	p.press("#token", " "+token+kb.Enter)
-	p.changes(".reading b")
+	p.readingChanges()
 	p.do(chromedp.Reload())
-	p.changes(".reading b")
+	p.readingChanges()
 	p.until(`!JSON.stringify(localStorage).includes("7f3a") && document.cookie === ""`)
 
 	truck.Write(rigtest.Files{"token": "replaced-7f3a"})

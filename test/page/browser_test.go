@@ -193,11 +193,11 @@ func (p *tab) count(selector string, n int) {
 	p.until(script(`document.querySelectorAll($0).length === $1`, selector, n))
 }
 
-// changes waits until the first match has had two different texts.
-func (p *tab) changes(selector string) {
+// readingChanges waits until the first signal has had two different values.
+func (p *tab) readingChanges() {
 	p.t.Helper()
 	eval[int](p, `(window.texts = new Set([undefined])).size`)
-	p.until(script(`texts.add(document.querySelector($0)?.innerText).size > 2`, selector))
+	p.until(`texts.add(document.querySelector(".reading b")?.innerText).size > 2`)
 }
 
 // click waits for the first match that has the text, and clicks it.

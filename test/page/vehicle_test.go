@@ -29,7 +29,7 @@ func TestSystemVehicleLive(t *testing.T) {
 	p.see("#head", "truck-1", "live")
 	p.see(".tiles", "frames/s", "offline", "1 waiting")
 	p.see(".plot:first-child", "SPEED.KPH", "km/h")
-	p.changes(".reading b")
+	p.readingChanges()
 	p.inked("SPEED.KPH")
 	p.see(".track", "57.7", "11.95000", "67 km/h")
 	p.until(`document.querySelector(".track .way")?.getAttribute("d").includes("L")`)
@@ -91,7 +91,7 @@ func TestSystemVehicleLive(t *testing.T) {
 	p.inspect("unreachable")
 	truck.Restart()
 	p.count("#banner *", 0)
-	p.changes(".reading b")
+	p.readingChanges()
 }
 
 func TestSystemVehicleTasks(t *testing.T) {
@@ -208,7 +208,7 @@ func TestSystemPageCostsNothingUnseen(t *testing.T) {
 	p.allow("429 (Too Many Requests)")
 	streaming := func() {
 		t.Helper()
-		p.changes(".reading b")
+		p.readingChanges()
 		watching(true)
 	}
 	streaming()
