@@ -16,6 +16,7 @@ import (
 func TestSystemKubernetes(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
+	c.acceptsManifests()
 	c.startKubelet()
 	sh := func(body string) []string { return []string{"sh", "-c", body} }
 	s := newSite(t, "", image("echo", nil), image("sleep", []string{"sleep", "600"}), image("lost", []string{"/missing"}),
