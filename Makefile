@@ -25,7 +25,7 @@ EXAMPLE_AGENTS = $(dir $(wildcard examples/*/agents/*/main.go))
 # Only these are built for the system tests and the benchmarks; linking the others would take minutes.
 having = $(sort $(dir $(shell grep -rl --include '*_test.go' '^func $(1)' .)))
 
-.PHONY: build cross install package image demo test test-system test-systemd lint bench clean
+.PHONY: build cross install package nfpm image demo test test-system test-systemd lint bench clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -48,10 +48,11 @@ install:
 
 package: export BUILD := $(BUILD)
 package: export STAGE := $(STAGE)
-package: | $(NFPM)
+package: nfpm
 	VERSION='$(VERSION)' ARCHES='$(ARCHES)' PACKAGES='$(PACKAGES)' DIST='$(DIST)' MAINTAINER='$(MAINTAINER)' NFPM='$(NFPM)' packaging/package
 
 # nfpm is built apart, which keeps its many dependencies out of go.mod.
+nfpm: $(NFPM)
 $(NFPM):
 	GOBIN='$(@D)' $(GO) install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
 

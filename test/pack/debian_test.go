@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"harnessgateway/firmware-sim/vm"
 	"harnessgateway/internal/rig/rigtest"
@@ -61,12 +62,24 @@ mount --move . /
 exec chroot . /lib/systemd/systemd --show-status=no
 `
 
+// eventually leaves the machine time to work between tries.
+func eventually(t *testing.T, check func() error) {
+	t.Helper()
+	for deadline := time.Now().Add(8 * time.Minute); ; time.Sleep(2 * time.Second) {
+		if err := check(); err == nil {
+			return
+		} else if time.Now().After(deadline) {
+			t.Fatal(err)
+		}
+	}
+}
+
 // bootDebian starts the Debian on the disk, and waits for the end of its boot.
 func bootDebian(t *testing.T, m *vm.Machine) {
 	t.Helper()
 	m.WriteFile("/handover", []byte(handover))
 	m.Start("kill -USR1 1")
-	rigtest.Eventually(t, func() error {
+	eventually(t, func() error {
 		conn, err := m.Dial("unix", "/run/systemd/private")
 		if err == nil {
 			conn.Close()

@@ -125,7 +125,7 @@ func (b board) addAgent(name, constraints, script string) {
 // spawn waits for a type that has just been added.
 func (b board) spawn(agentType string) (id string) {
 	b.t.Helper()
-	b.eventually(func() (err error) {
+	eventually(b.t, func() (err error) {
 		id, err = b.gateway.Spawn(b.t.Context(), spawn.Request{AgentType: agentType, InputData: spawn.Object{}})
 		return err
 	})
@@ -134,25 +134,13 @@ func (b board) spawn(agentType string) (id string) {
 
 func (b board) result(id string) (task spawn.Task) {
 	b.t.Helper()
-	b.eventually(func() (err error) {
+	eventually(b.t, func() (err error) {
 		if task, err = b.gateway.Task(b.t.Context(), id); err == nil && !task.Status.Final() {
 			err = fmt.Errorf("%s is %s", id, task.Status)
 		}
 		return err
 	})
 	return task
-}
-
-// eventually leaves the machine time to work between tries.
-func (b board) eventually(check func() error) {
-	b.t.Helper()
-	rigtest.Eventually(b.t, func() error {
-		err := check()
-		if err != nil {
-			time.Sleep(2 * time.Second)
-		}
-		return err
-	})
 }
 
 // The package runs with no configuration, and the operator needs no flags.
@@ -197,7 +185,7 @@ func (b board) followGuide() {
 	}
 	// The main job: a braking on the bus becomes a task that the cloud runs, and the result comes back.
 	var id string
-	b.eventually(func() error {
+	eventually(b.t, func() error {
 		body, err := b.gateway.Open(b.t.Context(), "/v1/tasks?agent_type=cloud_echo_v1&status=completed")
 		if err != nil {
 			return err

@@ -1,6 +1,6 @@
 //go:build system && linux
 
-// Package sandbox holds misbehaving agents against the real gateway, on an ARM kernel with a live bus.
+// Package sandbox holds misbehaving agents against the packaged gateway, on an ARM kernel with a live bus.
 package sandbox
 
 import (
@@ -23,6 +23,7 @@ import (
 	"harnessgateway/internal/rig"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/client"
+	"harnessgateway/test/internal/packages"
 )
 
 // The sandbox's test binary also acts as an agent, and as what systemd does to start a service.
@@ -40,9 +41,10 @@ func delegated(name, command string) string {
 
 func TestSystemSandbox(t *testing.T) {
 	declared, undeclared := serve(t), serve(t)
+	packaged := packages.Unpack(t, packages.Make(t, "ARCHES=arm64", "PACKAGES=harness-gateway"), "*.deb")
 	m := vm.Boot(t, vm.Config{
 		Files: map[string]string{
-			"/bin/harness-gateway": vm.Build(t, vm.ARM64, "harnessgateway/cmd/harness-gateway"),
+			"/bin/harness-gateway": packaged + "/usr/bin/harness-gateway",
 			arm64:                  vm.BuildTest(t, vm.ARM64, sandboxTests),
 			armv7:                  vm.BuildTest(t, vm.ARMv7, sandboxTests),
 		},
@@ -57,6 +59,7 @@ func TestSystemSandbox(t *testing.T) {
 		t.Errorf("the undeclared server had %d connections", n)
 	}
 
+	passes(t, m, delegated("all.service", "env HARNESS_SANDBOX_REQUIRED=1 "+arm64+" -test.skip TestPython")) // the machine has none
 	// What the host's own run of the package's tests cannot show: a 32-bit daemon, and cgroups of version 2.
 	const tests = "Test(AgentsDie|CPU|DaemonIsOutOfReach|FullNetwork|HiddenFile)"
 	passes(t, m, delegated("test.service", fmt.Sprintf("env HARNESS_SANDBOX_REQUIRED=1 %s -test.run '%s'", armv7, tests)))
