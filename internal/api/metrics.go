@@ -25,7 +25,7 @@ func (m Metrics) Link(s bridge.Status) {
 }
 
 func (d Daemon) metrics(w http.ResponseWriter, _ *http.Request) {
-	m := Metrics{d.Scheduler.Wired().Metrics().Scrape()}
+	m := Metrics{d.Scheduler.Metrics().Scrape()}
 	metrics.Process(m.Scrape)
 	d.schedulerMetrics(m)
 	d.Metrics(m)

@@ -93,7 +93,7 @@ func (s *server) agent(w http.ResponseWriter, r *http.Request) {
 func (s *server) task(w http.ResponseWriter, r *http.Request) {
 	get := s.Scheduler.Task
 	if withoutPayloads(r.URL.Query()) {
-		get = s.Scheduler.Wired().Outline
+		get = s.Scheduler.Outline
 	}
 	t, err := get(r.Context(), r.PathValue("id"))
 	answer(w, r, t, err)
@@ -103,7 +103,7 @@ func (s *server) tasks(w http.ResponseWriter, r *http.Request) {
 	var page spawn.Page
 	q, list := r.URL.Query(), s.Scheduler.Tasks
 	if withoutPayloads(q) {
-		list = s.Scheduler.Wired().Outlines
+		list = s.Scheduler.Outlines
 	}
 	f, err := parseFilter(q, "payloads")
 	if err == nil {

@@ -23,7 +23,7 @@ import (
 
 // Daemon is what differs between the programs.
 type Daemon struct {
-	Scheduler *scheduler.Scheduler
+	Scheduler scheduler.Wired
 	Routes    map[string]http.HandlerFunc // /v1/status, and the program's own
 	// Trouble says why tasks cannot be accepted now, or is empty.
 	Trouble func() string

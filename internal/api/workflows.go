@@ -30,7 +30,7 @@ func (s *server) workflowRoutes(mux *http.ServeMux) {
 func (s *server) audit(r *http.Request) iter.Seq2[audit.Record, error] {
 	id := r.URL.Query().Get("task_id")
 	return func(yield func(audit.Record, error) bool) {
-		for e, err := range s.Scheduler.Wired().Audit() {
+		for e, err := range s.Scheduler.Audit() {
 			if fault, ok := errors.AsType[*audit.Fault](err); ok {
 				e, err = audit.Record{Seq: fault.Seq, Entry: audit.Entry{Kind: audit.Damage, Reason: fault.Reason}}, nil
 			} else if err == nil && id != "" && e.TaskID != id && e.Parent != id {

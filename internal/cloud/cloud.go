@@ -32,7 +32,7 @@ type cloud struct {
 	nc      *nats.Conn
 	own     *embedded // nil with nats.url
 	store   *jetstore.Store
-	sched   *scheduler.Scheduler
+	sched   scheduler.Wired
 	workers *pool.Pool
 	spans   *tracing.Exporter // nil without tracing
 	sinks   *sink.Set
@@ -101,7 +101,7 @@ func (c *cloud) serve(ctx context.Context, store *jetstore.Store) (err error) {
 	}
 	defer c.workers.Close()
 	sc.Wiring.Workers = c.workers
-	if c.sched, err = scheduler.Open(sc); err != nil {
+	if c.sched, err = sc.Open(); err != nil {
 		return err
 	}
 	defer c.sched.Close()
@@ -110,7 +110,7 @@ func (c *cloud) serve(ctx context.Context, store *jetstore.Store) (err error) {
 		return err
 	}
 
-	parts := bridge.Parts{Store: store, Scheduler: c.sched.Wired(), Clock: sc.Wiring.Clock, Log: c.log}
+	parts := bridge.Parts{Store: store, Scheduler: c.sched, Clock: sc.Wiring.Clock, Log: c.log}
 	link, err := c.openLink(ctx, parts)
 	if err != nil {
 		return err
@@ -124,7 +124,7 @@ func (c *cloud) serve(ctx context.Context, store *jetstore.Store) (err error) {
 	background.Go(func() { link.Run(ctx) })
 	background.Go(func() { rollouts.Run(ctx) })
 	background.Go(func() { c.sinks.Run(ctx) })
-	background.Go(func() { store.PublishEvents(ctx, c.sched.Wired().Published) })
+	background.Go(func() { store.PublishEvents(ctx, c.sched.Published) })
 	if c.own != nil {
 		background.Go(func() { c.own.letIn(ctx, c.nc) })
 		background.Go(func() { c.own.dropRevoked(ctx) })

@@ -93,7 +93,7 @@ func (c *Config) Validate(problems *conf.Problems) {
 	if c.MQTT.Listen != "" {
 		c.checkListener(problems)
 	}
-	scheduler.Check(c.scheduler(), problems)
+	c.scheduler().Check(problems)
 }
 
 func (c *Config) checkListener(problems *conf.Problems) {
@@ -114,7 +114,7 @@ func (c *Config) checkListener(problems *conf.Problems) {
 	}
 }
 
-func (c *Config) scheduler() scheduler.Config {
+func (c *Config) scheduler() daemon.Setup {
 	sc := c.Scheduler(task.Cloud, slices.Concat(c.NATS.Secrets(), c.Tracing.Secrets(), c.Sinks.Secrets(), []conf.Path{c.MQTT.Key, c.MQTT.PasswordFile})...)
 	sc.Wiring.Linked, sc.Wiring.SinkTypes = true, c.Sinks.Types()
 	// A server on loopback may well trust whoever reaches it.

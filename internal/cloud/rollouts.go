@@ -32,7 +32,7 @@ func (c *cloud) openFleet(ctx context.Context, w *task.Wiring) (*fleet.Fleet, er
 			return list
 		},
 		Send: func(ctx context.Context, vehicle, key string, req spawn.Request) (string, error) {
-			return c.sched.Wired().Send(ctx, vehicle, key, req)
+			return c.sched.Send(ctx, vehicle, key, req)
 		},
 		Task: func(ctx context.Context, id string) (spawn.Task, error) { return c.sched.Task(ctx, id) },
 	})

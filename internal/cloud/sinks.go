@@ -24,7 +24,7 @@ func (c *cloud) openSinks(ctx context.Context) error {
 	js, err := jetstream.New(c.nc)
 	if err == nil {
 		c.sinks, err = sink.Open(ctx, c.cfg.Sinks, sink.Source{
-			Store: c.store, JetStream: js, Clock: commonClock(), Read: c.sched.Wired().Finished,
+			Store: c.store, JetStream: js, Clock: commonClock(), Read: c.sched.Finished,
 			Own: []string{rollout.FetchType, rollout.InstallType}, Log: c.log,
 		})
 	}

@@ -29,7 +29,7 @@ type Workers struct {
 
 func (c *cloud) listWorkers() Workers {
 	list, _ := c.workers.Workers()
-	return Workers{append([]work.Worker{}, list...), c.sched.Wired().Backlog()}
+	return Workers{append([]work.Worker{}, list...), c.sched.Backlog()}
 }
 
 func (c *cloud) forgetWorker(r *http.Request) (struct{}, error) {

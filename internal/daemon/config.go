@@ -56,13 +56,27 @@ func (c *Config) Check(node string, problems *conf.Problems) {
 	c.protector = extension.New(c.Extensions, node, problems)
 }
 
+// Setup is all that a program's scheduler is opened with.
+type Setup struct {
+	scheduler.Config
+	Wiring task.Wiring
+}
+
+// Open starts the scheduler.
+func (s Setup) Open() (scheduler.Wired, error) { return scheduler.OpenWired(s.Config, s.Wiring) }
+
+// Check reports what is wrong with the scheduler's files, and touches no state.
+func (s Setup) Check(problems *conf.Problems) { scheduler.Check(s.Config, s.Wiring, problems) }
+
 // Scheduler returns the settings of a checked configuration's scheduler. secrets are the
 // program's own files that no agent may read.
-func (c *Config) Scheduler(node string, secrets ...conf.Path) scheduler.Config {
+func (c *Config) Scheduler(node string, secrets ...conf.Path) Setup {
 	secrets = slices.Concat(secrets, c.Secrets(), c.Extensions.Encryption.Keys, []conf.Path{conf.Path(c.file)})
-	return scheduler.Config{
-		Name: node, StateDir: string(c.StateDir), Agents: string(c.Agents), Workflows: string(c.Workflows), Routes: string(c.Routes),
-		TrustedKeys: names(c.TrustedKeys), Node: c.Node, Limits: c.Tasks, Isolation: c.Isolation,
+	return Setup{
+		Config: scheduler.Config{
+			Name: node, StateDir: string(c.StateDir), Agents: string(c.Agents), Workflows: string(c.Workflows), Routes: string(c.Routes),
+			TrustedKeys: names(c.TrustedKeys), Node: c.Node, Limits: c.Tasks, Isolation: c.Isolation,
+		},
 		Wiring: task.Wiring{At: c.Pos, Protector: c.protector, Hidden: names(secrets), Listeners: c.Listeners()},
 	}
 }

@@ -107,7 +107,7 @@ func (b *bundles) ask(ctx context.Context, key string, req spawn.Request) (spawn
 	if b.fetched != "" {
 		_ = b.g.outbox.Forget(ctx, b.fetched) // else it goes in its turn
 	}
-	id, err := b.g.sched.Wired().Send(ctx, task.Cloud, key, req)
+	id, err := b.g.sched.Send(ctx, task.Cloud, key, req)
 	if err != nil {
 		return nil, err
 	}
@@ -164,7 +164,7 @@ func (b *bundles) swap(cfg *Config, plan *vehicle.Plan) error {
 	inputs, switched := b.g.vehicle.Load(), make(chan error, 1)
 	err := inputs.Switch(plan, func() {
 		b.g.firings.then(func() {
-			err := b.g.sched.Wired().Switch(string(cfg.Agents), string(cfg.Workflows), string(cfg.Routes), plan.NamedSignals())
+			err := b.g.sched.Switch(string(cfg.Agents), string(cfg.Workflows), string(cfg.Routes), plan.NamedSignals())
 			b.begin(cfg.Agents != b.cfg.Agents)
 			switched <- err
 		})

@@ -9,7 +9,6 @@ import (
 	"harnessgateway/internal/task"
 	"harnessgateway/internal/vehicle"
 	"harnessgateway/spawn"
-	"harnessgateway/spawn/scheduler"
 )
 
 // Config is gateway.yaml.
@@ -70,11 +69,11 @@ func (c *Config) Validate(problems *conf.Problems) *vehicle.Plan {
 	}
 
 	plan := c.Plan(problems)
-	scheduler.Check(c.scheduler(plan), problems)
+	c.scheduler(plan).Check(problems)
 	return plan
 }
 
-func (c *Config) scheduler(plan *vehicle.Plan) scheduler.Config {
+func (c *Config) scheduler(plan *vehicle.Plan) daemon.Setup {
 	var secrets []conf.Path
 	if c.Cloud != nil {
 		secrets = []conf.Path{c.Cloud.Key, c.Cloud.PasswordFile}

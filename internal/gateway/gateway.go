@@ -28,7 +28,7 @@ type gateway struct {
 	started time.Time
 
 	outbox  *bridge.Outbox
-	sched   *scheduler.Scheduler
+	sched   scheduler.Wired
 	link    atomic.Pointer[bridge.Vehicle] // nil without a cloud
 	firings *firings
 	bundles *bundles
@@ -84,7 +84,7 @@ func Run(ctx context.Context, cfg *Config, plan *vehicle.Plan, log *slog.Logger)
 		}
 		return nil, false
 	}
-	if g.sched, err = scheduler.Open(sc); err != nil {
+	if g.sched, err = sc.Open(); err != nil {
 		return err
 	}
 	defer g.sched.Close()
@@ -102,7 +102,7 @@ func Run(ctx context.Context, cfg *Config, plan *vehicle.Plan, log *slog.Logger)
 	keeper.save()
 	background.Go(func() { keeper.run(backgroundCtx) })
 
-	if g.firings, err = startFirings(store, g.sched.Wired(), log); err != nil {
+	if g.firings, err = startFirings(store, g.sched, log); err != nil {
 		return err
 	}
 	defer g.firings.close()
@@ -111,7 +111,7 @@ func Run(ctx context.Context, cfg *Config, plan *vehicle.Plan, log *slog.Logger)
 	defer g.bundles.start()()
 
 	if cfg.Cloud != nil {
-		parts := bridge.Parts{Store: g.outbox, Scheduler: g.sched.Wired(), Clock: g.clock, Log: log}
+		parts := bridge.Parts{Store: g.outbox, Scheduler: g.sched, Clock: g.clock, Log: log}
 		link, err := bridge.NewVehicle(cfg.Vehicle, cfg.Cloud.Config, cfg.Cloud.Budget, g.outbox, parts, g.health)
 		if err != nil {
 			return err

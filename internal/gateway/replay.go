@@ -19,9 +19,9 @@ import (
 	"harnessgateway/internal/api"
 	"harnessgateway/internal/cli"
 	"harnessgateway/internal/conf"
+	"harnessgateway/internal/daemon"
 	"harnessgateway/internal/rehearsal"
 	"harnessgateway/internal/vehicle"
-	"harnessgateway/spawn/scheduler"
 )
 
 type replayFlags struct {
@@ -62,7 +62,7 @@ func (f replayFlags) run(cmd *cobra.Command) error {
 	}
 	var problems conf.Problems
 	var plan *vehicle.Plan
-	var sc scheduler.Config
+	var sc daemon.Setup
 	var link bridge.Config
 	cfg, rehearse := Read(*f.file, &problems), *f.agents || *f.cost
 	if cfg != nil && rehearse {
@@ -97,7 +97,7 @@ func (f replayFlags) run(cmd *cobra.Command) error {
 
 // validateOffline passes over the credentials of the API and the link, so that a vehicle's file
 // can be replayed at a desk that lacks them.
-func (c Config) validateOffline(problems *conf.Problems) (*vehicle.Plan, scheduler.Config, bridge.Config) {
+func (c Config) validateOffline(problems *conf.Problems) (*vehicle.Plan, daemon.Setup, bridge.Config) {
 	whole := c
 	c.API, c.Auth = "localhost:0", api.Auth{}
 	var link bridge.Config
@@ -111,7 +111,7 @@ func (c Config) validateOffline(problems *conf.Problems) (*vehicle.Plan, schedul
 	return plan, sc, link
 }
 
-func (f replayFlags) rehearse(cmd *cobra.Command, sc scheduler.Config, link bridge.Config, plan *vehicle.Plan, recordings vehicle.Recordings, lines *json.Encoder) (err error) {
+func (f replayFlags) rehearse(cmd *cobra.Command, sc daemon.Setup, link bridge.Config, plan *vehicle.Plan, recordings vehicle.Recordings, lines *json.Encoder) (err error) {
 	// The state folder has to be removed, also when the reader of a pipe has had enough.
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGPIPE)
 	defer stop()

@@ -13,6 +13,7 @@ import (
 
 	"harnessgateway/bridge"
 	"harnessgateway/internal/clock"
+	"harnessgateway/internal/daemon"
 	"harnessgateway/internal/task"
 	"harnessgateway/internal/taskstore"
 	"harnessgateway/internal/vehicle"
@@ -42,7 +43,7 @@ type Outcome struct {
 type Rehearsal struct {
 	dir     string
 	store   *stage
-	sched   *scheduler.Scheduler
+	sched   scheduler.Wired
 	clock   *clock.Clock
 	shift   atomic.Int64 // from the host's time to the recording's
 	current atomic.Pointer[vehicle.Replayed]
@@ -51,7 +52,7 @@ type Rehearsal struct {
 
 // Open starts a scheduler as cfg describes it, but offline. Without runAgents it runs only those
 // agents that are extensions.
-func Open(cfg scheduler.Config, link bridge.Config, runAgents bool) (_ *Rehearsal, err error) {
+func Open(cfg daemon.Setup, link bridge.Config, runAgents bool) (_ *Rehearsal, err error) {
 	r := &Rehearsal{tallies: map[string]*tally{}}
 	if r.dir, err = os.MkdirTemp("", "harness-replay-"); err != nil {
 		return nil, err
@@ -85,13 +86,13 @@ func Open(cfg scheduler.Config, link bridge.Config, runAgents bool) (_ *Rehearsa
 	if cfg.Node.Sandbox == "off" {
 		cfg.Node.Sandbox = "auto"
 	}
-	r.sched, err = scheduler.Open(cfg)
+	r.sched, err = cfg.Open()
 	return r, err
 }
 
 // Close ends the agents and removes the state.
 func (r *Rehearsal) Close() (err error) {
-	if r.sched != nil {
+	if r.sched != (scheduler.Wired{}) {
 		err = r.sched.Close()
 	}
 	if r.store != nil {
@@ -121,8 +122,8 @@ func (r *Rehearsal) Take(ctx context.Context, req vehicle.Replayed) (Outcome, er
 	at := r.clock.Now()
 	at.WallMS = int64(req.Time * 1e3)
 
-	f := r.store.begin(r.sched.Wired().NewID(), req.Elapsed, &t.uplink)
-	_, err := r.sched.Wired().Fire(ctx, task.Firing{ID: f.id, Trigger: req.Trigger, Request: req.Request(), At: at, Truncated: req.Truncated})
+	f := r.store.begin(r.sched.NewID(), req.Elapsed, &t.uplink)
+	_, err := r.sched.Fire(ctx, task.Firing{ID: f.id, Trigger: req.Trigger, Request: req.Request(), At: at, Truncated: req.Truncated})
 	var o Outcome
 	switch placed := r.store.placed(); {
 	case err == nil:
@@ -180,6 +181,6 @@ func (r *Rehearsal) await(ctx context.Context, f *family) (Outcome, error) {
 func (r *Rehearsal) abandon(ctx context.Context, f *family) {
 	_, _ = r.sched.Cancel(ctx, f.id) // at worst, it keeps its room
 	for _, id := range f.away {
-		_ = r.sched.Wired().Conclude(ctx, task.Cloud, id, task.State{Steps: []task.Step{task.Withdrawal(r.clock, spawn.CodeCancelled)}})
+		_ = r.sched.Conclude(ctx, task.Cloud, id, task.State{Steps: []task.Step{task.Withdrawal(r.clock, spawn.CodeCancelled)}})
 	}
 }

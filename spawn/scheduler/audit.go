@@ -109,10 +109,10 @@ func (s *Scheduler) auditForwarded(ctx context.Context, r *task.Record) error {
 // Audit yields the audit log, oldest first, with the data that this node has the key for decrypted.
 func (w Wired) Audit() iter.Seq2[audit.Record, error] {
 	return func(yield func(audit.Record, error) bool) {
-		for r, err := range audit.Read(audit.Dir(w.s.cfg.StateDir)) {
+		for r, err := range audit.Read(audit.Dir(w.cfg.StateDir)) {
 			var c ciphertext
 			if r.KeyID != "" && json.Unmarshal(r.Data, &c) == nil {
-				p, _ := w.s.protector.Open(c.Owner, r.TaskID, task.Payload{Encoding: c.Encoding, Data: c.Data, KeyID: r.KeyID}) // else it stays as it is
+				p, _ := w.protector.Open(c.Owner, r.TaskID, task.Payload{Encoding: c.Encoding, Data: c.Data, KeyID: r.KeyID}) // else it stays as it is
 				if o, err := p.Decode(); err == nil {
 					r.Data, _ = json.Marshal(o) // it is in normal form
 				}

@@ -16,8 +16,8 @@ import (
 
 // Check reports, without touching any state, what is wrong with the node, the manifests, the routes
 // and the triggers' uses of them. It serves this module's check commands.
-func Check(cfg Config, problems *conf.Problems) {
-	s, c := newScheduler(cfg, problems)
+func Check(cfg Config, w task.Wiring, problems *conf.Problems) {
+	s, c := newScheduler(setup{Config: cfg, Wiring: w}, problems)
 	s.checkSinkTypes(c, problems)
 }
 

@@ -140,7 +140,7 @@ func (q *queue) rewish(fresh *job) {
 
 // Backlog counts, by type, the tasks that wait and that a worker could run.
 func (w Wired) Backlog() map[string]int {
-	q := w.s.queue
+	q := w.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	backlog := map[string]int{}

@@ -12,7 +12,7 @@ import (
 )
 
 func TestARefusalNamesItsField(t *testing.T) {
-	n := start(t, scheduler.Config{Node: scheduler.Node{CPU: 1, GPU: "T4", Labels: map[string]string{"zone": "north"}}},
+	n := start(t, setup{Config: scheduler.Config{Node: scheduler.Node{CPU: 1, GPU: "T4", Labels: map[string]string{"zone": "north"}}}},
 		rigtest.Agent("a_v1", rigtest.Cat), rigtest.Agent("heavy_v1"),
 		rigtest.Agent("maps_v1", rigtest.Cat, "constraints: {permissions: [read:maps]}"),
 		rigtest.Agent("open_v1", rigtest.Cat, "constraints: {sandbox: none}"),
@@ -59,7 +59,7 @@ func TestARequestCanGiveUpAPermission(t *testing.T) {
 	const output = `{\"got\": \"$REGION $MAPS_KEY\"}`
 	for name, run := range map[string]string{"once": shell(`echo "` + output + `"`), "resident": "run: {command: [./agent], mode: resident}"} {
 		t.Run(name, func(t *testing.T) {
-			n := prepare(t, scheduler.Config{},
+			n := prepare(t, setup{},
 				rigtest.Files{"secret": "s3cret\n", "agents/agent": resident(output)},
 				rigtest.Agent("a_v1", run, "constraints: {permissions: [read:maps, read:region]}"),
 				rigtest.Agent("failing_v1", shell("exit 1"), "constraints: {permissions: [read:maps, read:region], fallback_agent: a_v1}"))
@@ -78,7 +78,7 @@ func TestARequestCanGiveUpAPermission(t *testing.T) {
 }
 
 func TestAQueuedTaskLosesWhatItsManifestLoses(t *testing.T) {
-	cfg := scheduler.Config{Node: scheduler.Node{CPU: 1, Permissions: map[string]scheduler.Grant{"read:region": {Env: map[string]string{"REGION": "north"}}}}}
+	cfg := setup{Config: scheduler.Config{Node: scheduler.Node{CPU: 1, Permissions: map[string]scheduler.Grant{"read:region": {Env: map[string]string{"REGION": "north"}}}}}}
 	run := shell(`echo "{\"got\": \"$REGION\"}"`)
 	n := start(t, cfg, rigtest.Agent("hog_v1", shell("sleep 600"), "constraints: {cpu: 1, timeout_sec: 600}"),
 		rigtest.Agent("a_v1", run, "constraints: {permissions: [read:region]}"))

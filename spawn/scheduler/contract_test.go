@@ -32,7 +32,7 @@ func (n *node) withKey() *node {
 }
 
 func TestAnAgentKeepsItsExtensionsHoweverItIsReached(t *testing.T) {
-	n := prepare(t, scheduler.Config{}, rigtest.Agent("fail_v1", shell("exit 1")), rigtest.Agent("echo_v1", rigtest.Cat),
+	n := prepare(t, setup{}, rigtest.Agent("fail_v1", shell("exit 1")), rigtest.Agent("echo_v1", rigtest.Cat),
 		rigtest.Agent("masked_v1", rigtest.Cat, masked), rigtest.Agent("secret_v1", rigtest.Cat, encrypted)).withKey()
 	n.open()
 	want(t, "as a fallback", result(n.run("fail_v1", position, `"constraints": {"fallback_agent": "masked_v1"}`)), `{"lat":48.14}`)
@@ -43,7 +43,7 @@ func TestAnAgentKeepsItsExtensionsHoweverItIsReached(t *testing.T) {
 
 func TestQueuedTasksAreHeldToAReloadedManifest(t *testing.T) {
 	s := newService(t)
-	n := start(t, scheduler.Config{}, rigtest.Agent("a_v1", s.run()))
+	n := start(t, setup{}, rigtest.Agent("a_v1", s.run()))
 	n.spawn("a_v1")
 	first := s.next()
 	unfit, _ := n.spawn("a_v1"), n.spawn("a_v1", position)
@@ -58,7 +58,7 @@ func TestQueuedTasksAreHeldToAReloadedManifest(t *testing.T) {
 
 func TestATaskWhoseFallbackBecomesAWorkflowEnds(t *testing.T) {
 	s := newService(t)
-	n := prepare(t, scheduler.Config{}, rigtest.Agent("a_v1", shell("exit 1"), "constraints: {fallback_agent: b_v1}"), rigtest.Agent("b_v1", s.run()))
+	n := prepare(t, setup{}, rigtest.Agent("a_v1", shell("exit 1"), "constraints: {fallback_agent: b_v1}"), rigtest.Agent("b_v1", s.run()))
 	n.cfg.Workflows = filepath.Join(n.dir, "workflows")
 	n.open()
 	n.spawn("b_v1")
@@ -78,7 +78,7 @@ func TestATaskWhoseFallbackBecomesAWorkflowEnds(t *testing.T) {
 }
 
 func TestARequestCannotReachARefusedTypeByAnotherWay(t *testing.T) {
-	n := start(t, scheduler.Config{}, says("a_v1"), says("scan_v1"), rigtest.Files{
+	n := start(t, setup{}, says("a_v1"), says("scan_v1"), rigtest.Files{
 		"routes.yaml": `routes: [{when: agent_type == "scan_v1" && key != "ops", refuse: only for ops}]`,
 	})
 	for _, way := range []string{`"constraints": {"fallback_agent": "scan_v1"}`, `"extensions": ["scan_v1"]`} {
@@ -97,14 +97,14 @@ func TestAnOpenFiringIsProtectedAsItsTaskWillBe(t *testing.T) {
 	for agentType, wanted := range map[string]string{
 		"a_v1": "[sensitive_data_masking input_encryption_aes256] true", "far_v1": "[sensitive_data_masking] false", "plain_v1": "[] false",
 	} {
-		payload, applied, err := n.Wired().Protect(t.Context(), task.Firing{Trigger: "t", Request: request(t, agentType, position)})
+		payload, applied, err := n.Protect(t.Context(), task.Firing{Trigger: "t", Request: request(t, agentType, position)})
 		rigtest.Check(t, err)
 		want(t, agentType, fmt.Sprint(applied, payload.KeyID != ""), wanted)
 	}
 }
 
 func TestAdministrationCannotKeepTheNodeFromStarting(t *testing.T) {
-	var cfg scheduler.Config
+	var cfg setup
 	cfg.Wiring.Uses = []task.Use{{Trigger: "brake", AgentType: "fired_v1"}}
 	n := start(t, cfg, says("fired_v1"), says("routed_v1"), says("spare_v1"), rigtest.Files{
 		"routes.yaml": "routes: [{name: dev, when: key == 'dev', agent_type: routed_v1}]",
@@ -122,9 +122,9 @@ func TestAdministrationCannotKeepTheNodeFromStarting(t *testing.T) {
 }
 
 func TestCheckExplainsWhatHasNoEffect(t *testing.T) {
-	n := prepare(t, scheduler.Config{Node: scheduler.Node{Memory: 256}}, says("a_v1", "priority: 9"), says("b_v1", "priority: 9", "capabilities: [b]"))
+	n := prepare(t, setup{Config: scheduler.Config{Node: scheduler.Node{Memory: 256}}}, says("a_v1", "priority: 9"), says("b_v1", "priority: 9", "capabilities: [b]"))
 	var problems conf.Problems
-	scheduler.Check(n.cfg, &problems)
+	n.cfg.Check(&problems)
 	wantText(t, problems.Error(), "a_v1.yaml:3: warning: priority ranks")
 	wantText(t, problems.Error(), "memory must be at least 1Mi; give a unit")
 	want(t, "warnings of priority", strings.Count(problems.Error(), "priority ranks"), 1)

@@ -18,7 +18,7 @@ func (s *Scheduler) Events(ctx context.Context, cursor string) (iter.Seq2[spawn.
 // Published is Scheduler.Events for readers who are not trusted with keys. It decrypts nothing, and
 // reads no payload that is stored in more than maxSize bytes.
 func (w Wired) Published(ctx context.Context, cursor string, maxSize int) (iter.Seq2[spawn.Notice, error], error) {
-	s := w.s
+	s := w.core
 	return s.events(ctx, cursor, func(r *task.Record, withInput bool) (t spawn.Task, err error) {
 		secret := encrypted(r) || r.Input.KeyID != ""
 		read := func(e *spawn.Event, size int, payload func(context.Context, *task.Record) (task.Payload, error)) spawn.Object {

@@ -17,7 +17,7 @@ import (
 
 func TestExtensionsRunInOrderAndCannotBeRemoved(t *testing.T) {
 	wrap := func(name string) rigtest.Files { return rigtest.Agent(name, shell(`echo "{\"`+name+`\": $(cat)}"`)) }
-	n := start(t, scheduler.Config{}, wrap("x"), wrap("y"), rigtest.Agent("a_v1", rigtest.Cat, "extensions: [sensitive_data_masking, x]"))
+	n := start(t, setup{}, wrap("x"), wrap("y"), rigtest.Agent("a_v1", rigtest.Cat, "extensions: [sensitive_data_masking, x]"))
 	task := n.run("a_v1", `"input_data": {"lat": 48.137154}, "extensions": ["y", "x"]`)
 	want(t, "result", result(task), `{"y":{"x":{"lat":48.14}}}`)
 	want(t, "listed", fmt.Sprint(task.Extensions), "[sensitive_data_masking x y]")
@@ -26,7 +26,7 @@ func TestExtensionsRunInOrderAndCannotBeRemoved(t *testing.T) {
 
 func TestABadExtensionRefusesTheTaskWithItsName(t *testing.T) {
 	t.Parallel()
-	n := start(t, scheduler.Config{},
+	n := start(t, setup{},
 		rigtest.Files{"agents/a.yaml": "agent_type: a_v1\ninput_schema: {required: [speed]}\n" + rigtest.Cat},
 		rigtest.Agent("failing", shell("exit 1")), rigtest.Agent("slow", shell("sleep 600")), says("lossy"),
 		rigtest.Agent("remote"), says("acting", "side_effects: true"))
@@ -48,7 +48,7 @@ func TestABadExtensionRefusesTheTaskWithItsName(t *testing.T) {
 
 func TestAnEncryptedTaskLeavesNoPlaintext(t *testing.T) {
 	const secret = "driver-7-at-home"
-	n := prepare(t, scheduler.Config{}, rigtest.Agent("echo_v1", rigtest.Cat), rigtest.Agent("blurt_v1", shell("cat >&2; exit 1"))).withKey()
+	n := prepare(t, setup{}, rigtest.Agent("echo_v1", rigtest.Cat), rigtest.Agent("blurt_v1", shell("cat >&2; exit 1"))).withKey()
 	var log bytes.Buffer
 	n.cfg.Log = slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	n.open()
@@ -76,7 +76,7 @@ func TestAnEncryptedTaskLeavesNoPlaintext(t *testing.T) {
 
 func TestPayloadsAreLoggedOnlyAtDebugLevel(t *testing.T) {
 	var log bytes.Buffer
-	n := start(t, scheduler.Config{Log: slog.New(slog.NewTextHandler(&log, nil))}, rigtest.Agent("blurt_v1", shell("cat >&2; exit 1"), "constraints: {max_retries: 1, retry_policy: jitter}"))
+	n := start(t, setup{Config: scheduler.Config{Log: slog.New(slog.NewTextHandler(&log, nil))}}, rigtest.Agent("blurt_v1", shell("cat >&2; exit 1"), "constraints: {max_retries: 1, retry_policy: jitter}"))
 	task := n.run("blurt_v1", `"input_data": {"note": "private"}`)
 	n.close()
 	want(t, "code", task.ErrorCode, spawn.CodeBusinessError)
@@ -90,7 +90,7 @@ func TestAResidentAgentsLastWordsAreNotLogged(t *testing.T) {
 	rigtest.Check(t, err)
 	defer file.Close()
 	blurting := strings.Replace(resident("{}"), "do\n", "do\ncase $line in *private*) echo private >&2; exit 1; esac\n", 1)
-	n := start(t, scheduler.Config{Log: slog.New(slog.NewTextHandler(file, nil))},
+	n := start(t, setup{Config: scheduler.Config{Log: slog.New(slog.NewTextHandler(file, nil))}},
 		rigtest.Files{"agents/agent": blurting}, rigtest.Agent("a_v1", "run: {command: [./agent], mode: resident}"))
 	wantText(t, n.run("a_v1", `"input_data": {"note": "private"}`).ErrorMessage, "private")
 	n.run("a_v1") // by the next process, so the first one's end has been logged

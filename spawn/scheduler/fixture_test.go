@@ -13,29 +13,32 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"harnessgateway/internal/daemon"
 	"harnessgateway/internal/durable"
 	"harnessgateway/internal/rig/rigtest"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/scheduler"
 )
 
+type setup = daemon.Setup
+
 // node is a scheduler with its own folder.
 type node struct {
-	*scheduler.Scheduler
+	scheduler.Wired
 	t   *testing.T
 	dir string
-	cfg scheduler.Config
+	cfg setup
 }
 
 // start opens a scheduler on the given files. With a routes.yaml among them, it has routes.
-func start(t *testing.T, cfg scheduler.Config, files ...rigtest.Files) *node {
+func start(t *testing.T, cfg setup, files ...rigtest.Files) *node {
 	t.Helper()
 	n := prepare(t, cfg, files...)
 	n.open()
 	return n
 }
 
-func prepare(t *testing.T, cfg scheduler.Config, files ...rigtest.Files) *node {
+func prepare(t *testing.T, cfg setup, files ...rigtest.Files) *node {
 	t.Helper()
 	n := &node{t: t, dir: t.TempDir(), cfg: cfg}
 	if cfg.Name == "" {
@@ -55,14 +58,14 @@ func prepare(t *testing.T, cfg scheduler.Config, files ...rigtest.Files) *node {
 func (n *node) open() {
 	n.t.Helper()
 	var err error
-	n.Scheduler, err = scheduler.Open(n.cfg)
+	n.Wired, err = n.cfg.Open()
 	rigtest.Check(n.t, err)
 }
 
 func (n *node) close() {
-	if n.Scheduler != nil {
+	if n.Wired != (scheduler.Wired{}) {
 		rigtest.Check(n.t, n.Close())
-		n.Scheduler = nil
+		n.Wired = scheduler.Wired{}
 	}
 }
 

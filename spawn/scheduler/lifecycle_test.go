@@ -13,7 +13,7 @@ import (
 )
 
 func TestAnAgentIsToldOfItsTask(t *testing.T) {
-	n := start(t, scheduler.Config{}, rigtest.Agent("tell_v1", "config: {limit: 3}",
+	n := start(t, setup{}, rigtest.Agent("tell_v1", "config: {limit: 3}",
 		shell(`printf '{"input": %s, "config": %s, "origin": %s, "trace": "%s"}' "$(cat)" "$HARNESS_CONFIG" "$HARNESS_ORIGIN" "$TRACEPARENT"`)))
 	caller := scheduler.Caller{Trace: spawn.TraceID{1}, Span: spawn.SpanID{2}}
 	id, err := n.Submit(t.Context(), caller, request(t, "tell_v1", `"input_data": {"speed": 61.5}`))
@@ -43,7 +43,7 @@ func TestFailuresHaveTheirCodes(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			task := start(t, scheduler.Config{}, rigtest.Agent("a_v1", c.lines...)).run("a_v1")
+			task := start(t, setup{}, rigtest.Agent("a_v1", c.lines...)).run("a_v1")
 			want(t, "task", gist(task), "requested assigned started failed "+string(c.code))
 			wantText(t, task.ErrorMessage, c.text)
 		})
@@ -55,7 +55,7 @@ func TestRetriesKeepTheKeyAndThenTheFallbackRuns(t *testing.T) {
 		t.Run(policy, func(t *testing.T) {
 			t.Parallel()
 			s := newService(t)
-			n := start(t, scheduler.Config{}, says("simple_v1"),
+			n := start(t, setup{}, says("simple_v1"),
 				rigtest.Agent("a_v1", s.run(), "constraints: {max_retries: 1, fallback_agent: simple_v1, retry_policy: "+policy+"}"))
 			id := n.spawn("a_v1")
 			first := s.next()
@@ -74,13 +74,13 @@ func TestRetriesKeepTheKeyAndThenTheFallbackRuns(t *testing.T) {
 }
 
 func TestARequestOverridesTheRetries(t *testing.T) {
-	n := start(t, scheduler.Config{}, rigtest.Agent("a_v1", "constraints: {max_retries: 50}", shell("exit 1")))
+	n := start(t, setup{}, rigtest.Agent("a_v1", "constraints: {max_retries: 50}", shell("exit 1")))
 	want(t, "task", gist(n.run("a_v1", `"constraints": {"max_retries": 0}`)), "requested assigned started failed BUSINESS_ERROR")
 }
 
 func TestCancel(t *testing.T) {
 	s := newService(t)
-	n := start(t, scheduler.Config{}, rigtest.Agent("a_v1", s.run(), "constraints: {max_retries: 5}"))
+	n := start(t, setup{}, rigtest.Agent("a_v1", s.run(), "constraints: {max_retries: 5}"))
 	running := n.spawn("a_v1")
 	c := s.next()
 	queued, last := n.spawn("a_v1"), n.spawn("a_v1", `"input_data": {"last": true}`)
@@ -104,7 +104,7 @@ func TestCancel(t *testing.T) {
 }
 
 func TestCancelOfAnUnsentTaskNeedsNoCloud(t *testing.T) {
-	cfg := scheduler.Config{}
+	cfg := setup{}
 	cfg.Wiring.Linked = true
 	n := start(t, cfg, rigtest.Agent("heavy_v1"))
 	task, err := n.Cancel(t.Context(), n.spawn("heavy_v1"))
@@ -113,7 +113,7 @@ func TestCancelOfAnUnsentTaskNeedsNoCloud(t *testing.T) {
 }
 
 func TestIdempotencyKeys(t *testing.T) {
-	n := start(t, scheduler.Config{}, rigtest.Agent("a_v1", rigtest.Cat))
+	n := start(t, setup{}, rigtest.Agent("a_v1", rigtest.Cat))
 	const body = `"task_id": "order-7", "input_data": {"a": 1, "b": 2}`
 	first := n.await(n.spawn("a_v1", body)).TaskID
 	n.close()
@@ -128,7 +128,7 @@ func TestIdempotencyKeys(t *testing.T) {
 
 func TestHigherPrioritiesGoFirst(t *testing.T) {
 	s := newService(t)
-	n := start(t, scheduler.Config{}, rigtest.Agent("a_v1", s.run()))
+	n := start(t, setup{}, rigtest.Agent("a_v1", s.run()))
 	n.spawn("a_v1")
 	c := s.next()
 	for _, p := range []int{0, 9, 5} {
@@ -145,7 +145,7 @@ func TestHigherPrioritiesGoFirst(t *testing.T) {
 
 func TestAFullQueueRefusesAndAWaitExpires(t *testing.T) {
 	s := newService(t)
-	n := start(t, scheduler.Config{Limits: scheduler.Limits{MaxQueued: 2}}, rigtest.Agent("a_v1", s.run()))
+	n := start(t, setup{Config: scheduler.Config{Limits: scheduler.Limits{MaxQueued: 2}}}, rigtest.Agent("a_v1", s.run()))
 	n.spawn("a_v1")
 	s.next()
 	n.spawn("a_v1")
@@ -159,7 +159,7 @@ func TestAFullQueueRefusesAndAWaitExpires(t *testing.T) {
 
 func TestUnfinishedTasksResume(t *testing.T) {
 	s := newService(t)
-	n := start(t, scheduler.Config{}, rigtest.Agent("a_v1", s.run()))
+	n := start(t, setup{}, rigtest.Agent("a_v1", s.run()))
 	ids := []string{n.spawn("a_v1"), n.spawn("a_v1")}
 	key := s.next().Header.Get("Idempotency-Key")
 	n.close()
@@ -175,7 +175,7 @@ func TestUnfinishedTasksResume(t *testing.T) {
 }
 
 func TestEventsResumeAndListingsPage(t *testing.T) {
-	n := start(t, scheduler.Config{}, rigtest.Agent("a_v1", rigtest.Cat), rigtest.Agent("b_v1", shell("exit 1")))
+	n := start(t, setup{}, rigtest.Agent("a_v1", rigtest.Cat), rigtest.Agent("b_v1", shell("exit 1")))
 	ids := []string{n.run("a_v1").TaskID, n.run("b_v1").TaskID, n.run("a_v1").TaskID}
 
 	var types []string

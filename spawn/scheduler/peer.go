@@ -13,7 +13,7 @@ import (
 // Adopt stores a task that another node made. One that cannot run here is stored as failed, so
 // that its result gives the reason. An error means that the sender should try again later.
 func (w Wired) Adopt(ctx context.Context, r *task.Record) (duplicate bool, err error) {
-	s := w.s
+	s := w.core
 	defer s.keys.Lock(r.ID)()
 	if known, err := s.store.Get(ctx, r.ID); err == nil {
 		if r.Withdrawn == spawn.CodeCancelled {
@@ -51,20 +51,20 @@ func (w Wired) Adopt(ctx context.Context, r *task.Record) (duplicate bool, err e
 // repeatResult serves a sender that asks again after its receipt: it has lost the result since.
 func (w Wired) repeatResult(ctx context.Context, r *task.Record) (err error) {
 	if r.Returned {
-		r, err = w.s.store.Update(ctx, r.ID, func(r *task.Record) error {
+		r, err = w.store.Update(ctx, r.ID, func(r *task.Record) error {
 			r.Returned = false
 			return nil
 		})
 	}
 	if err == nil {
-		w.s.wake(r)
+		w.wake(r)
 	}
 	return err
 }
 
 // vet holds a task from the link to this node's own manifests and routes.
 func (w Wired) vet(ctx context.Context, r *task.Record) error {
-	s := w.s
+	s := w.core
 	s.vetting <- struct{}{}
 	defer func() { <-s.vetting }()
 	input, err := s.open(r, r.Input)
@@ -88,11 +88,11 @@ func (w Wired) vet(ctx context.Context, r *task.Record) error {
 
 // Receipted records that a peer has stored a task.
 func (w Wired) Receipted(ctx context.Context, peer, id string) error {
-	_, err := w.s.store.Update(ctx, id, func(r *task.Record) error {
+	_, err := w.store.Update(ctx, id, func(r *task.Record) error {
 		if r.To != peer || len(r.Steps) > 0 {
 			return task.ErrUnchanged
 		}
-		return r.Add(w.s.assignment(r, peer))
+		return r.Add(w.assignment(r, peer))
 	})
 	return unlessSettled(err)
 }
@@ -101,17 +101,17 @@ func (w Wired) Receipted(ctx context.Context, peer, id string) error {
 // task.ErrNotFound if there is no such task.
 func (w Wired) Conclude(ctx context.Context, peer, id string, result task.State) error {
 	if result.Status() == spawn.Completed {
-		r, err := w.s.store.Get(ctx, id)
+		r, err := w.store.Get(ctx, id)
 		if err != nil {
 			return err
 		}
 		if err := w.vetOutput(r, &result); err != nil {
-			result.Steps[len(result.Steps)-1] = task.Failure(w.s.clock, spawn.CodeInvalidOutput, fmt.Sprintf("%s refused the output: %.1000s", w.s.cfg.Name, err))
-			result.Steps[len(result.Steps)-1] = w.s.sealStep(r, result.Steps[len(result.Steps)-1])
+			result.Steps[len(result.Steps)-1] = task.Failure(w.clock, spawn.CodeInvalidOutput, fmt.Sprintf("%s refused the output: %.1000s", w.cfg.Name, err))
+			result.Steps[len(result.Steps)-1] = w.sealStep(r, result.Steps[len(result.Steps)-1])
 			result.Output = task.Payload{}
 		}
 	}
-	_, err := w.s.store.Update(ctx, id, func(r *task.Record) error {
+	_, err := w.store.Update(ctx, id, func(r *task.Record) error {
 		if r.To != peer {
 			return task.ErrNotFound
 		}
@@ -130,25 +130,25 @@ func (w Wired) Conclude(ctx context.Context, peer, id string, result task.State)
 
 // vetOutput holds an output from the link to this node's own schema and encryption.
 func (w Wired) vetOutput(r *task.Record, result *task.State) error {
-	output, err := w.s.open(r, result.Output)
+	output, err := w.open(r, result.Output)
 	if err != nil || r.Constraints.Reply == spawn.ReplyNone {
 		return err
 	}
 	ranAsAsked := !slices.ContainsFunc(result.Steps, func(s task.Step) bool { return s.RunAs != "" })
-	if m := w.s.catalog.Load().Find(r.AgentType); m != nil && ranAsAsked {
+	if m := w.catalog.Load().Find(r.AgentType); m != nil && ranAsAsked {
 		if err := m.Output.Check("output", output); err != nil {
 			return err
 		}
 	}
 	if encrypted(r) && result.Output.KeyID == "" {
-		result.Output, err = w.s.seal(r, output)
+		result.Output, err = w.seal(r, output)
 	}
 	return err
 }
 
 // Returned records that a peer has stored a task's result.
 func (w Wired) Returned(ctx context.Context, peer, id string) error {
-	r, err := w.s.store.Update(ctx, id, func(r *task.Record) error {
+	r, err := w.store.Update(ctx, id, func(r *task.Record) error {
 		if r.From != peer || r.Phase() != task.Returning {
 			return task.ErrUnchanged
 		}
@@ -156,8 +156,8 @@ func (w Wired) Returned(ctx context.Context, peer, id string) error {
 		return nil
 	})
 	// The chunks of a roll-out, once for each vehicle, would push every other task out of the history.
-	if err == nil && w.s.cfg.Wiring.Builtins[r.AgentType] != nil && r.OutputSize > 1024 {
-		err = w.s.store.Forget(ctx, id)
+	if err == nil && w.cfg.Wiring.Builtins[r.AgentType] != nil && r.OutputSize > 1024 {
+		err = w.store.Forget(ctx, id)
 	}
 	return unlessSettled(err)
 }

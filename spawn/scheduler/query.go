@@ -67,16 +67,16 @@ func (s *Scheduler) Tasks(ctx context.Context, f spawn.Filter) (spawn.Page, erro
 
 // Outline is Scheduler.Task without the input and the output, which it does not read.
 func (w Wired) Outline(ctx context.Context, id string) (spawn.Task, error) {
-	r, err := w.s.get(ctx, id)
+	r, err := w.get(ctx, id)
 	if err != nil {
 		return spawn.Task{}, err
 	}
-	return w.s.outline(r)
+	return w.outline(r)
 }
 
 // Outlines is the same for Scheduler.Tasks.
 func (w Wired) Outlines(ctx context.Context, f spawn.Filter) (spawn.Page, error) {
-	return w.s.list(ctx, f, w.s.outline)
+	return w.list(ctx, f, w.outline)
 }
 
 func (s *Scheduler) outline(r *task.Record) (spawn.Task, error) {

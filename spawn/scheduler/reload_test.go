@@ -18,7 +18,7 @@ import (
 )
 
 func TestABadFileLeavesTheOldInForce(t *testing.T) {
-	n := start(t, scheduler.Config{}, says("a_v1"), says("a_v2"), rigtest.Files{"routes.yaml": "routes: [{when: key == 'new', agent_type: a_v2}]"})
+	n := start(t, setup{}, says("a_v1"), says("a_v2"), rigtest.Files{"routes.yaml": "routes: [{when: key == 'new', agent_type: a_v2}]"})
 	n.write(rigtest.Files{
 		"agents/a_v1.yaml": "agent_type: a_v1\nrun: {comand: [cat]}",
 		"agents/a.yaml":    "agent_type: a_v2\n" + rigtest.Cat,
@@ -42,7 +42,7 @@ func TestABadFileLeavesTheOldInForce(t *testing.T) {
 
 func TestChangesAreNoticed(t *testing.T) {
 	t.Parallel()
-	n := start(t, scheduler.Config{}, says("a_v1"), rigtest.Files{
+	n := start(t, setup{}, says("a_v1"), rigtest.Files{
 		"agents/b/agent.yaml": "agent_type: b_v1\ninput_schema: in.json\n" + rigtest.Cat, "agents/b/in.json": "{}",
 	})
 	rigtest.Check(t, os.Remove(filepath.Join(n.cfg.Agents, "a_v1.yaml")))
@@ -65,7 +65,7 @@ func TestReloadingUnderLoadFailsNoTask(t *testing.T) {
 		}
 	}
 	const last = 10
-	n := start(t, scheduler.Config{}, version(0))
+	n := start(t, setup{}, version(0))
 	var load sync.WaitGroup
 	var done atomic.Bool
 	var seen sync.Map
@@ -100,7 +100,7 @@ func TestReloadingUnderLoadFailsNoTask(t *testing.T) {
 }
 
 func TestAnUnchangedResidentKeepsItsProcess(t *testing.T) {
-	n := start(t, scheduler.Config{}, rigtest.Agent("a_v1", "run: {command: [./agent], mode: resident}"), rigtest.Files{"agents/agent": resident("{}")})
+	n := start(t, setup{}, rigtest.Agent("a_v1", "run: {command: [./agent], mode: resident}"), rigtest.Files{"agents/agent": resident("{}")})
 	pid := func() int { return n.run("a_v1").Events[2].PID }
 	first := pid()
 	n.write(says("b_v1"))
@@ -112,7 +112,7 @@ func TestAnUnchangedResidentKeepsItsProcess(t *testing.T) {
 }
 
 func TestRegister(t *testing.T) {
-	n := start(t, scheduler.Config{}, says("a_v1"))
+	n := start(t, setup{}, says("a_v1"))
 	agent, replaced, err := n.Register([]byte(`{"agent_type": "b_v1", "run": {"command": ["cat"]}, "breaking_changes": ["speed is in m/s"], "sla": {"p99_ms": 9e4}}`), nil)
 	want(t, "new", fmt.Sprint(agent.Local, agent.BreakingChanges, replaced, err), "true [speed is in m/s] false <nil>")
 	_, _, err = n.Register([]byte("agent_type: a_v1\nrun: {command: [./missing]}"), nil)
@@ -133,7 +133,7 @@ func TestRegister(t *testing.T) {
 func TestOnlySignedAgentsRun(t *testing.T) {
 	private, public, _, err := signing.NewKey()
 	rigtest.Check(t, err)
-	n := prepare(t, scheduler.Config{}, says("unsigned_v1"), rigtest.Files{
+	n := prepare(t, setup{}, says("unsigned_v1"), rigtest.Files{
 		"fleet.key": string(private), "fleet.pub": string(public),
 		"agents/a/agent.yaml": "agent_type: a_v1\nrun: {command: [./run]}", "agents/a/run": "#!/bin/sh\ncat answer", "agents/a/answer": `{"signed": true}`,
 	})

@@ -12,7 +12,7 @@ const healthCheck = "health_check: {url: /health, interval: 20ms, timeout: 2m}"
 
 func TestASickAgentWaitsOrIsStoodInFor(t *testing.T) {
 	s := newService(t)
-	n := start(t, scheduler.Config{Limits: scheduler.Limits{MaxQueued: 4}}, rigtest.Agent("a_v1", s.run(), healthCheck), says("simple_v1"))
+	n := start(t, setup{Config: scheduler.Config{Limits: scheduler.Limits{MaxQueued: 4}}}, rigtest.Agent("a_v1", s.run(), healthCheck), says("simple_v1"))
 	s.sick.Store(true)
 	n.awaitRotation("a_v1", false)
 
@@ -32,7 +32,7 @@ func TestASickAgentWaitsOrIsStoodInFor(t *testing.T) {
 func TestASplitSkipsASickVersion(t *testing.T) {
 	s := newService(t)
 	s.sick.Store(true)
-	n := start(t, scheduler.Config{}, says("a_v1"), rigtest.Agent("a_v2", s.run(), healthCheck), rigtest.Files{"routes.yaml": "routes: [{split: {a_v1: 1, a_v2: 99}}]"})
+	n := start(t, setup{}, says("a_v1"), rigtest.Agent("a_v2", s.run(), healthCheck), rigtest.Files{"routes.yaml": "routes: [{split: {a_v1: 1, a_v2: 99}}]"})
 	n.awaitRotation("a_v2", false)
 	for range 20 {
 		want(t, "version", n.Explain(scheduler.Caller{}, request(t, "a_v2")).AgentType, "a_v1")
@@ -42,7 +42,7 @@ func TestASplitSkipsASickVersion(t *testing.T) {
 func TestABrokenSLATakesAnAgentOut(t *testing.T) {
 	const slow = "constraints: {fallback_agent: simple_v1}\nsla: {p99_ms: 1, recover_sec: "
 	run := shell(`sleep 0.01; echo '{"by": "slow"}'`)
-	n := start(t, scheduler.Config{}, says("simple_v1"), rigtest.Agent("a_v1", run, slow+"3600}"), rigtest.Agent("b_v1", run, slow+"0.05}"))
+	n := start(t, setup{}, says("simple_v1"), rigtest.Agent("a_v1", run, slow+"3600}"), rigtest.Agent("b_v1", run, slow+"0.05}"))
 	for range 2 {
 		want(t, "before", result(n.run("a_v1")), `{"by":"slow"}`)
 		want(t, "before", result(n.run("b_v1")), `{"by":"slow"}`)

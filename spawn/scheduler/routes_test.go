@@ -18,7 +18,7 @@ type world struct {
 	speed   atomic.Pointer[float64]
 }
 
-func (w *world) config() (cfg scheduler.Config) {
+func (w *world) config() (cfg setup) {
 	cfg.Wiring.Linked, cfg.Wiring.LinkUp = true, func() bool { return !w.offline.Load() }
 	cfg.Wiring.Signals = []string{"Vehicle.Speed"}
 	cfg.Wiring.Signal = func(string) (any, bool) {
@@ -92,7 +92,7 @@ func TestLoadSpillsToTheCloud(t *testing.T) {
 }
 
 func TestASplitRunsBothVersions(t *testing.T) {
-	n := start(t, scheduler.Config{}, says("a_v1"), says("a_v2"), rigtest.Files{"routes.yaml": "routes: [{split: {a_v1: 50%, a_v2: 50%}}]"})
+	n := start(t, setup{}, says("a_v1"), says("a_v2"), rigtest.Files{"routes.yaml": "routes: [{split: {a_v1: 50%, a_v2: 50%}}]"})
 	seen := map[string]bool{}
 	for i := 0; len(seen) < 2 && i < 64; i++ {
 		task := n.run("a_v1")
@@ -103,7 +103,7 @@ func TestASplitRunsBothVersions(t *testing.T) {
 }
 
 func TestARoutedVersionKeepsItsOwnContract(t *testing.T) {
-	n := start(t, scheduler.Config{}, says("a_v1"), rigtest.Files{
+	n := start(t, setup{}, says("a_v1"), rigtest.Files{
 		"agents/a_v2.yaml": "agent_type: a_v2\ninput_schema: {required: [unit]}\n" + rigtest.Cat,
 		"routes.yaml":      "routes: [{agent_type: a_v2}]",
 	})

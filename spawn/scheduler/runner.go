@@ -28,10 +28,9 @@ const workerLabel = "worker"
 
 // NewRunner reads the files of a worker's node, and touches nothing else. It serves this module's
 // harness-worker.
-func NewRunner(cfg Config, engine executor.Engine, problems *conf.Problems) executor.Runner {
+func NewRunner(cfg Config, w task.Wiring, engine executor.Engine, problems *conf.Problems) executor.Runner {
 	r := &runner{engine: engine}
-	cfg.runner = r
-	r.Scheduler, _ = newScheduler(cfg, problems)
+	r.Scheduler, _ = newScheduler(setup{cfg, w, r}, problems)
 	return r
 }
 

@@ -33,7 +33,7 @@ import (
 	"harnessgateway/spawn/internal/sandbox"
 )
 
-// Config describes a scheduler. Only Name is required, and StateDir unless Wiring brings a store.
+// Config describes a scheduler. Only Name and StateDir are required.
 type Config struct {
 	Name      string // of this node: letters, digits and hyphens
 	StateDir  string
@@ -46,10 +46,12 @@ type Config struct {
 	Limits      Limits
 	Isolation   Isolation
 	Log         *slog.Logger // nil discards
+}
 
-	// Wiring joins the scheduler to the rest of this module's programs. Others leave it zero.
+// setup is a Config with what only this module's programs can give.
+type setup struct {
+	Config
 	Wiring task.Wiring
-
 	runner *runner // set on a worker
 }
 
@@ -68,7 +70,7 @@ func (l Limits) WithDefaults() Limits {
 
 // Scheduler is safe for concurrent use.
 type Scheduler struct {
-	cfg       Config
+	cfg       setup
 	store     task.Store
 	ownStore  io.Closer
 	clock     *clock.Clock
@@ -99,7 +101,9 @@ type Scheduler struct {
 }
 
 // Open loads the manifests, resumes the unfinished tasks and starts to run them.
-func Open(cfg Config) (_ *Scheduler, err error) {
+func Open(cfg Config) (*Scheduler, error) { return open(setup{Config: cfg}) }
+
+func open(cfg setup) (_ *Scheduler, err error) {
 	if !spawn.ValidNode(cfg.Name) {
 		return nil, fmt.Errorf("node name %q is not letters, digits and hyphens", cfg.Name)
 	}
@@ -146,7 +150,7 @@ func Open(cfg Config) (_ *Scheduler, err error) {
 }
 
 // newScheduler reads the files, and touches nothing else.
-func newScheduler(cfg Config, problems *conf.Problems) (*Scheduler, *catalog) {
+func newScheduler(cfg setup, problems *conf.Problems) (*Scheduler, *catalog) {
 	cfg.Node, cfg.Limits = cfg.Node.withDefaults(cfg.Name, cfg.runner != nil), cfg.Limits.WithDefaults()
 	s := &Scheduler{
 		cfg: cfg, store: cfg.Wiring.Store, protector: cfg.Wiring.Protector,

@@ -97,12 +97,12 @@ func (s *Scheduler) unshareManifest(c *catalog, agentType string) error {
 }
 
 // SharedRoutes returns the text of the routes that the replicas share, or nil.
-func (w Wired) SharedRoutes() []byte { return w.s.shared(w.s.catalog.Load())[sharedRoutes].Text }
+func (w Wired) SharedRoutes() []byte { return w.shared(w.catalog.Load())[sharedRoutes].Text }
 
 // ShareRoutes puts a routes file in force on every replica, or with nil lets each go back to its
 // own. Its errors are *spawn.Error.
 func (w Wired) ShareRoutes(ctx context.Context, text []byte) error {
-	s := w.s
+	s := w.core
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
 	var problems conf.Problems

@@ -52,7 +52,7 @@ const omittedLost = "lost"
 
 // Finished returns a finished task with the chosen parts, and says why if it lacks one.
 func (w Wired) Finished(ctx context.Context, r *task.Record, parts task.Parts) (_ spawn.Task, omitted string, err error) {
-	s := w.s
+	s := w.core
 	secret := (encrypted(r) || r.Input.KeyID != "") && !parts.Decrypt
 	read := func(wanted bool, stored func(context.Context, *task.Record) (task.Payload, error)) (o spawn.Object) {
 		switch {

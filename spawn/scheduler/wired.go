@@ -14,42 +14,48 @@ import (
 	"harnessgateway/spawn"
 )
 
-// Wired is the side of a scheduler that triggers and the link use. Its arguments are internal to
-// this module, and it is no part of the public API.
-type Wired struct{ s *Scheduler }
+// Wired is a scheduler with the side that triggers, the link and the HTTP API use. Only this
+// module's programs can open one, so it is no part of the public API.
+type Wired struct{ *core }
 
-// Wired returns the scheduler's internal side.
-func (s *Scheduler) Wired() Wired { return Wired{s} }
+// core is embedded under this name so that no other package can make a Wired from a Scheduler.
+type core = Scheduler
+
+// OpenWired is Open for this module's programs.
+func OpenWired(cfg Config, w task.Wiring) (Wired, error) {
+	s, err := open(setup{Config: cfg, Wiring: w})
+	return Wired{s}, err
+}
 
 // NewID makes the id for a firing that is journalled before it is spawned.
-func (w Wired) NewID() string { return w.s.newID(w.s.clock.Now()) }
+func (w Wired) NewID() string { return w.newID(w.clock.Now()) }
 
 // Metrics returns the registry of the scheduler's metrics, to which its program adds its own.
-func (w Wired) Metrics() *metrics.Registry { return w.s.metrics.registry }
+func (w Wired) Metrics() *metrics.Registry { return w.metrics.registry }
 
 // Fire spawns a trigger's request.
 func (w Wired) Fire(ctx context.Context, f task.Firing) (taskID string, err error) {
 	p := w.firing(&f)
 	if f.Protected.Data == nil {
-		return w.s.submit(ctx, p, nil)
+		return w.submit(ctx, p, nil)
 	}
-	if f.Request.InputData, err = w.s.open(p.r, f.Protected); err != nil {
+	if f.Request.InputData, err = w.open(p.r, f.Protected); err != nil {
 		return "", err
 	}
-	return w.s.submit(ctx, p, f.Request.Extensions)
+	return w.submit(ctx, p, f.Request.Extensions)
 }
 
 func (w Wired) firing(f *task.Firing) *placing {
-	r := w.s.newRecord()
+	r := w.newRecord()
 	r.ID, r.Trigger, r.Arose, r.Truncated = cmp.Or(f.ID, r.ID), f.Trigger, f.At, f.Truncated
-	return &placing{s: w.s, req: &f.Request, r: r}
+	return &placing{s: w.core, req: &f.Request, r: r}
 }
 
 // Protect returns the input of a firing that is not complete yet in the form that may be stored:
 // as its extensions leave it. The firing has its ID.
 func (w Wired) Protect(ctx context.Context, f task.Firing) (_ task.Payload, applied []string, err error) {
 	p := w.firing(&f)
-	p.catalog = w.s.catalog.Load()
+	p.catalog = w.catalog.Load()
 	m, err := p.catalog.Lookup(f.Request.AgentType)
 	if err == nil {
 		p.r.Constraints = over(f.Request.Constraints, m.Constraints)
@@ -65,14 +71,14 @@ func (w Wired) Protect(ctx context.Context, f task.Firing) (_ task.Payload, appl
 	if err != nil {
 		return task.Payload{}, nil, err
 	}
-	payload, err := w.s.seal(p.r, f.Request.InputData)
+	payload, err := w.seal(p.r, f.Request.InputData)
 	return payload, p.r.Extensions, err
 }
 
 // Send spawns one of the program's own types on the node at the other end of the link. While the
 // task is kept, the same key, unless empty, gives the same one.
 func (w Wired) Send(ctx context.Context, node, key string, req spawn.Request) (taskID string, err error) {
-	s, r := w.s, w.s.newRecord()
+	s, r := w.core, w.newRecord()
 	r.AgentType, r.Constraints, r.To = req.AgentType, req.Constraints, node
 	if key != "" {
 		sum := sha256.Sum256([]byte("send " + node + " " + key))
@@ -103,7 +109,7 @@ func (w Wired) Send(ctx context.Context, node, key string, req spawn.Request) (t
 // Switch puts the manifests, workflows and routes of other files in force: all of them, or none.
 // Tasks that are queued for an agent which they lack still run with its old manifest.
 func (w Wired) Switch(agents, workflows, routes string, signals []string) error {
-	s := w.s
+	s := w.core
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
 	var problems conf.Problems

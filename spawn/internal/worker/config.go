@@ -61,7 +61,7 @@ func Load(file string, problems *conf.Problems) cli.Daemon {
 		return nil
 	}
 	c.resolve(file, problems)
-	scheduler.NewRunner(c.scheduler(), c.engine, problems)
+	c.runner(nil, problems)
 	return func(ctx context.Context, log *slog.Logger) error { return run(ctx, c, log) }
 }
 
@@ -99,17 +99,17 @@ func (c *config) resolve(file string, problems *conf.Problems) {
 	}
 }
 
-func (c *config) scheduler() scheduler.Config {
+func (c *config) runner(log *slog.Logger, problems *conf.Problems) executor.Runner {
 	secrets := append(c.NATS.Secrets(), conf.Path(c.file))
 	if c.engine != nil {
 		secrets = append(secrets, c.engine.Secrets()...)
 	}
 	// A server on loopback may well trust whoever reaches it.
 	nearby := slices.DeleteFunc(c.NATS.Hosts(), func(host string) bool { is, _ := api.Loopback(host); return !is })
-	return scheduler.Config{
+	return scheduler.NewRunner(scheduler.Config{
 		Name: c.Name, Agents: string(c.Agents), TrustedKeys: names(c.TrustedKeys), Node: c.Node,
-		Limits: scheduler.Limits{MaxQueued: maxWaiting}, Wiring: task.Wiring{At: c.Pos, Hidden: names(secrets), Listeners: nearby},
-	}
+		Limits: scheduler.Limits{MaxQueued: maxWaiting}, Log: log,
+	}, task.Wiring{At: c.Pos, Hidden: names(secrets), Listeners: nearby}, c.engine, problems)
 }
 
 // maxWaiting bounds the orders that wait for room. Each replica sends as many as fit.

@@ -16,7 +16,6 @@ import (
 	"harnessgateway/internal/version"
 	"harnessgateway/internal/work"
 	"harnessgateway/spawn/internal/executor"
-	"harnessgateway/spawn/scheduler"
 )
 
 const (
@@ -50,10 +49,8 @@ type worker struct {
 func run(ctx context.Context, cfg *config, log *slog.Logger) (err error) {
 	service := daemon.Supervised(ctx, log)
 	var problems conf.Problems
-	sc := cfg.scheduler()
-	sc.Log = log
 	w := &worker{cfg: cfg, log: log, taking: ctx, news: make(chan struct{}, 1), held: map[string]context.CancelCauseFunc{}}
-	if w.runner = scheduler.NewRunner(sc, cfg.engine, &problems); problems.Err() != nil {
+	if w.runner = cfg.runner(log, &problems); problems.Err() != nil {
 		return problems.Err()
 	}
 	if cfg.engine != nil {
