@@ -59,7 +59,7 @@ func NewBus(iface string, o BusOptions) *Bus {
 }
 
 // Run reads the bus until ctx ends, and hands each batch, error frames included, to deliver.
-// One batch is followed by another within 15 ms, which is empty if the bus has fallen quiet.
+// One batch is followed by another within about 14 ms, which is empty if the bus has fallen quiet.
 // The slice is reused afterwards. Only one Run may be active at a time.
 func (b *Bus) Run(ctx context.Context, deliver func([]can.Record)) {
 	defer b.setState(StateStopped, "")

@@ -134,7 +134,7 @@ func kernelFilters(filters []can.Filter) []unix.CanFilter {
 }
 
 // Read waits for frames and stores at least one in recs, each with the system time at which the
-// kernel received it. On a busy bus it lets frames gather for up to 15 ms; on a quiet one it sleeps
+// kernel received it. On a busy bus it lets frames gather for up to 14 ms; on a quiet one it sleeps
 // until the next. If the interface goes away, Read first returns the frames that came before.
 func (c *Conn) Read(recs []can.Record) (int, error) { return c.read(recs, true) }
 

@@ -26,7 +26,7 @@ const (
 	batchSize = 128
 	// nap lets frames gather after a read that emptied the queue. Waking up costs far more than a
 	// frame does, so this sets both the CPU per frame and the most that a frame is delayed.
-	nap                  = 15 * time.Millisecond
+	nap                  = 14 * time.Millisecond
 	defaultReceiveBuffer = 2 << 20
 )
 

@@ -134,8 +134,10 @@ func searchOffline(cmd *cobra.Command, cfg vehicle.Config, words []string) error
 	cfg.Triggers, cfg.Sessions = nil, nil
 	var problems conf.Problems
 	plan := vehicle.Compile(cfg, &problems)
-	if err := problems.Err(); err != nil {
-		return err
+	if i := slices.IndexFunc(problems, func(p conf.Problem) bool { return !p.Warning }); i >= 0 && problems[i].Pos.File == "" {
+		return errors.New(problems[i].Message) // of --dbc
+	} else if i >= 0 {
+		return problems.Err()
 	}
 	found := plan.Search(strings.Join(words, " "), math.MaxInt)
 	if cmd.Flags().Changed("dbc") {

@@ -17,26 +17,22 @@ import (
 	"harnessgateway/spawn"
 )
 
-// BenchmarkLiveBusBesideCandump plays the RAV4 drive onto vcan for candump and for the whole
-// gateway, with its journal, its agents and a TLS link, and compares their processor time. Then it
-// times single frames on their way to a trigger. HARNESS_SECONDS=60 plays all of the drive.
+// BenchmarkLiveBusBesideCandump plays the minute of the RAV4 drive onto vcan, for candump and for
+// the whole gateway with its journal, its agents and a TLS link, and compares their processor time.
+// They listen together, so that a busy host slows both alike. Then it times single frames on their
+// way to a trigger.
 func BenchmarkLiveBusBesideCandump(b *testing.B) {
-	seconds := parse[float64](b, cmp.Or(os.Getenv("HARNESS_SECONDS"), "15"))
-	drive, frames := firstSeconds(b, corpus.Path(b, "drives", "toyota_rav4_highway.log"), seconds)
+	path := corpus.Path(b, "drives", "toyota_rav4_highway.log")
+	log, err := os.ReadFile(path)
+	check(b, err)
+	drive := string(log)
+	frames := strings.Count(drive, "\n")
 	triggers, err := os.ReadFile("testdata/rav4.yaml")
 	check(b, err)
-	m := boot(b, 32, map[string]string{"/etc/gateway/toyota.dbc": corpus.Path(b, "dbc", "toyota_2017.dbc")})
+	m := boot(b, 32, map[string]string{"/drive.log": path, "/etc/gateway/toyota.dbc": corpus.Path(b, "dbc", "toyota_2017.dbc")})
 	m.vehicle = "rav4"
 	m.authority.Run("pki", "enrol", m.vehicle)
-	// The two take turns, each on a bus of its own, so that a busy host slows both alike.
-	for i, part := range slices.Collect(slices.Chunk(slices.Collect(strings.Lines(drive)), 1500)) {
-		m.WriteFile(fmt.Sprintf("/part.%02d", i), []byte(strings.Join(part, "")))
-	}
-	m.Run("ip link add vcan1 up type vcan")
-	const play = "for part in /part.*; do canplayer -I $part vcan1=can0 && canplayer -I $part vcan0=can0 || exit; done"
 
-	dump := m.background(fmt.Sprintf("candump -L -r 4000000 -n %d vcan1 >/dev/null", frames+1))
-	until(b, "candump to listen", func() string { return m.Run("cat /proc/net/can/rcvlist_all") }, func(s string) bool { return strings.Contains(s, " vcan1  ") })
 	m.start(string(triggers))
 	defer m.daemon.Signal(syscall.SIGKILL)
 	m.awaitBus("up")
@@ -44,13 +40,15 @@ func BenchmarkLiveBusBesideCandump(b *testing.B) {
 	m.openDoor(2, 0)
 	m.finished(m.spawn(light, nil))
 	before := m.settled()
+	dump := m.background(fmt.Sprintf("candump -L -r 4000000 -n %d vcan0 >/dev/null", frames+1))
+	until(b, "candump to listen", func() string { return m.Run("cat /proc/net/can/rcvlist_all") }, func(s string) bool { return strings.Contains(s, " vcan0  ") })
 	var theirs time.Duration
 	ours := m.cpu("harness-gateway", func() {
-		theirs = m.cpu("candump", func() { m.Run(play) })
+		theirs = m.cpu("candump", func() { m.Run("canplayer -I /drive.log vcan0=can0") })
 		time.Sleep(3 * time.Second) // for the open captures
 	})
 	after := m.settled()
-	m.Run("cansend vcan1 7FF#") // candump ends only if it has had every frame
+	m.Run("cansend vcan0 7FF#") // candump ends only if it has had every frame
 	dump.Wait()
 	bus, fired := after.Buses[0], after.Tasks.Finished-before.Tasks.Finished
 	read := bus.Frames - before.Buses[0].Frames
@@ -74,16 +72,6 @@ func BenchmarkLiveBusBesideCandump(b *testing.B) {
 		b.ReportMetric(float64(delays[len(delays)/2].Milliseconds()), name+"-median-ms")
 		b.ReportMetric(float64(slices.Max(delays).Milliseconds()), name+"-worst-ms")
 	}
-}
-
-func firstSeconds(tb testing.TB, path string, seconds float64) (log string, frames int) {
-	all, err := os.ReadFile(path)
-	check(tb, err)
-	stamp := func(line string) float64 { return parse[float64](tb, line[1:strings.IndexByte(line, ')')]) }
-	lines := slices.Collect(strings.Lines(string(all)))
-	end := stamp(lines[0]) + seconds
-	lines = slices.DeleteFunc(lines, func(line string) bool { return stamp(line) > end })
-	return strings.Join(lines, ""), len(lines)
 }
 
 // cpu returns the processor time that a program and the children that it waits for take meanwhile.

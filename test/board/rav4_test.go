@@ -3,6 +3,8 @@
 package board
 
 import (
+	"bufio"
+	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -75,7 +77,28 @@ func TestSystemRealDrive(t *testing.T) {
 				t.Errorf("request %d began at frame %d on vcan, and %d in the recording", i+1, got, want)
 			}
 		}
+		if got, want := s.Buses[0].Traffic.Frames, strings.Count(string(original), "\n"); got != uint64(want) {
+			t.Errorf("the interface counted %d frames of %d", got, want)
+		}
+		watchUnused(t, b)
 	})
+}
+
+// watchUnused follows a signal that the triggers' socket does not pass.
+func watchUnused(t *testing.T, b *board) {
+	sockets := "cat /proc/net/can/rcvlist_* | grep -c 'vcan0  '"
+	alone, frames := b.Run(sockets), b.status().Buses[0].Frames
+	body, err := b.Open(patient(t), "/v1/signals/watch?name=ENGINE_RPM.RPM")
+	check(t, err)
+	b.background("cangen vcan0 -g 100 -I 1C4 -L 8 -D 0500000000000000")
+	events := bufio.NewScanner(body)
+	for events.Scan() && !strings.Contains(events.Text(), `"values":{"ENGINE_RPM.RPM":1000}`) {
+	}
+	check(t, errors.Join(events.Err(), body.Close()))
+	until(t, "the watch's socket to close", func() string { return b.Run(sockets) }, func(now string) bool { return now == alone })
+	if now := b.status().Buses[0].Frames; now != frames || events.Text() == "" {
+		t.Errorf("the watch ended with %q, and the triggers got %d frames", events.Text(), now-frames)
+	}
 }
 
 func replay(t *testing.T, dbc, log string) (requests []request) {
