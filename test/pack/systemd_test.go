@@ -65,7 +65,7 @@ type board struct {
 	gateway, cloud *client.Client
 }
 
-func (b board) want(command string, parts ...string) string {
+func (b board) want(command string, parts ...string) {
 	b.t.Helper()
 	out := b.Run(command)
 	for _, part := range parts {
@@ -73,7 +73,6 @@ func (b board) want(command string, parts ...string) string {
 			b.t.Errorf("no %q from `%s`:\n%s", part, command, out)
 		}
 	}
-	return out
 }
 
 func (b board) await(command string) {
@@ -282,10 +281,8 @@ func (b board) capability() {
 
 func (b board) watchdog() {
 	b.addAgent("sleeper_v1", "", "sleep 999")
-	b.Run("sleep 10")
 	pid := b.property("MainPID")
-	ticks := "awk '{print $14 + $15}' /proc/" + pid + "/stat"
-	b.t.Logf("idle for 75 s, it used %s ticks of 10 ms", strings.TrimSpace(b.Run("a=$("+ticks+"); sleep 75; echo $(($("+ticks+") - a))")))
+	b.Run("sleep 75")
 	if b.property("MainPID") != pid {
 		b.t.Fatal("the watchdog ended a healthy gateway")
 	}
