@@ -1,3 +1,4 @@
+// Package footprint keeps down the memory of a daemon that is mostly calm and shares a small board.
 package footprint
 
 import (
@@ -27,7 +28,7 @@ const (
 
 func userSet() bool { return os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" }
 
-// collector is the one place where GOGC is set, so that pace and Frugally do not undo each other.
+// collector is the one place where GOGC is set, so that Pace and Frugally do not undo each other.
 var collector struct {
 	sync.Mutex
 	paced, inForce int // 0 before the first change
@@ -61,10 +62,10 @@ func Frugally(work func()) {
 	work()
 }
 
-// pace keeps the heap close to what is live while little is allocated, and gives it room while
+// Pace keeps the heap close to what is live while little is allocated, and gives it room while
 // collections would take much CPU. It returns when ctx ends, or at once if the user has set GOGC or
 // GOMEMLIMIT. While the daemon is calm it wakes only after a collection.
-func pace(ctx context.Context) {
+func Pace(ctx context.Context) {
 	if userSet() {
 		return
 	}

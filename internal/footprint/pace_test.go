@@ -26,7 +26,7 @@ func TestThePaceFollowsTheLoad(t *testing.T) {
 	t.Setenv("GOMEMLIMIT", "")
 	ctx, stop := context.WithCancel(t.Context())
 	var pacing sync.WaitGroup
-	pacing.Go(func() { pace(ctx) })
+	pacing.Go(func() { Pace(ctx) })
 	await(t, calmPercent, false)
 	await(t, 300, true)
 	large := make([]byte, 2*busyRoom)
@@ -49,7 +49,7 @@ func TestTheUsersSettingStands(t *testing.T) {
 			t.Setenv(name, value)
 			ctx, stop := context.WithTimeout(t.Context(), 10*time.Second)
 			defer stop()
-			if pace(ctx); ctx.Err() != nil {
+			if Pace(ctx); ctx.Err() != nil {
 				t.Error("it has set the pace")
 			}
 		})

@@ -52,7 +52,7 @@ func open(cfg *Config, log *slog.Logger) (*taskstore.Store, *timeKeeper, error) 
 // Run runs a validated configuration until ctx ends. The parts stop from left to right, so that
 // what the triggers hold still reaches the disk.
 func Run(ctx context.Context, cfg *Config, plan *vehicle.Plan, log *slog.Logger) error {
-	go footprint.Tend(ctx)
+	go footprint.Pace(ctx)
 	service := daemon.Supervised(ctx, log)
 	store, keeper, err := open(cfg, log)
 	if err != nil {
