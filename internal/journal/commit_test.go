@@ -56,8 +56,8 @@ func TestCreatorsWhoSharedASyncWaitForEachOther(t *testing.T) {
 	inBubble(t, func(b *bench, others *sync.WaitGroup) {
 		const step = creatorGap / 2
 		b.crowd(4)
-		for i := range time.Duration(4) {
-			others.Go(func() { b.waits((3-i)*step, Shared, newItem) })
+		for left := 3 * step; left >= 0; left -= step {
+			others.Go(func() { b.waits(left, Shared, newItem) })
 			time.Sleep(step)
 		}
 		b.waits(creatorGap, Shared, newItem) // once, for those who have left

@@ -24,8 +24,7 @@ import (
 
 // The bridge's settings. Both have persistence, QoS 1 and a session that outlasts the connection.
 const (
-	// By default 20 messages are in flight, and those past a queue of 1000 are dropped. Only the
-	// queue is changed, so that all arrive.
+	// By default, messages past a queue of 1000 are dropped. Only that is changed, so that all arrive.
 	defaultBridge = "max_queued_messages 0"
 	tunedBridge   = "max_queued_messages 0\nmax_inflight_messages 0\nautosave_interval 1"
 )
@@ -60,7 +59,7 @@ func BenchmarkBesideMosquitto(b *testing.B) {
 		{"tuned/2Mbit", tunedBridge, 2, false},
 		{"tuned/backlog-unlimited", tunedBridge, 0, true},
 		{"tuned/backlog-10Mbit", tunedBridge, 10, true},
-		{"default/unlimited", defaultBridge, 0, false}, // takes 100 s
+		{"default/unlimited", defaultBridge, 0, false},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			r := race{rig.Shape{BitsPerSecond: c.mbit * 1_000_000, Delay: 50 * time.Millisecond}, c.backlog, reports}

@@ -61,10 +61,10 @@ func (s Server) CPU() time.Duration {
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", s.PID()))
 	Check(s.tb, err)
 	const tick, userAndSystem = 10 * time.Millisecond, 11 // fields after the name
-	var user, system time.Duration
+	var user, system int64
 	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))[userAndSystem:], " "), &user, &system)
 	Check(s.tb, err)
-	return (user + system) * tick
+	return time.Duration(user+system) * tick
 }
 
 // Write puts files in the server's folder.
