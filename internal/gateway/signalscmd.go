@@ -102,11 +102,12 @@ func getJSON[T any](s cli.Session, route string) (v T, err error) {
 
 func showSignals(s cli.Session) error {
 	values, err := getJSON[spawn.Object](s, "/v1/signals")
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if s.JSON {
+	case s.JSON:
 		return cli.JSON(s.Out, values)
-	} else if len(values) == 0 {
+	case len(values) == 0:
 		fmt.Fprintln(s.Cmd.ErrOrStderr(), "the configuration names no signals; give words to search for, or --all")
 	}
 	t := cli.NewTable(s.Out)

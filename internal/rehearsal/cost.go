@@ -48,9 +48,10 @@ func (r *Rehearsal) tally(trigger string) *tally {
 func (t *tally) count(o Outcome, sent int) {
 	t.Firings++
 	t.ToCloud += sent
-	if o.Status == refused {
+	switch o.Status {
+	case refused:
 		t.Refused++
-	} else if o.Status == spawn.Failed {
+	case spawn.Failed:
 		t.Failed++
 	}
 	if o.ErrorCode != "" {

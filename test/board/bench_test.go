@@ -56,7 +56,7 @@ func BenchmarkLiveBusBesideCandump(b *testing.B) {
 		b.Fatalf("of %d frames the interface counted %d, and %d tasks finished: %s", frames, sent, fired, text(after))
 	}
 	var known uint64
-	for _, id := range strings.Fields("024 025 0AA 0B4 1AA 1C4 1D3 228 260 320 3B7 420 610 614") {
+	for id := range strings.FieldsSeq("024 025 0AA 0B4 1AA 1C4 1D3 228 260 320 3B7 420 610 614") {
 		known += uint64(strings.Count(drive, " "+id+"#"))
 	}
 
@@ -81,7 +81,7 @@ func (b *board) cpu(program string, meanwhile func()) time.Duration {
 	pid := slices.MinFunc(pids, func(x, y string) int { return cmp.Compare(parse[int](b.t, x), parse[int](b.t, y)) })
 	used := func() (total time.Duration) {
 		for _, ticks := range strings.Fields(b.Run("cat /proc/" + pid + "/stat"))[13:17] {
-			total += parse[time.Duration](b.t, ticks) * tick
+			total += time.Duration(parse[int](b.t, ticks)) * tick
 		}
 		return total
 	}

@@ -91,12 +91,13 @@ func watchUnused(t *testing.T, b *board) {
 	body, err := b.Open(patient(t), "/v1/signals/watch?name=ENGINE_RPM.RPM")
 	check(t, err)
 	b.background("cangen vcan0 -g 100 -I 1C4 -L 8 -D 0500000000000000")
-	events := bufio.NewScanner(body)
-	for events.Scan() && !strings.Contains(events.Text(), `"values":{"ENGINE_RPM.RPM":1000}`) {
+	events, heard := bufio.NewScanner(body), false
+	for !heard && events.Scan() {
+		heard = strings.Contains(events.Text(), `"values":{"ENGINE_RPM.RPM":1000}`)
 	}
 	check(t, errors.Join(events.Err(), body.Close()))
 	until(t, "the watch's socket to close", func() string { return b.Run(sockets) }, func(now string) bool { return now == alone })
-	if now := b.status().Buses[0].Frames; now != frames || events.Text() == "" {
+	if now := b.status().Buses[0].Frames; now != frames || !heard {
 		t.Errorf("the watch ended with %q, and the triggers got %d frames", events.Text(), now-frames)
 	}
 }
