@@ -116,6 +116,7 @@ func (b *board) pulse(bus string, n int) spawn.Task {
 }
 
 func testInterfaceComesAndGoes(t *testing.T, b *board) {
+	defer b.Run("ip link del can1")
 	b.start(fmt.Sprintf(pulses, "can1"))
 	b.awaitBus("absent")
 	b.finished(b.spawn(heavy, spawn.Object{"needs": "no bus"}))
@@ -171,6 +172,7 @@ steps: [{faults: ["100:1"], for: 2s}, {faults: ["100:1", "111:1", "3226:4"], for
 // The gateway asks on the bus that has obd, and on no other.
 func testPolling(t *testing.T, b *board) {
 	b.Run("ip link add body up type vcan")
+	defer b.Run("ip link del body")
 	before := b.transmitted("vcan0")
 	car := b.simulate(`
 speed_kph: 50
