@@ -172,14 +172,14 @@ func (b board) followGuide() {
 		./firmware-sim run hard-brake --fast --log - | grep ' 0B4#' | awk 'NR % 5 == 0' >speed.log
 		ip link add can0 up type vcan`)
 	blocks := regexp.MustCompile("(?s)```sh\n# on the (Pi|server)\n(.*?)```").FindAllStringSubmatch(read(b.t, checkout, "docs/raspberry-pi.md"), -1)
-	for i, block := range blocks {
-		if i == 1 {
-			b.Run(vehicle)
-		}
-		b.WriteFile("/run/step", []byte(block[2]))
-		r := b.Start(fmt.Sprintf("cd ~%s; sudo -u %[1]s bash -e -o pipefail /run/step 2>&1", strings.ToLower(block[1]))).Wait()
-		if b.t.Log(r.Stdout); r.Code != 0 {
-			b.t.Errorf("block %d ended with %d", i+1, r.Code)
+	for _, block := range blocks {
+		// Unpacking is slow enough without a vehicle to emulate, so that starts with init.
+		for _, step := range strings.SplitAfter(block[2], ".deb\n") {
+			if strings.HasPrefix(step, "sudo harness-gateway init") {
+				b.Run(vehicle)
+			}
+			b.WriteFile("/run/step", []byte(step))
+			b.t.Log(b.Run(fmt.Sprintf("cd ~%s; sudo -u %[1]s bash -e -o pipefail /run/step 2>&1", strings.ToLower(block[1]))))
 		}
 	}
 	// The main job: a braking on the bus becomes a task that the cloud runs, and the result comes back.
