@@ -44,8 +44,7 @@ func (s *Scheduler) park(j *job) bool {
 		for _, stop := range stops {
 			stop()
 		}
-		s.queue.stopped(j)
-		s.queue.push(j)
+		s.queue.rouse(j)
 	})
 	return true
 }
@@ -59,7 +58,7 @@ func (h runHost) Away(ctx context.Context, key string) (string, bool) {
 	if err != nil {
 		return "", false
 	}
-	return r.ID, r.To != ""
+	return r.ID, r.To != "" && !r.Status().Final()
 }
 
 // ranFor returns how long ago a task that is driven again began.

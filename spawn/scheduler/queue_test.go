@@ -99,3 +99,18 @@ func TestAWaitingParentLendsItsPlace(t *testing.T) {
 		t.Errorf("%v is still in use", q.used)
 	}
 }
+
+func TestARousedJobKeepsItsTurn(t *testing.T) {
+	q := testQueue()
+	enqueue(t, q, "parked", "endpoint", 0, time.Minute)
+	enqueue(t, q, "other", "endpoint", 0, time.Hour)
+	parked, _ := q.take(), q.take()
+	enqueue(t, q, "urgent", "endpoint", 0, 0)
+	q.rouse(parked)
+	if j := q.take(); j != parked {
+		t.Errorf("%s took the turn", j.id)
+	}
+	if waiting, running, _ := q.load(); waiting != 1 || running != 2 {
+		t.Errorf("%d wait and %d run", waiting, running)
+	}
+}

@@ -122,4 +122,16 @@ func (q *queue) stopped(j *job) {
 	q.running--
 }
 
+// rouse makes a parked job ready, ahead of those that wait for its turn. Behind them, nothing would
+// notice its result or its cancelling.
+func (q *queue) rouse(j *job) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.vacate(j)
+	j.rise()
+	j.running, j.rank = false, time.Time{}
+	q.running--
+	q.enter(j)
+}
+
 func (l *lane) full() bool { return l.limit > 0 && l.active >= l.limit }
