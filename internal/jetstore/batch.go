@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"strconv"
 	"sync"
 	"time"
@@ -13,7 +14,8 @@ import (
 )
 
 // A single server syncs each message on its own, but a whole atomic batch with a handful of syncs.
-// So versions that wait together go as one. A cluster's log already shares its syncs.
+// So versions that wait together go as one, where this process has the server to itself: see
+// errUnconfirmed. A cluster's log already shares its syncs.
 const (
 	minBatch      = 12   // fewer are cheaper one by one
 	maxBatch      = 1000 // the server's limit
@@ -23,6 +25,10 @@ const (
 )
 
 const batchHeader = "Nats-Batch-Id"
+
+// errUnconfirmed stops the store. The server shows a batch before it is synced and says nothing if
+// the sync fails, so whoever went on would find the tasks there and receipt them.
+var errUnconfirmed = errors.New("JetStream did not confirm a write; its disk may have failed")
 
 // batcher holds the writes that wait for the round before them.
 type batcher struct {
@@ -44,7 +50,7 @@ type request struct {
 
 // putVersion is putAfter on the task stream.
 func (s *Store) putVersion(ctx context.Context, msg *nats.Msg, after uint64) (uint64, error) {
-	if cfg := &s.tasks.CachedInfo().Config; !cfg.AllowAtomicPublish || cfg.Replicas > 1 {
+	if cfg := &s.tasks.CachedInfo().Config; !cfg.AllowAtomicPublish || s.opts.Lease != 0 {
 		return s.putAfter(ctx, s.tasks, msg, after, false)
 	}
 	w, b := &request{ctx: ctx, msg: msg, after: after, done: make(chan struct{})}, &s.batcher
@@ -86,7 +92,7 @@ func (s *Store) rounds() {
 	}
 }
 
-// putAll tries a batch, which the server refuses whole if it refuses any part. After any failure
+// putAll tries a batch, which the server refuses whole if it refuses any part. After a refusal
 // each write goes alone, as a repeat, and gets its own answer.
 func (s *Store) putAll(round []*request) {
 	var last uint64
@@ -96,15 +102,19 @@ func (s *Store) putAll(round []*request) {
 	}
 	var alone sync.WaitGroup
 	for i, w := range round {
-		if last != 0 {
+		switch {
+		case last != 0:
 			w.seq = last - uint64(len(round)-1-i)
 			close(w.done)
-			continue
+		case s.ctx.Err() != nil:
+			w.err = context.Cause(s.ctx)
+			close(w.done)
+		default:
+			alone.Go(func() {
+				defer close(w.done)
+				w.seq, w.err = s.putAfter(w.ctx, s.tasks, w.msg, w.after, tried)
+			})
 		}
-		alone.Go(func() {
-			defer close(w.done)
-			w.seq, w.err = s.putAfter(w.ctx, s.tasks, w.msg, w.after, tried)
-		})
 	}
 	alone.Wait()
 }
@@ -128,6 +138,9 @@ func (s *Store) putBatch(round []*request) (last uint64) {
 	ctx, cancel := context.WithTimeout(s.ctx, s.patience())
 	defer cancel()
 	reply, err := nc.RequestMsgWithContext(ctx, msg)
+	if errors.Is(err, context.DeadlineExceeded) {
+		s.stop(errUnconfirmed)
+	}
 	var ack struct {
 		Seq   uint64
 		Count int
