@@ -86,6 +86,7 @@ type End struct {
 	flushing    atomic.Bool
 	inboxBytes  atomic.Int64  // of all peers
 	assembling  chan struct{} // bounds the large messages that are in memory at once
+	borrowed    chan struct{} // bounds the calls of each beyond ownCalls, of all peers
 
 	mu    sync.Mutex
 	peers map[string]*peer
@@ -94,9 +95,16 @@ type End struct {
 // maxPeers bounds what a broker without authentication can make the cloud remember.
 const maxPeers = 1 << 18
 
+// A peer always has ownCalls side by side, and more from a pool. Otherwise a fleet that returns with
+// its backlogs would have a goroutine for every task.
+const (
+	ownCalls    = 16
+	pooledCalls = 8192
+)
+
 // New returns an end that sends nothing until it is woken or hears from a peer.
 func New(cfg Config) *End {
-	e := &End{cfg: cfg, peers: map[string]*peer{}, assembling: make(chan struct{}, maxAssembling)}
+	e := &End{cfg: cfg, peers: map[string]*peer{}, assembling: make(chan struct{}, maxAssembling), borrowed: make(chan struct{}, pooledCalls)}
 	e.ctx, e.stop = context.WithCancel(context.Background())
 	return e
 }
@@ -125,8 +133,18 @@ func (e *End) sideBySide() int { return cmp.Or(e.cfg.SideBySide, maxBatch) }
 func (e *End) each(n int, call func(i int) error) error {
 	var g errgroup.Group
 	var next atomic.Int64
-	for range min(n, e.sideBySide()) {
+	for k := range min(n, e.sideBySide()) {
+		if k >= ownCalls {
+			select {
+			case e.borrowed <- struct{}{}:
+			default:
+				return g.Wait() // those that have begun take the rest
+			}
+		}
 		g.Go(func() (err error) {
+			if k >= ownCalls {
+				defer func() { <-e.borrowed }()
+			}
 			for i := int(next.Add(1)); i <= n; i = int(next.Add(1)) {
 				err = cmp.Or(err, call(i-1))
 			}
