@@ -32,6 +32,8 @@ type BusOptions struct {
 	// ListenOnly keeps the controller from sending anything, acknowledgements included. If it
 	// cannot be applied, the Bus is StateFailed and reads nothing.
 	ListenOnly bool
+	// NoRestart leaves a controller that is bus-off to another Bus on the interface.
+	NoRestart bool
 	// Log is told of each change of state. Nil means slog.Default.
 	Log *slog.Logger
 	// OnState, if not nil, is called by Run with each new state. It may use the Bus.
@@ -134,6 +136,8 @@ func (b *Bus) serve(ctx context.Context, recs []can.Record, deliver func([]can.R
 		case !busOff:
 			busOff = !hasCarrier(b.iface)
 			b.setBusOff(conn, busOff)
+		case b.opts.NoRestart:
+			conn.setDeadline(time.Time{})
 		default: // the kernel has not restarted it
 			if time.Since(opened) > 2*lastRestart {
 				b.restartDelay = firstRestart

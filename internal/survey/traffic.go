@@ -84,7 +84,7 @@ func Index(files []*dbc.File, byPGN bool) *dbc.Index {
 func Listen(ctx context.Context, iface string, d time.Duration) (Traffic, socketcan.Status) {
 	changed := make(chan socketcan.State, 1)
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
-	bus := socketcan.NewBus(iface, socketcan.BusOptions{Log: slog.New(slog.DiscardHandler), OnState: func(s socketcan.State) {
+	bus := socketcan.NewBus(iface, socketcan.BusOptions{NoRestart: true, Log: slog.New(slog.DiscardHandler), OnState: func(s socketcan.State) {
 		select {
 		case changed <- s:
 		case <-running.Done():
@@ -101,7 +101,7 @@ func Listen(ctx context.Context, iface string, d time.Duration) (Traffic, socket
 	}()
 	if <-changed == socketcan.StateUp {
 		select {
-		case <-changed: // a Bus that was left running would restart a controller that is bus-off
+		case <-changed:
 		case <-time.After(d):
 		case <-ctx.Done():
 		}

@@ -32,8 +32,9 @@ func (v *Vehicle) listen(l *listener, filters func(bus int) []can.Filter) (stop 
 			continue
 		}
 		socket := v.open(b.Interface, socketcan.BusOptions{
-			Options: socketcan.Options{Filters: wanted, ReceiveBuffer: listenBuffer},
-			Log:     slog.New(slog.DiscardHandler), // the triggers' socket tells of any trouble
+			Options:   socketcan.Options{Filters: wanted, ReceiveBuffer: listenBuffer},
+			Log:       slog.New(slog.DiscardHandler), // the triggers' socket tells of any trouble
+			NoRestart: true,
 		})
 		sockets.Go(func() {
 			socket.Run(ctx, func(batch []can.Record) {
