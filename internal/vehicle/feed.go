@@ -243,7 +243,8 @@ func (f *feed) delay(deadline time.Duration) time.Duration {
 		}
 	}
 	if f.flowing() {
-		return signals.Never // a timer would wake the runtime's monitor thread, which costs more than a batch
+		f.due = min(f.due, f.asked) // the next batch comes within a nap
+		return signals.Never        // a timer would wake the runtime's monitor thread, which costs more than a batch
 	}
 	switch now := f.now(); {
 	case !held:
