@@ -3,7 +3,6 @@
 package system
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 
@@ -25,11 +24,4 @@ func TestSystemKernelCAN(t *testing.T) {
 		}
 		t.Logf("%s:\n%s", program, strings.ReplaceAll("\n"+out, "\n", "\n| "))
 	}
-}
-
-// BenchmarkKernelCAN prints the benchmarks of the kernel folder, run in the ARM machine.
-func BenchmarkKernelCAN(b *testing.B) {
-	m := vm.Boot(b, vm.Config{Files: map[string]string{"/bin/arm64.test": vm.BuildTest(b, vm.ARM64, kernelTests)}})
-	fmt.Print(m.Run("arm64.test -test.run '^$' -test.bench . -test.benchtime 1x"))
-	b.ReportMetric(0, "ns/op")
 }
