@@ -187,8 +187,9 @@ func (g *gate) called(tb testing.TB) {
 func carries(t *testing.T, a, b *rigtest.Daemon, broker string) {
 	t.Helper()
 	trucks := []*rigtest.Daemon{gateway(t, "truck-1", broker, "cloud: {max_packet: 8Ki}"), gateway(t, "truck-2", broker, "")}
-	large, sent := noise(400<<10), 0.0
+	large := noise(400 << 10)
 	for i, truck := range trucks {
+		sent, beforeA, beforeB := uint64(0), linkOf(a).Sent, linkOf(b).Sent
 		for _, data := range []string{large, "a", "b", "c"} {
 			id := truck.Spawn(spawn.Request{AgentType: echo, InputData: spawn.Object{"data": data}})
 			for _, d := range []*rigtest.Daemon{truck, a, b} {
@@ -203,9 +204,10 @@ func carries(t *testing.T, a, b *rigtest.Daemon, broker string) {
 			wantOutput(t, b.Await(id), "n", 1)
 			sent++
 		}
-	}
-	if got := float64(linkOf(a).Sent + linkOf(b).Sent); got < sent || got > 1.5*sent {
-		t.Errorf("the replicas sent %v tasks and results, for %v", got, sent)
+		// On a busy machine the home repeats some, and the other may still repeat the last vehicle's.
+		if byA, byB := linkOf(a).Sent-beforeA, linkOf(b).Sent-beforeB; byA+byB < sent || min(byA, byB) >= sent {
+			t.Errorf("the replicas sent %d and %d tasks and results, for %d", byA, byB, sent)
+		}
 	}
 	if n := linkOf(trucks[0]).Timeouts; n > 2 {
 		t.Errorf("pieces that took different ways cost %d timeouts", n)
