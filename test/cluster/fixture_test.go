@@ -204,7 +204,7 @@ func carries(t *testing.T, a, b *rigtest.Daemon, broker string) {
 			wantOutput(t, b.Await(id), "n", 1)
 			sent++
 		}
-		// On a busy machine the home repeats some, and the other may still repeat the last vehicle's.
+		// Progress that arrives out of order has the home begin a transfer again, so it may count more.
 		if byA, byB := linkOf(a).Sent-beforeA, linkOf(b).Sent-beforeB; byA+byB < sent || min(byA, byB) >= sent {
 			t.Errorf("the replicas sent %d and %d tasks and results, for %d", byA, byB, sent)
 		}
