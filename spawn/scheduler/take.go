@@ -112,6 +112,11 @@ func (q *queue) vacate(j *job) {
 func (q *queue) stopped(j *job) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	q.end(j)
+}
+
+// end undoes begin.
+func (q *queue) end(j *job) {
 	if j.finishing {
 		q.finishing--
 	} else {
@@ -127,10 +132,8 @@ func (q *queue) stopped(j *job) {
 func (q *queue) rouse(j *job) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.vacate(j)
-	j.rise()
-	j.running, j.rank = false, time.Time{}
-	q.running--
+	q.end(j)
+	j.rank = time.Time{}
 	q.enter(j)
 }
 
