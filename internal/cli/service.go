@@ -23,10 +23,9 @@ func OfService(file string) bool {
 	return dir == ServiceFolder
 }
 
-var plainWord = regexp.MustCompile(`^[\w./:=@+,-]+$`)
-
 // Shell joins words into a command for the user to paste.
 func Shell(words ...string) string {
+	plainWord := regexp.MustCompile(`^[\w./:=@+,-]+$`)
 	quoted := make([]string, len(words))
 	for i, w := range words {
 		if quoted[i] = w; !plainWord.MatchString(w) {

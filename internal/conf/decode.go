@@ -7,11 +7,11 @@ import (
 	"math"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -218,7 +218,7 @@ func (d *decoder) scalar(n *yaml.Node, v reflect.Value) error {
 		*p = dur
 		return nil
 	case *Path:
-		if forShell.MatchString(text) {
+		if forShell(text) {
 			return fmt.Errorf("%q starts with what only a shell expands; write the path in full, or relative to this file", text)
 		}
 		if *p = Path(text); text != "" && !filepath.IsAbs(text) {
@@ -230,11 +230,14 @@ func (d *decoder) scalar(n *yaml.Node, v reflect.Value) error {
 	case v.Kind() == reflect.String:
 		v.SetString(text)
 	case v.Kind() == reflect.Bool:
-		b, ok := booleans[strings.ToLower(text)]
-		if !ok {
+		switch strings.ToLower(text) {
+		case "true", "yes", "on":
+			v.SetBool(true)
+		case "false", "no", "off":
+			v.SetBool(false)
+		default:
 			return fmt.Errorf("%q is not true or false", text)
 		}
-		v.SetBool(b)
 	case v.CanFloat():
 		f, err := strconv.ParseFloat(text, 64)
 		if err != nil || math.IsNaN(f) || math.IsInf(f, 0) {
@@ -247,12 +250,13 @@ func (d *decoder) scalar(n *yaml.Node, v reflect.Value) error {
 	return nil
 }
 
-var (
-	forShell = regexp.MustCompile(`^(?:~(?:/|$)|\$[{A-Za-z_])`)
-	padded   = regexp.MustCompile(`^([-+]?)0+(\d+)$`)
-)
-
-var booleans = map[string]bool{"true": true, "yes": true, "on": true, "false": false, "no": false, "off": false}
+// forShell reports whether a path starts with a home folder or a variable.
+func forShell(path string) bool {
+	if name, ok := strings.CutPrefix(path, "$"); ok {
+		return strings.IndexFunc(name, func(r rune) bool { return r == '{' || r == '_' || unicode.IsLetter(r) }) == 0
+	}
+	return path == "~" || strings.HasPrefix(path, "~/")
+}
 
 // setInteger takes decimal and 0x forms; a leading zero never means octal.
 func setInteger(v reflect.Value, text string) error {
@@ -289,7 +293,7 @@ func (d *decoder) schemaless(n *yaml.Node, name string) any {
 	}
 	var v any
 	number := *n
-	number.Value = padded.ReplaceAllString(n.Value, "$1$2") // as in setInteger, 010 is ten
+	number.Value = unpadded(n.Value) // as in setInteger, 010 is ten
 	if tag := n.ShortTag(); tag != "!!int" && tag != "!!float" && tag != "!!bool" || number.Decode(&v) != nil {
 		return n.Value
 	}
@@ -297,4 +301,13 @@ func (d *decoder) schemaless(n *yaml.Node, name string) any {
 		d.problems.Errorf(d.at(n), "%s: %s is not a finite number", name, n.Value)
 	}
 	return v
+}
+
+// unpadded drops the leading zeros of a whole number, and leaves any other text as it is.
+func unpadded(text string) string {
+	digits := strings.TrimLeft(text, "+-")
+	if digits == "" || strings.Trim(digits, "0123456789") != "" {
+		return text
+	}
+	return strings.TrimSuffix(text, digits) + cmp.Or(strings.TrimLeft(digits, "0"), "0")
 }

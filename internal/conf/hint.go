@@ -1,12 +1,15 @@
 package conf
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"harnessgateway/internal/suggest"
 )
@@ -50,4 +53,36 @@ func (d *decoder) hint(name string) string {
 		return " (did you mean " + strings.Join(meant, ", or ") + "?)"
 	}
 	return cmp.Or(suggest.Hint(name, names), " (known: "+strings.Join(names, ", ")+")")
+}
+
+// syntaxHint names the usual cause behind the parser's own terse message.
+func syntaxHint(data []byte, line int) string {
+	if utf16 := bytes.HasPrefix(data, []byte{0xFF, 0xFE}) || bytes.HasPrefix(data, []byte{0xFE, 0xFF}); !utf16 {
+		for i, text := range bytes.Split(data, []byte("\n")) {
+			if bytes.IndexByte(text, 0) >= 0 {
+				return fmt.Sprintf(" (line %d has zero bytes, as in a file that a power cut has damaged, or one that is not UTF-8)", i+1)
+			} else if !utf8.Valid(text) {
+				return fmt.Sprintf(" (line %d is in another encoding; save the file as UTF-8)", i+1)
+			}
+		}
+	}
+	// These two come along when text is copied from a page.
+	if at := regexp.MustCompile(`(?m)(^ *|:|-)\x{a0}`).FindIndex(data); at != nil {
+		return fmt.Sprintf(" (line %d has a no-break space; type an ordinary one)", bytes.Count(data[:at[0]], []byte("\n"))+1)
+	}
+	if regexp.MustCompile("(?m)^```").Match(data) {
+		return " (remove the lines that start with ```)"
+	}
+	tabIndent, bareNot := regexp.MustCompile(`^ *\t`), regexp.MustCompile(`: +![^=]`)
+	lines := bytes.Split(data, []byte("\n"))
+	// The parser may blame the line before the cause.
+	for _, text := range lines[min(max(line-1, 0), len(lines)):min(line+1, len(lines))] {
+		if tabIndent.Match(text) {
+			return " (indent with spaces, not tabs)"
+		}
+		if bareNot.Match(text) {
+			return " (put a value that starts with ! in quotes)"
+		}
+	}
+	return ""
 }

@@ -17,7 +17,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -59,14 +58,12 @@ func ReadFile(file string) (data []byte, err error) {
 	return data, err
 }
 
-var syntaxLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-
 // Parse is Load for text already in memory; file is used for messages and relative paths.
 func Parse[T any](file string, data []byte, v *T, problems *Problems) bool {
 	root, err := onlyDocument(data)
 	if err != nil {
 		at, msg := Pos{File: file}, err.Error()
-		if m := syntaxLine.FindStringSubmatch(msg); m != nil {
+		if m := regexp.MustCompile(`^yaml: (?:line (\d+): )?`).FindStringSubmatch(msg); m != nil {
 			at.Line, _ = strconv.Atoi(m[1])
 			msg = "not valid YAML: " + msg[len(m[0]):] + syntaxHint(data, at.Line)
 		}
@@ -107,44 +104,6 @@ func onlyDocument(data []byte) (*yaml.Node, error) {
 			root = doc.Content[0]
 		}
 	}
-}
-
-var (
-	tabIndent = regexp.MustCompile(`^ *\t`)
-	bareNot   = regexp.MustCompile(`: +![^=]`)
-	// What comes along when text is copied from a page.
-	noBreakSpace = regexp.MustCompile(`(?m)(^ *|:|-)\x{a0}`)
-	codeFence    = regexp.MustCompile("(?m)^```")
-)
-
-// syntaxHint names the usual cause behind the parser's own terse message.
-func syntaxHint(data []byte, line int) string {
-	if utf16 := bytes.HasPrefix(data, []byte{0xFF, 0xFE}) || bytes.HasPrefix(data, []byte{0xFE, 0xFF}); !utf16 {
-		for i, text := range bytes.Split(data, []byte("\n")) {
-			if bytes.IndexByte(text, 0) >= 0 {
-				return fmt.Sprintf(" (line %d has zero bytes, as in a file that a power cut has damaged, or one that is not UTF-8)", i+1)
-			} else if !utf8.Valid(text) {
-				return fmt.Sprintf(" (line %d is in another encoding; save the file as UTF-8)", i+1)
-			}
-		}
-	}
-	if at := noBreakSpace.FindIndex(data); at != nil {
-		return fmt.Sprintf(" (line %d has a no-break space; type an ordinary one)", bytes.Count(data[:at[0]], []byte("\n"))+1)
-	}
-	if codeFence.Match(data) {
-		return " (remove the lines that start with ```)"
-	}
-	lines := bytes.Split(data, []byte("\n"))
-	// The parser may blame the line before the cause.
-	for _, text := range lines[min(max(line-1, 0), len(lines)):min(line+1, len(lines))] {
-		if tabIndent.Match(text) {
-			return " (indent with spaces, not tabs)"
-		}
-		if bareNot.Match(text) {
-			return " (put a value that starts with ! in quotes)"
-		}
-	}
-	return ""
 }
 
 func withinLimits(n *yaml.Node, depth int, budget *int) bool {

@@ -74,7 +74,7 @@ func (s *Scrape) String() string {
 	var out strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(s.families)) {
 		f := s.families[name]
-		fmt.Fprintf(&out, "# HELP %s %s\n# TYPE %[1]s %[3]s\n", name, helpEscapes.Replace(f.help), f.kind)
+		fmt.Fprintf(&out, "# HELP %s %s\n# TYPE %[1]s %[3]s\n", name, escape(f.help), f.kind)
 		for _, set := range slices.Sorted(maps.Keys(f.lines)) {
 			out.WriteString(f.lines[set])
 		}
@@ -82,17 +82,17 @@ func (s *Scrape) String() string {
 	return out.String()
 }
 
-var (
-	helpEscapes  = strings.NewReplacer(`\`, `\\`, "\n", `\n`)
-	valueEscapes = strings.NewReplacer(`\`, `\\`, "\n", `\n`, `"`, `\"`)
-)
+func escape(text string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(text, `\`, `\\`), "\n", `\n`)
+}
 
 // labelSet writes labels in the order of their names, and then those of last.
 func labelSet(labels []string, last ...string) string {
 	var pairs []string
 	for pair := range slices.Chunk(slices.Concat(labels, last), 2) {
 		// Prometheus refuses a whole scrape for one value that is not UTF-8.
-		pairs = append(pairs, pair[0]+`="`+valueEscapes.Replace(strings.ToValidUTF8(pair[1], "\uFFFD"))+`"`)
+		value := escape(strings.ToValidUTF8(pair[1], "\uFFFD"))
+		pairs = append(pairs, pair[0]+`="`+strings.ReplaceAll(value, `"`, `\"`)+`"`)
 	}
 	if pairs == nil {
 		return ""

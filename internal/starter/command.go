@@ -175,13 +175,16 @@ func certifiedName(c bridge.Config) string {
 	return name
 }
 
-var notInName = regexp.MustCompile(`[^A-Za-z0-9]+`)
-
 func hostName() string {
 	host, _ := os.Hostname()
 	host, _, _ = strings.Cut(host, ".")
-	if name := strings.Trim(notInName.ReplaceAllString(host, "-"), "-"); validVehicle(name) && name != "localhost" && name != none {
+	if name := tidyName(host, "-"); validVehicle(name) && name != "localhost" && name != none {
 		return name
 	}
 	return "vehicle-1"
+}
+
+// tidyName keeps the runs of ASCII letters and digits, with sep between them.
+func tidyName(name, sep string) string {
+	return strings.Join(regexp.MustCompile(`[A-Za-z0-9]+`).FindAllString(name, -1), sep)
 }

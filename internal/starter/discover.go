@@ -183,8 +183,6 @@ func (b *bus) marksJ1939() bool {
 	})
 }
 
-var receiverName = regexp.MustCompile(`(?i)gps|gnss|u-blox`)
-
 func (s *setup) findReceiver(ctx context.Context) error {
 	switch info, err := os.Stat(s.gnss); {
 	case s.gnss == none:
@@ -215,7 +213,7 @@ func (s *setup) searchPorts(ctx context.Context) {
 	trying.Wait()
 	i := slices.Index(speaks, true)
 	if i < 0 {
-		i = slices.IndexFunc(ports, receiverName.MatchString)
+		i = slices.IndexFunc(ports, regexp.MustCompile(`(?i)gps|gnss|u-blox`).MatchString)
 	}
 	if i < 0 {
 		s.gnssNote = strings.Join(append([]string{"no receiver was found"}, notes...), "; ")

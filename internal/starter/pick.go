@@ -24,55 +24,73 @@ type pick struct {
 type role struct {
 	name, obd string
 	units     map[string]string // what converts from each
-	needs     []string          // one of these words
-	favours   []string
-	shuns     []string
+	needs     string            // one of these words
+	favours   string
+	shuns     string
 }
 
 const speed = "speed_kph"
 
-var roles = []role{
-	{
-		name: speed, obd: "speed_kph",
-		units:   map[string]string{"km/h": "", "kph": "", "kmh": "", "km/hr": "", "mph": " * 1.609344", "m/s": " * 3.6"},
-		needs:   strings.Fields("speed spd velocity veh vehicle wheel wheels whl whlspeed"),
-		favours: strings.Fields("speed spd veh vehicle actl"),
-		shuns:   strings.Fields("rel relative lead obj acc ccsv cruise cc tsr sld vx vy lat lateral aprch trlr urea"),
-	},
-	{
-		name: "engine_rpm", obd: "rpm",
-		units:   map[string]string{"rpm": "", "1/min": "", "u/min": "", "r/min": ""},
-		needs:   strings.Fields("engine eng motor drehzahl"),
-		favours: strings.Fields("engine eng rpm speed actl"),
-		shuns:   strings.Fields("idle fan pump turbo compressor wheel shift blower"),
-	},
-	{
-		name: "coolant_c", obd: "coolant_c",
-		units:   map[string]string{"degc": "", "°c": "", "c": "", "celsius": "", "degreec": "", "degreesc": ""},
-		needs:   strings.Fields("coolant clnt cltmp"),
-		favours: strings.Fields("engine eng"),
-		shuns:   strings.Fields("heater htr bat battery"),
-	},
+func roles() []role {
+	return []role{
+		{
+			name: speed, obd: "speed_kph",
+			units:   map[string]string{"km/h": "", "kph": "", "kmh": "", "km/hr": "", "mph": " * 1.609344", "m/s": " * 3.6"},
+			needs:   "speed spd velocity veh vehicle wheel wheels whl whlspeed",
+			favours: "speed spd veh vehicle actl",
+			shuns:   "rel relative lead obj acc ccsv cruise cc tsr sld vx vy lat lateral aprch trlr urea",
+		},
+		{
+			name: "engine_rpm", obd: "rpm",
+			units:   map[string]string{"rpm": "", "1/min": "", "u/min": "", "r/min": ""},
+			needs:   "engine eng motor drehzahl",
+			favours: "engine eng rpm speed actl",
+			shuns:   "idle fan pump turbo compressor wheel shift blower",
+		},
+		{
+			name: "coolant_c", obd: "coolant_c",
+			units:   map[string]string{"degc": "", "°c": "", "c": "", "celsius": "", "degreec": "", "degreesc": ""},
+			needs:   "coolant clnt cltmp",
+			favours: "engine eng",
+			shuns:   "heater htr bat battery",
+		},
+	}
 }
 
-var (
-	// A wish, a limit or a quality is not the quantity itself.
-	notActual = strings.Fields(`set setpoint target trg tgt req request requested rq desired des dsd cmd command limit lim lmt top max mx min mn
-		offset accuracy error threshold warn avg average sup`)
-	plumbing = regexp.MustCompile(`(?i)checksum|chksum|chk|crc|count|cnt|cntr|alive|rolling|mux|index|reserved|latitude|longitude|multiplex|unused|unknown|new_signal|_bz$|^_`)
-	word     = regexp.MustCompile(`[A-Z]+[a-z]*|[a-z]+`)
-	// capitals finds the end of an acronym, as in FLWheel.
-	capitals = regexp.MustCompile(`([A-Z])([A-Z][a-z])`)
-	simple   = regexp.MustCompile(`^[A-Za-z_]\w*(\.\w+)+$`)
-)
+// A wish, a limit or a quality is not the quantity itself.
+const notActual = "set setpoint target trg tgt req request requested rq desired des dsd cmd command limit lim lmt top max mx min mn " +
+	"offset accuracy error threshold warn avg average sup"
 
+// isPlumbing tells a poor first example: a signal that serves the protocol, has no known meaning, or is a position.
+func isPlumbing(name string) bool {
+	const parts = "checksum chk crc count cnt alive rolling mux index reserved latitude longitude multiplex unused unknown new_signal"
+	name = strings.ToLower(name)
+	return strings.HasPrefix(name, "_") || strings.HasSuffix(name, "_bz") ||
+		slices.ContainsFunc(strings.Fields(parts), func(part string) bool { return strings.Contains(name, part) })
+}
+
+// words splits a name such as FLWheel_speed2 into fl, wheel and speed.
 func words(name string) []string {
-	return strings.Fields(strings.ToLower(strings.Join(word.FindAllString(capitals.ReplaceAllString(name, "$1 $2"), -1), " ")))
+	upper := func(i int) bool { return 'A' <= name[i] && name[i] <= 'Z' }
+	lower := func(i int) bool { return i >= 0 && i < len(name) && 'a' <= name[i] && name[i] <= 'z' }
+	var spaced []byte
+	for i := range len(name) {
+		if !lower(i) && (!upper(i) || lower(i-1) || lower(i+1)) {
+			spaced = append(spaced, ' ')
+		}
+		if lower(i) || upper(i) {
+			spaced = append(spaced, name[i])
+		}
+	}
+	return strings.Fields(strings.ToLower(string(spaced)))
 }
 
-func count(words, among []string) (n int) {
+// has reports whether a list with spaces between its words has this one.
+func has(list, word string) bool { return slices.Contains(strings.Fields(list), word) }
+
+func count(words []string, among string) (n int) {
 	for _, w := range words {
-		if slices.Contains(among, w) {
+		if has(among, w) {
 			n++
 		}
 	}
@@ -137,7 +155,7 @@ func (b *bus) candidates(qualify bool) (all []candidate) {
 }
 
 func expression(reference string) string {
-	if simple.MatchString(reference) {
+	if regexp.MustCompile(`^[A-Za-z_]\w*(\.\w+)+$`).MatchString(reference) {
 		return reference
 	}
 	return "signal(" + strconv.Quote(reference) + ")"
@@ -160,6 +178,7 @@ func (s *setup) pickSignals() (picks []pick) {
 		}
 		all = slices.Delete(all, i, i+1)
 	}
+	roles := roles()
 	for _, r := range roles {
 		switch i, score := best(all, r.score); {
 		case score > 0:
@@ -175,8 +194,8 @@ func (s *setup) pickSignals() (picks []pick) {
 	}
 	for len(picks) < len(roles) && len(all) > 0 {
 		i, _ := best(all, func(c candidate) int { return c.interest + map[bool]int{false: fresh}[c.spent] })
-		name := strings.ToLower(strings.Trim(notInName.ReplaceAllString(all[i].Name, "_"), "_"))
-		if name == "" || name[0] <= '9' || slices.Contains(taken, name) || slices.ContainsFunc(picks, func(p pick) bool { return p.name == name }) {
+		name := strings.ToLower(tidyName(all[i].Name, "_"))
+		if name == "" || name[0] <= '9' || has(taken, name) || slices.ContainsFunc(picks, func(p pick) bool { return p.name == name }) {
 			name = "signal_" + strconv.Itoa(len(picks)+1)
 		}
 		take(name, i, "")
@@ -185,8 +204,8 @@ func (s *setup) pickSignals() (picks []pick) {
 }
 
 // taken are the names of the roles, the other keys of an input, and the words of expressions.
-var taken = strings.Fields(`speed_kph engine_rpm coolant_c lat lon capture raw not in or and matches contains let if else true false nil null
-	signal stale label rate avg min max abs ceil floor round int sqrt len distance`)
+const taken = `speed_kph engine_rpm coolant_c lat lon capture raw not in or and matches contains let if else true false nil null
+	signal stale label rate avg min max abs ceil floor round int sqrt len distance`
 
 // on names a signal of a bus that needs no DBC.
 func (s *setup) on(b *bus, name string) string {
@@ -205,7 +224,7 @@ func best(all []candidate, score func(candidate) int) (place, top int) {
 	return place, top
 }
 
-var familiar = strings.Fields("speed rpm brake pedal throttle steering steer angle accel torque fuel soc voltage current temp temperature odometer")
+const familiar = "speed rpm brake pedal throttle steering steer angle accel torque fuel soc voltage current temp temperature odometer"
 
 // fresh, for a message that has no pick yet, outweighs all of interest but not being plumbing.
 const fresh = 64
@@ -218,7 +237,7 @@ func interest(c candidate) (n int) {
 			n += 1 << points
 		}
 	}
-	if !plumbing.MatchString(c.Name) {
+	if !isPlumbing(c.Name) {
 		n += fresh
 	}
 	return 1 + 4*n + max(0, 3-len(own))

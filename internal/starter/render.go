@@ -50,14 +50,10 @@ func (d *document) noted(comment, format string, args ...any) {
 	}
 }
 
-var (
-	plainText = regexp.MustCompile(`^(?:[A-Za-z_/]|\.\.?/)[\w./-]*(?: \* [\d.]+)?$`)
-	notText   = strings.Fields("null true false yes no on off y n")
-)
-
 // text writes a value that any YAML reader takes for just this text. Go's escapes are YAML's too.
 func text[S ~string](s S) string {
-	if plainText.MatchString(string(s)) && !slices.Contains(notText, strings.ToLower(string(s))) {
+	plain := regexp.MustCompile(`^(?:[A-Za-z_/]|\.\.?/)[\w./-]*(?: \* [\d.]+)?$`)
+	if plain.MatchString(string(s)) && !has("null true false yes no on off y n", strings.ToLower(string(s))) {
 		return string(s)
 	}
 	if s := string(s); strings.Contains(s, `"`) && !strings.ContainsFunc(s, func(r rune) bool { return r == '\'' || !strconv.IsPrint(r) }) {
