@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"net/netip"
 	"os"
 	"strings"
@@ -136,6 +137,22 @@ func dialable(address string) string {
 func NotRunning(err error) bool {
 	op, ok := errors.AsType[*net.OpError](err)
 	return ok && op.Op == "dial"
+}
+
+// Get returns a route's answer.
+func Get[T any](s Session, route string) (T, error) { return Request[T](s, http.MethodGet, route, nil) }
+
+// Request is Get for any method, with a JSON body that may be nil.
+func Request[T any](s Session, method, route string, body []byte) (v T, err error) {
+	answer, err := s.Do(s.Cmd.Context(), method, route, nil, body)
+	if err != nil {
+		return v, err
+	}
+	defer answer.Close()
+	dec := json.NewDecoder(answer)
+	dec.UseNumber()
+	err = dec.Decode(&v)
+	return v, err
 }
 
 // Show returns a command that prints a route's answer: as it is with --json, otherwise as a table.

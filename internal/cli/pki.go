@@ -1,12 +1,10 @@
 package cli
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"path/filepath"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -129,12 +127,12 @@ func pkiList(dir *string) *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			return json.NewEncoder(out).Encode(map[string][]pki.Entry{"certificates": entries})
+			return JSON(out, map[string][]pki.Entry{"certificates": entries})
 		}
-		table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-		fmt.Fprintln(table, "NAME\tROLE\tSTATE\tEXPIRES\tSERIAL\tHOSTS")
+		table := NewTable(out)
+		table.Row("NAME", "ROLE", "STATE", "EXPIRES", "SERIAL", "HOSTS")
 		for _, e := range entries {
-			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", e.Name, e.Role, e.State, e.Expires.Format(time.DateOnly), e.Serial, strings.Join(e.Hosts, ","))
+			table.Row(e.Name, string(e.Role), string(e.State), e.Expires.Format(time.DateOnly), e.Serial, strings.Join(e.Hosts, ","))
 		}
 		return table.Flush()
 	})

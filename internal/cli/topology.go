@@ -22,7 +22,7 @@ func (p Program) topologyCommand() *cobra.Command {
 		if *mermaid && s.JSON || !*mermaid && !strings.EqualFold(*format, "text") {
 			return Usagef("give --format text, --format mermaid or --json")
 		}
-		t, err := fetch[spawn.Topology](s, "/v1/topology")
+		t, err := Get[spawn.Topology](s, "/v1/topology")
 		switch {
 		case err != nil:
 			return err

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"net/url"
 	"strconv"
@@ -12,18 +11,6 @@ import (
 
 	"harnessgateway/spawn"
 )
-
-func fetch[T any](s Session, route string) (v T, err error) {
-	body, err := s.Open(s.Cmd.Context(), route)
-	if err != nil {
-		return v, err
-	}
-	defer body.Close()
-	dec := json.NewDecoder(body)
-	dec.UseNumber()
-	err = dec.Decode(&v)
-	return v, err
-}
 
 func (p Program) workflowsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "workflows [TASK_ID]", Short: "List the workflows' runs, newest first, or show one step by step", Args: cobra.MaximumNArgs(1)}
@@ -36,7 +23,7 @@ func (p Program) workflowsCommand() *cobra.Command {
 
 	return p.Command(cmd, func(s Session, args []string) error {
 		if len(args) == 1 {
-			run, err := fetch[spawn.Run](s, "/v1/workflows/"+url.PathEscape(args[0]))
+			run, err := Get[spawn.Run](s, "/v1/workflows/"+url.PathEscape(args[0]))
 			if err != nil {
 				return err
 			}
@@ -45,7 +32,7 @@ func (p Program) workflowsCommand() *cobra.Command {
 		all := spawn.RunPage{Runs: []spawn.Run{}, Next: *next}
 		for more := true; more; more = len(all.Runs) < *limit && all.Next != "" {
 			query := url.Values{"agent_type": {*name}, "status": {*status}, "vehicle": {*vehicle}, "limit": {strconv.Itoa(*limit - len(all.Runs))}, "next": {all.Next}}
-			page, err := fetch[spawn.RunPage](s, "/v1/workflows?"+query.Encode())
+			page, err := Get[spawn.RunPage](s, "/v1/workflows?"+query.Encode())
 			if err != nil {
 				return err
 			}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -63,14 +62,5 @@ func (s Status) print(t *cli.Table) {
 			facts = append(facts, "cannot reach vehicles")
 		}
 		t.Row("replica", cli.Phrases(facts...))
-	}
-}
-
-func (list Vehicles) print(t *cli.Table) {
-	t.Row("VEHICLE", "STATE", "LAST SEEN", "VERSION", "BUNDLE", "WAITING", "CLOCK", "PROBLEMS")
-	for _, v := range list.Vehicles {
-		h := v.Health
-		t.Row(v.Vehicle, stateOf(v), cli.Time(v.LastSeen), h.Version, bundleOf(h),
-			strconv.Itoa(h.Waiting), string(h.TimeSource), cli.Phrases(append(h.Problems, cli.Count(h.Evicted, "evicted"), cli.Count(h.Lost, "lost"))...))
 	}
 }

@@ -16,7 +16,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"harnessgateway/bridge"
 	"harnessgateway/internal/cli"
 	"harnessgateway/internal/rollout"
 	"harnessgateway/internal/rollout/fleet"
@@ -66,7 +65,7 @@ func rolloutCommand() *cobra.Command {
 			func(s cli.Session, args []string) error {
 				route, err := rolloutRoute(s, args[0])
 				if err == nil {
-					_, err = request[struct{}](s, http.MethodDelete, route, nil)
+					_, err = cli.Request[struct{}](s, http.MethodDelete, route, nil)
 				}
 				return err
 			}),
@@ -82,19 +81,9 @@ func parsePercent(text string) (float64, error) {
 	return percent, nil
 }
 
-func request[T any](s cli.Session, method, route string, body []byte) (v T, err error) {
-	r, err := s.Do(s.Cmd.Context(), method, route, nil, body)
-	if err != nil {
-		return v, err
-	}
-	defer r.Close()
-	err = json.NewDecoder(r).Decode(&v)
-	return v, err
-}
-
 // rolloutRoute finds the newest roll-out with a serial or a name, or with neither.
 func rolloutRoute(s cli.Session, which string) (string, error) {
-	list, err := request[Rollouts](s, http.MethodGet, "/v1/rollouts", nil)
+	list, err := cli.Get[Rollouts](s, "/v1/rollouts")
 	if err != nil {
 		return "", err
 	}
@@ -111,7 +100,7 @@ func showRollout(s cli.Session, method, which string, body []byte) error {
 	if err != nil {
 		return err
 	}
-	r, err := request[fleet.Report](s, method, route, body)
+	r, err := cli.Request[fleet.Report](s, method, route, body)
 	if err != nil {
 		return err
 	}
@@ -156,7 +145,7 @@ func rolloutCreate() *cobra.Command {
 			return err
 		}
 		body, _ := json.Marshal(spec) // the percentage is finite
-		r, err := request[fleet.Report](s, http.MethodPost, "/v1/rollouts", body)
+		r, err := cli.Request[fleet.Report](s, http.MethodPost, "/v1/rollouts", body)
 		if err != nil {
 			return err
 		}
@@ -169,7 +158,7 @@ func rolloutCreate() *cobra.Command {
 
 // nextSerial stays above the last even if that came from a clock that was ahead.
 func nextSerial(s cli.Session) (int64, error) {
-	list, err := request[Rollouts](s, http.MethodGet, "/v1/rollouts", nil)
+	list, err := cli.Get[Rollouts](s, "/v1/rollouts")
 	serial := time.Now().UnixMilli()
 	if len(list.Rollouts) > 0 {
 		serial = max(serial, list.Rollouts[0].Serial+1)
@@ -189,28 +178,20 @@ func upload(s cli.Session, dir string, head rollout.Index, signer *signing.Signe
 		return nil, err
 	}
 	body, _ := json.Marshal(hashes{slices.Collect(maps.Keys(p.Files))}) // they are text
-	missing, err := request[hashes](s, http.MethodPost, "/v1/blobs/missing", body)
+	missing, err := cli.Request[hashes](s, http.MethodPost, "/v1/blobs/missing", body)
 	if err != nil {
 		return nil, err
 	}
 	for _, hash := range missing.Hashes {
 		data, err := os.ReadFile(p.Files[hash])
 		if err == nil {
-			_, err = request[struct{}](s, http.MethodPut, "/v1/blobs/"+hash.String(), data)
+			_, err = cli.Request[struct{}](s, http.MethodPut, "/v1/blobs/"+hash.String(), data)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
 	return p.Indexes, nil
-}
-
-// bundleOf is a vehicle's cell in `vehicles`.
-func bundleOf(h bridge.Health) string {
-	if h.BundleSerial == 0 {
-		return "none"
-	}
-	return fmt.Sprintf("%s (%d)", h.Bundle, h.BundleSerial)
 }
 
 func (list Rollouts) print(t *cli.Table) {

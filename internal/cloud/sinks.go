@@ -141,7 +141,7 @@ func eachRefused(verb, short, method, suffix string) *cobra.Command {
 	return program.AdminCommand(cmd, func(s cli.Session, args []string) error {
 		route, ids, again := refusedRoute(args[0]), args[1:], 0
 		if len(ids) == 0 {
-			list, err := request[Refusals](s, http.MethodGet, route, nil)
+			list, err := cli.Get[Refusals](s, route)
 			if err != nil {
 				return err
 			}
@@ -150,7 +150,7 @@ func eachRefused(verb, short, method, suffix string) *cobra.Command {
 			}
 		}
 		for _, id := range ids {
-			_, err := request[struct{}](s, method, route+"/"+url.PathEscape(id)+suffix, nil)
+			_, err := cli.Request[struct{}](s, method, route+"/"+url.PathEscape(id)+suffix, nil)
 			if e, ok := errors.AsType[*spawn.Error](err); ok && e.Code == spawn.CodeInvalidInput {
 				again++
 				fmt.Fprintf(cmd.ErrOrStderr(), "%s: %q\n", id, e.Message)

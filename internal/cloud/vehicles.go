@@ -3,7 +3,6 @@ package cloud
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/url"
 	"strconv"
@@ -51,22 +50,33 @@ func vehiclesCommand() *cobra.Command {
 	return program.Command(cmd, func(s cli.Session, _ []string) error {
 		all := Vehicles{Vehicles: []bridge.Presence{}}
 		for more := true; more; more = all.Next != "" {
-			body, err := s.Open(cmd.Context(), "/v1/vehicles?"+url.Values{"state": {*state}, "next": {all.Next}}.Encode())
+			page, err := cli.Get[Vehicles](s, "/v1/vehicles?"+url.Values{"state": {*state}, "next": {all.Next}}.Encode())
 			if err != nil {
-				return err
-			}
-			var page Vehicles
-			err = json.NewDecoder(body).Decode(&page)
-			if body.Close(); err != nil {
 				return err
 			}
 			all = Vehicles{append(all.Vehicles, page.Vehicles...), page.Next}
 		}
 		if s.JSON {
-			return json.NewEncoder(s.Out).Encode(all)
+			return cli.JSON(s.Out, all)
 		}
 		t := cli.NewTable(s.Out)
 		all.print(t)
 		return t.Flush()
 	})
+}
+
+func (list Vehicles) print(t *cli.Table) {
+	t.Row("VEHICLE", "STATE", "LAST SEEN", "VERSION", "BUNDLE", "WAITING", "CLOCK", "PROBLEMS")
+	for _, v := range list.Vehicles {
+		h := v.Health
+		t.Row(v.Vehicle, stateOf(v), cli.Time(v.LastSeen), h.Version, bundleOf(h),
+			strconv.Itoa(h.Waiting), string(h.TimeSource), cli.Phrases(append(h.Problems, cli.Count(h.Evicted, "evicted"), cli.Count(h.Lost, "lost"))...))
+	}
+}
+
+func bundleOf(h bridge.Health) string {
+	if h.BundleSerial == 0 {
+		return "none"
+	}
+	return fmt.Sprintf("%s (%d)", h.Bundle, h.BundleSerial)
 }

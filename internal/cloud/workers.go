@@ -68,11 +68,8 @@ func workersCommand() *cobra.Command {
 		if !work.ValidName(args[0]) {
 			return cli.Usagef("%q is not a worker's name", args[0])
 		}
-		body, err := s.Do(s.Cmd.Context(), http.MethodDelete, "/v1/workers/"+args[0], nil, nil)
-		if err != nil {
-			return err
-		}
-		return body.Close()
+		_, err := cli.Request[struct{}](s, http.MethodDelete, "/v1/workers/"+args[0], nil)
+		return err
 	}))
 	return list
 }

@@ -81,27 +81,14 @@ With neither, show the present values of named and external signals, vars and th
 		case len(*dbcs) == 0:
 			return connected(cmd, args)
 		}
-		bus := vehicle.BusConfig{Interface: "can0"}
-		for _, file := range *dbcs {
-			bus.DBC = append(bus.DBC, conf.Path(file))
-		}
+		bus := vehicle.BusConfig{Interface: "can0", DBC: cli.Paths(*dbcs)}
 		return searchOffline(cmd, vehicle.Config{CAN: []vehicle.BusConfig{bus}}, args)
 	}
 	return cmd
 }
 
-func getJSON[T any](s cli.Session, route string) (v T, err error) {
-	body, err := s.Open(s.Cmd.Context(), route)
-	if err != nil {
-		return v, err
-	}
-	defer body.Close()
-	err = json.NewDecoder(body).Decode(&v)
-	return v, err
-}
-
 func showSignals(s cli.Session) error {
-	values, err := getJSON[spawn.Object](s, "/v1/signals")
+	values, err := cli.Get[spawn.Object](s, "/v1/signals")
 	switch {
 	case err != nil:
 		return err
@@ -127,7 +114,7 @@ func valueText(value any) string {
 }
 
 func search(s cli.Session, words []string) (vehicle.Matches, error) {
-	return getJSON[vehicle.Matches](s, "/v1/signals/search?"+url.Values{"q": {strings.Join(words, " ")}, "limit": {strconv.Itoa(maxMatches)}}.Encode())
+	return cli.Get[vehicle.Matches](s, "/v1/signals/search?"+url.Values{"q": {strings.Join(words, " ")}, "limit": {strconv.Itoa(maxMatches)}}.Encode())
 }
 
 func searchOffline(cmd *cobra.Command, cfg vehicle.Config, words []string) error {
@@ -204,7 +191,7 @@ func about(s vehicle.SignalInfo) string {
 // that the configuration names.
 func chooseSignals(s cli.Session, args []string) (chosen []vehicle.SignalInfo, err error) {
 	if len(args) == 0 {
-		values, err := getJSON[spawn.Object](s, "/v1/signals")
+		values, err := cli.Get[spawn.Object](s, "/v1/signals")
 		if err != nil {
 			return nil, err
 		}
