@@ -69,7 +69,7 @@ func Root(name, short string, commands ...*cobra.Command) *cobra.Command {
 
 // ConfigFlag adds -c to a command.
 func ConfigFlag(cmd *cobra.Command, defaultFile string) *string {
-	return cmd.Flags().StringP("config", "c", Installed(defaultFile), "the configuration `file`")
+	return cmd.Flags().StringP("config", "c", installed(defaultFile), "the configuration `file`")
 }
 
 // Report prints the warnings and returns the errors.

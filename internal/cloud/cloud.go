@@ -39,8 +39,8 @@ type cloud struct {
 	link    atomic.Pointer[bridge.Cloud]
 }
 
-// Run runs a validated configuration until ctx ends.
-func Run(ctx context.Context, cfg *Config, log *slog.Logger) (err error) {
+// run runs a validated configuration until ctx ends.
+func run(ctx context.Context, cfg *Config, log *slog.Logger) (err error) {
 	if cfg.usesStateDir() {
 		lock, err := statedir.Lock(string(cfg.StateDir))
 		if err != nil {

@@ -17,7 +17,7 @@ import (
 const defaultFile = "cloud.yaml"
 
 var program = cli.Program{DefaultFile: defaultFile, Read: func(file string, problems *conf.Problems) *api.Config {
-	if cfg := Read(file, problems); cfg != nil {
+	if cfg := read(file, problems); cfg != nil {
 		return &cfg.Config.Config
 	}
 	return nil
@@ -39,12 +39,12 @@ func Command() *cobra.Command {
 }
 
 func load(file string, problems *conf.Problems) cli.Daemon {
-	cfg := Read(file, problems)
+	cfg := read(file, problems)
 	if cfg == nil {
 		return nil
 	}
-	cfg.Validate(problems)
-	return func(ctx context.Context, log *slog.Logger) error { return Run(ctx, cfg, log) }
+	cfg.validate(problems)
+	return func(ctx context.Context, log *slog.Logger) error { return run(ctx, cfg, log) }
 }
 
 func (s Status) print(t *cli.Table) {

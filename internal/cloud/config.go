@@ -39,8 +39,8 @@ type Config struct {
 // noShare is for a broker without shared subscriptions, which sends every replica every message.
 const noShare = "none"
 
-// Read parses the file and fills in the defaults. It returns nil if the file cannot be parsed.
-func Read(file string, problems *conf.Problems) *Config {
+// read parses the file and fills in the defaults. It returns nil if the file cannot be parsed.
+func read(file string, problems *conf.Problems) *Config {
 	cfg := new(Config)
 	if !conf.Load(file, cfg, problems) {
 		return nil
@@ -72,8 +72,8 @@ func (c *Config) usesStateDir() bool {
 	return c.NATS.URL == "" || c.Pos.Has("state_dir") || c.Listeners() == nil
 }
 
-// Validate checks everything, touching no state or network.
-func (c *Config) Validate(problems *conf.Problems) {
+// validate checks everything, touching no state or network.
+func (c *Config) validate(problems *conf.Problems) {
 	c.Check(task.Cloud, problems)
 	c.MQTT.Check(problems)
 	c.Tracing.Check(problems)

@@ -47,7 +47,7 @@ func load(file string, problems *conf.Problems) cli.Daemon {
 	plan := cfg.Validate(problems)
 	return func(ctx context.Context, log *slog.Logger) error {
 		debug.FreeOSMemory() // reading DBCs and schemas takes more than running does
-		return Run(ctx, cfg, plan, log)
+		return run(ctx, cfg, plan, log)
 	}
 }
 

@@ -49,9 +49,9 @@ func open(cfg *Config, log *slog.Logger) (*taskstore.Store, *timeKeeper, error) 
 	return store, keeper, nil
 }
 
-// Run runs a validated configuration until ctx ends. The parts stop from left to right, so that
+// run runs a validated configuration until ctx ends. The parts stop from left to right, so that
 // what the triggers hold still reaches the disk.
-func Run(ctx context.Context, cfg *Config, plan *vehicle.Plan, log *slog.Logger) error {
+func run(ctx context.Context, cfg *Config, plan *vehicle.Plan, log *slog.Logger) error {
 	go footprint.Pace(ctx)
 	service := daemon.Supervised(ctx, log)
 	store, keeper, err := open(cfg, log)

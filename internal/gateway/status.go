@@ -51,6 +51,13 @@ func (g *gateway) status() Status {
 	return s
 }
 
+// alive returns unless the triggers' loop is stuck, or a lock of the inputs, the scheduler, the
+// journal or the link is held for good. A full disk or a dead link is no matter for a restart.
+func (g *gateway) alive() {
+	g.vehicle.Load().Ping()
+	g.status()
+}
+
 // health is the part of the status that is worth airtime.
 func (g *gateway) health() bridge.Health {
 	s := g.status()
