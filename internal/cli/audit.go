@@ -12,9 +12,7 @@ import (
 )
 
 func (p Program) auditCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "audit", Short: "Verify or list the audit log", Args: cobra.NoArgs, RunE: func(*cobra.Command, []string) error {
-		return Usagef("give a command: verify or list")
-	}}
+	cmd := &cobra.Command{Use: "audit", Short: "Verify or list the audit log", Args: cobra.NoArgs, RunE: NeedsCommand}
 	cmd.AddCommand(p.auditVerifyCommand(), p.auditListCommand())
 	return cmd
 }

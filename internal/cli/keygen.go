@@ -19,10 +19,7 @@ import (
 
 // KeygenCommand returns `keygen`, which makes signing and encryption keys.
 func KeygenCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "keygen", Short: "Make a key for signing or for encryption", Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return Usagef("say which kind: signing or encryption") },
-	}
+	cmd := &cobra.Command{Use: "keygen", Short: "Make a key for signing or for encryption", Args: cobra.NoArgs, RunE: NeedsCommand}
 	cmd.AddCommand(keygenSigning(), keygenEncryption())
 	return cmd
 }

@@ -57,12 +57,16 @@ func markRuns(cmd *cobra.Command, ran *bool) {
 	}
 }
 
-// Root returns a program's top command, which alone is bad usage.
+// NeedsCommand is the RunE of a command that only holds others. Without one, cobra answers a
+// missing or misspelt subcommand with help and success.
+func NeedsCommand(cmd *cobra.Command, _ []string) error {
+	fmt.Fprintln(cmd.ErrOrStderr(), cmd.UsageString())
+	return Usagef("give a command")
+}
+
+// Root returns a program's top command.
 func Root(name, short string, commands ...*cobra.Command) *cobra.Command {
-	root := &cobra.Command{Use: name, Short: short, RunE: func(cmd *cobra.Command, _ []string) error {
-		fmt.Fprintln(cmd.ErrOrStderr(), cmd.UsageString())
-		return Usagef("give a command")
-	}}
+	root := &cobra.Command{Use: name, Short: short, RunE: NeedsCommand}
 	root.AddCommand(commands...)
 	return root
 }

@@ -20,9 +20,8 @@ func PKICommand() *cobra.Command {
 		Example: `  harness-cloud pki init
   harness-cloud pki server cloud.example.com
   harness-cloud pki enrol truck-17`,
-		// Without these cobra answers a misspelt subcommand with help and success.
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		RunE: NeedsCommand,
 	}
 	dir := cmd.PersistentFlags().String("dir", "pki", "the authority's `folder`")
 	cmd.AddCommand(

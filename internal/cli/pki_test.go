@@ -17,6 +17,7 @@ func TestPKICommand(t *testing.T) {
 		cmd := PKICommand()
 		cmd.SilenceErrors, cmd.SilenceUsage = true, true
 		cmd.SetOut(&out)
+		cmd.SetErr(&out)
 		cmd.SetArgs(strings.Fields(line))
 		if err := cmd.Execute(); err != nil {
 			return "error: " + err.Error()
@@ -36,6 +37,7 @@ func TestPKICommand(t *testing.T) {
 		{"revoke truck-18", "Revoked the vehicle certificate of truck-18"},
 		{"revoke truck-18", "already revoked"},
 		{"list", "cloud.example.com,192.0.2.1,::1"},
+		{"", "error: give a command"},
 		{"revok truck-17", "error: unknown command"},
 	} {
 		if got := run(step[0]); !strings.Contains(got, step[1]) {

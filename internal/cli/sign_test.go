@@ -30,7 +30,7 @@ func TestKeygenAndSign(t *testing.T) {
 	write("agents/a.yaml", "agent_type: a")
 	write("agents/b/agent.yaml", "agent_type: b")
 	write("agents/b/data", "1")
-	run("keygen", 2, "signing or encryption")
+	run("keygen", 2, "give a command")
 	run("keygen signing", 0, "signing.pub")
 	run("keygen signing", 1, "never overwritten")
 	run("sign agents", 2, "[key verify]")

@@ -28,10 +28,7 @@ func rolloutCommand() *cobra.Command {
 		Example: `  harness-cloud rollout create ./winter --signing-key release.key --label depot=north --percent 10
   harness-cloud rollout status winter
   harness-cloud rollout widen winter 100`,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			fmt.Fprintln(cmd.ErrOrStderr(), cmd.UsageString())
-			return cli.Usagef("give a command")
-		},
+		RunE: cli.NeedsCommand,
 	}
 	amend := func(use, short string, args int, amendment func(args []string) (fleet.Amendment, error)) *cobra.Command {
 		return program.AdminCommand(&cobra.Command{Use: use, Short: short, Args: cobra.ExactArgs(args)}, func(s cli.Session, args []string) error {
