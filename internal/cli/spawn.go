@@ -38,6 +38,10 @@ func (p Program) spawnCommand() *cobra.Command {
 		if len(args) == 2 && *input != "" {
 			return Usagef("give INPUT or --input, not both")
 		}
+		// An unset shell variable must not have the task run somewhere else.
+		if flags.Changed("vehicle") && *vehicle == "" {
+			return Usagef("--vehicle needs a name")
+		}
 		if req.InputData, err = readInput(cmp.Or(append(args, *input)[1], "{}"), s.Cmd.InOrStdin()); err != nil {
 			return fmt.Errorf("the input: %w", err)
 		}
@@ -52,8 +56,9 @@ func (p Program) spawnCommand() *cobra.Command {
 			c.Priority = priority
 		}
 		if *vehicle != "" {
-			c.NodeSelector = map[string]string{"vehicle": *vehicle}
-			maps.Insert(c.NodeSelector, maps.All(given.Constraints.NodeSelector))
+			c.NodeSelector = map[string]string{}
+			maps.Copy(c.NodeSelector, given.Constraints.NodeSelector)
+			c.NodeSelector["vehicle"] = *vehicle
 		}
 		if *dryRun {
 			return s.explain(req)

@@ -53,7 +53,7 @@ func TestClientCommands(t *testing.T) {
 		run(0, "reload")
 		run(0, "status", "4 finished", "sandbox")
 		run(1, "status --api "+d.API, "bearer token")
-		for _, line := range []string{"", "spawn", "launch", "tasks --colour", "spawn a_v1 --constraints fast", "run --log-format xml"} {
+		for _, line := range []string{"", "spawn", "launch", "tasks --colour", "spawn a_v1 --constraints fast", "spawn echo_v1 --vehicle=", "run --log-format xml"} {
 			run(2, line, "--help")
 		}
 		d.Stop()
