@@ -11,11 +11,29 @@ import (
 const (
 	Service      = "harness-gateway" // the unit, and its user
 	ServiceState = "/var/lib/" + Service
-	ServiceShare = "/usr/share/" + Service
-	// NetAdmin is the drop-in with which the service may set interfaces up, and GrantNetAdmin puts it there.
-	NetAdmin      = "/etc/systemd/system/" + Service + ".service.d/net-admin.conf"
-	GrantNetAdmin = "sudo install -D -m 644 " + ServiceShare + "/net-admin.conf " + NetAdmin + " && sudo systemctl daemon-reload"
+	// NetAdmin is the drop-in with which the service may set interfaces up.
+	NetAdmin = "/etc/systemd/system/" + Service + ".service.d/net-admin.conf"
 )
+
+// ServiceShare returns the folder of the schemas and the drop-in: that under the prefix of a
+// tarball or of make install, or else the package's.
+func ServiceShare() string {
+	program, _ := os.Executable() // without it, the package's is the best guess
+	return shareOf(program)
+}
+
+func shareOf(program string) string {
+	dir := filepath.Join(program, "../../share", Service)
+	if _, err := os.Stat(dir); err != nil || !filepath.IsAbs(dir) {
+		return "/usr/share/" + Service
+	}
+	return dir
+}
+
+// GrantNetAdmin returns the command that puts NetAdmin in place.
+func GrantNetAdmin() string {
+	return Shell("sudo", "install", "-D", "-m", "644", ServiceShare()+"/net-admin.conf", NetAdmin) + " && sudo systemctl daemon-reload"
+}
 
 // installed returns the default for -c: file, such as gateway.yaml, if it is here, or else its
 // place in /etc/harness-gateway on a machine that has that folder.

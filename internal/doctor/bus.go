@@ -72,7 +72,7 @@ func (e *exam) checkInterface(r *report, need vehicle.Need, live vehicle.BusStat
 	mend := func(f *finding, fix string) { f.Fix, f.Command = fix, setUp(need, link) }
 	empower := func(f *finding) {
 		if mend(f, "set it up yourself, or give the gateway CAP_NET_ADMIN"); cli.OfService(e.file) && !e.mayAdminister() {
-			f.Fix, f.Command = "let the service set it up", cli.GrantNetAdmin+" && sudo systemctl restart "+cli.Service
+			f.Fix, f.Command = "let the service set it up", cli.GrantNetAdmin()+" && sudo systemctl restart "+cli.Service
 		}
 	}
 	managed := need.Bitrate != 0 || need.ListenOnly

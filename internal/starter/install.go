@@ -205,7 +205,7 @@ func (s *setup) advise(t *cli.Table, service, named bool) {
 		step("try the triggers", words...)
 	}
 	if service && (s.bitrate != 0 || s.listenOnly) && !exists(cli.NetAdmin) {
-		t.Row("  let it set the bus up", cli.GrantNetAdmin)
+		t.Row("  let it set the bus up", cli.GrantNetAdmin())
 	}
 	if service {
 		t.Row("  start the gateway", "sudo systemctl restart "+cli.Service)

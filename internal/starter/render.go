@@ -62,9 +62,9 @@ func text[S ~string](s S) string {
 	return strconv.Quote(string(s))
 }
 
-// schemaLine gives an editor completion and checks, where the package has installed the schemas.
+// schemaLine gives an editor completion and checks, where the schemas are installed.
 func schemaLine(kind string) string {
-	file := cli.ServiceShare + "/schemas/" + kind + ".schema.json"
+	file := cli.ServiceShare() + "/schemas/" + kind + ".schema.json"
 	if !exists(file) {
 		return ""
 	}
