@@ -61,8 +61,10 @@ image: export STAGE := $(STAGE)
 image:
 	ENGINE='$(ENGINE)' IMAGE='$(IMAGE)' BASE='$(BASE)' ARCH=$$($(GO) env GOARCH) packaging/image
 
+# Not go run, which exits with 1 after Ctrl-C whatever the program does.
 demo:
-	@$(GO) run ./internal/demo $(if $(filter-out 0,$(STAY)),-stay)
+	@$(GO) build -buildvcs=false -o .cache/demo ./internal/demo
+	@.cache/demo $(if $(filter-out 0,$(STAY)),-stay)
 
 test:
 	$(GO) test -timeout 15m ./...

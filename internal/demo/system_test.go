@@ -3,8 +3,10 @@
 package main
 
 import (
+	"bufio"
 	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -18,5 +20,27 @@ func TestSystemMakeDemo(t *testing.T) {
 		if !strings.Contains(string(out), want) {
 			t.Errorf("the demo does not say %q", want)
 		}
+	}
+}
+
+func TestSystemCtrlCEndsTheDemoQuietly(t *testing.T) {
+	var stderr strings.Builder
+	cmd := exec.CommandContext(t.Context(), "make", "-C", "../..", "demo", "STAY=1")
+	cmd.Stderr, cmd.SysProcAttr = &stderr, &syscall.SysProcAttr{Setpgid: true}
+	stdout, err := cmd.StdoutPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	interrupted := false
+	for lines := bufio.NewScanner(stdout); lines.Scan(); {
+		if strings.Contains(lines.Text(), "Ctrl-C") {
+			interrupted = syscall.Kill(-cmd.Process.Pid, syscall.SIGINT) == nil // the whole group, as a terminal does
+		}
+	}
+	if err := cmd.Wait(); !interrupted || strings.Contains(stderr.String(), "***") {
+		t.Errorf("interrupted: %v; make ended with %v, and printed %q", interrupted, err, &stderr)
 	}
 }
