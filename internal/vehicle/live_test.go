@@ -29,6 +29,7 @@ type scriptedBus struct {
 	sent    chan can.Frame
 	dropped atomic.Uint64
 	drained atomic.Bool
+	flowing atomic.Bool // more frames follow each batch
 }
 
 func (b *scriptedBus) Run(ctx context.Context, deliver func([]can.Record)) {
@@ -38,8 +39,9 @@ func (b *scriptedBus) Run(ctx context.Context, deliver func([]can.Record)) {
 	for {
 		select {
 		case batch := <-b.batches:
-			deliver(batch)
-			deliver(nil)
+			if deliver(batch); !b.flowing.Load() {
+				deliver(nil)
+			}
 		case <-ctx.Done():
 			return
 		}
@@ -359,6 +361,29 @@ func TestAStalledProcessReadsItsBacklogFirst(t *testing.T) {
 		}
 		time.Sleep(time.Minute)
 		b.expect(t, &b.closed, "3")
+	})
+}
+
+func TestAStallIsNoticedWhileFramesFlow(t *testing.T) {
+	plan := compile(t, car+one("when: stale(SPEED.KPH)"))
+	synctest.Test(t, func(t *testing.T) {
+		b, began := boot(plan), time.Now()
+		defer b.Close()
+		bus := b.buses["can0"]
+		bus.flowing.Store(true)
+		bus.batches <- records(began, speed(0, 1))
+		// The stall passes the signal's deadline by too little for that alone to give it away.
+		time.Sleep(500*time.Millisecond + patience*3/2)
+		for ms := 10; ms <= 650; ms += 10 {
+			bus.flowing.Store(ms < 650)
+			bus.batches <- records(began, speed(float64(ms)/1e3, 1))
+			synctest.Wait()
+		}
+		time.Sleep(time.Minute)
+		b.expect(t, &b.closed, "1.15")
+		if late := b.Status().Buses[0].Late; late > 0 {
+			t.Errorf("%d frames were given a later time", late)
+		}
 	})
 }
 
