@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"harnessgateway/internal/formula"
@@ -16,21 +17,32 @@ import (
 
 const maxWindow = 24 * time.Hour
 
-var ofOneNumber = map[string]func(float64) float64{
-	"abs": math.Abs, "ceil": math.Ceil, "floor": math.Floor, "round": math.Round, "sqrt": math.Sqrt,
-	"int": math.Trunc, "float": func(v float64) float64 { return v },
-}
+var ofOneNumber = sync.OnceValue(func() map[string]func(float64) float64 {
+	return map[string]func(float64) float64{
+		"abs": math.Abs, "ceil": math.Ceil, "floor": math.Floor, "round": math.Round, "sqrt": math.Sqrt,
+		"int": math.Trunc, "float": func(v float64) float64 { return v },
+	}
+})
 
-var ofNumbers = map[string]func(a, b float64) float64{
-	"min":    math.Min,
-	"max":    math.Max,
-	"bitand": bitwise(func(a, b int64) int64 { return a & b }),
-	"bitor":  bitwise(func(a, b int64) int64 { return a | b }),
-	"bitxor": bitwise(func(a, b int64) int64 { return a ^ b }),
-	"bitshr": bitwise(func(a, b int64) int64 { return a >> uint64(b) }),
-}
+var ofNumbers = sync.OnceValue(func() map[string]func(a, b float64) float64 {
+	return map[string]func(a, b float64) float64{
+		"min":    math.Min,
+		"max":    math.Max,
+		"bitand": bitwise(func(a, b int64) int64 { return a & b }),
+		"bitor":  bitwise(func(a, b int64) int64 { return a | b }),
+		"bitxor": bitwise(func(a, b int64) int64 { return a ^ b }),
+		"bitshr": bitwise(func(a, b int64) int64 { return a >> uint64(b) }),
+	}
+})
 
-var aggregates = map[string]signals.Aggregate{"avg": signals.Avg, "min": signals.Min, "max": signals.Max, "rate": signals.Rate}
+func aggregate(name string) (signals.Aggregate, bool) {
+	for fn := signals.Avg; fn <= signals.Rate; fn++ {
+		if fn.String() == name {
+			return fn, true
+		}
+	}
+	return 0, false
+}
 
 var otherFunctions = []string{"avg", "rate", "stale", "label", "len", "signal", "distance"}
 
@@ -46,7 +58,7 @@ func bitwise(op func(a, b int64) int64) func(a, b float64) float64 {
 }
 
 func (c *compiler) call(name string, args []*formula.Node) term {
-	fn, isAggregate := aggregates[name]
+	fn, isAggregate := aggregate(name)
 	if isAggregate && len(args) == 2 {
 		if span, ok := args[1].Text(); ok {
 			return c.window(fn, args[0], span)
@@ -58,16 +70,16 @@ func (c *compiler) call(name string, args []*formula.Node) term {
 	if name == "distance" && len(args) == 4 {
 		return c.distance(args)
 	}
-	if op, ok := ofNumbers[name]; ok && len(args) >= 2 {
+	if op, ok := ofNumbers()[name]; ok && len(args) >= 2 {
 		t := c.typed(args[0], signals.Number)
 		for _, arg := range args[1:] {
 			t = numeric(apply(name, op, t, c.typed(arg, signals.Number)))
 		}
 		return t
 	}
-	known := slices.Concat(slices.Collect(maps.Keys(ofOneNumber)), slices.Collect(maps.Keys(ofNumbers)), otherFunctions)
+	known := slices.Concat(slices.Collect(maps.Keys(ofOneNumber())), slices.Collect(maps.Keys(ofNumbers())), otherFunctions)
 	if c.session != nil {
-		known = slices.AppendSeq(known, maps.Keys(summaries))
+		known = slices.AppendSeq(known, maps.Keys(summaries()))
 	}
 	known = slices.Compact(slices.Sorted(slices.Values(known)))
 	switch {
@@ -75,7 +87,7 @@ func (c *compiler) call(name string, args []*formula.Node) term {
 		return c.failf("unknown function %q%s", name, cmp.Or(suggest.Hint(name, known), " (known: "+strings.Join(known, ", ")+")"))
 	case isAggregate:
 		return c.failf("%s takes a signal and a time, as in %[1]s(x, 5s)", name)
-	case ofNumbers[name] != nil:
+	case ofNumbers()[name] != nil:
 		return c.failf("%s takes two numbers", name)
 	case name == "distance" && c.session != nil:
 		return c.failf("distance takes two positions, as in distance(gnss.lat, gnss.lon, 57.7, 11.97); the way of the whole session is distance()")
@@ -92,7 +104,7 @@ func (c *compiler) call(name string, args []*formula.Node) term {
 	case name == "len":
 		return c.length(args[0])
 	}
-	op := ofOneNumber[name]
+	op := ofOneNumber()[name]
 	return numeric(apply(name, func(v, _ float64) float64 { return op(v) }, c.typed(args[0], signals.Number), constant(signals.Number, 0)))
 }
 

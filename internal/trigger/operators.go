@@ -13,25 +13,49 @@ import (
 	"harnessgateway/internal/suggest"
 )
 
-var arithmetic = map[string]func(a, b float64) float64{
-	"+":  func(a, b float64) float64 { return a + b },
-	"-":  func(a, b float64) float64 { return a - b },
-	"*":  func(a, b float64) float64 { return a * b },
-	"/":  func(a, b float64) float64 { return a / b },
-	"%":  math.Mod,
-	"**": math.Pow,
-	"^":  math.Pow,
+// arithmetic, ordering and textTest return nil for an operator of another kind.
+func arithmetic(name string) func(a, b float64) float64 {
+	switch name {
+	case "+":
+		return func(a, b float64) float64 { return a + b }
+	case "-":
+		return func(a, b float64) float64 { return a - b }
+	case "*":
+		return func(a, b float64) float64 { return a * b }
+	case "/":
+		return func(a, b float64) float64 { return a / b }
+	case "%":
+		return math.Mod
+	case "**", "^":
+		return math.Pow
+	}
+	return nil
 }
 
-var orderings = map[string]func(a, b float64) float64{
-	"<":  func(a, b float64) float64 { return truth(a < b && !same(a, b)) },
-	">":  func(a, b float64) float64 { return truth(a > b && !same(a, b)) },
-	"<=": func(a, b float64) float64 { return truth(a < b || same(a, b)) },
-	">=": func(a, b float64) float64 { return truth(a > b || same(a, b)) },
+func ordering(name string) func(a, b float64) float64 {
+	switch name {
+	case "<":
+		return func(a, b float64) float64 { return truth(a < b && !same(a, b)) }
+	case ">":
+		return func(a, b float64) float64 { return truth(a > b && !same(a, b)) }
+	case "<=":
+		return func(a, b float64) float64 { return truth(a < b || same(a, b)) }
+	case ">=":
+		return func(a, b float64) float64 { return truth(a > b || same(a, b)) }
+	}
+	return nil
 }
 
-var textTests = map[string]func(s, part string) bool{
-	"contains": strings.Contains, "startsWith": strings.HasPrefix, "endsWith": strings.HasSuffix,
+func textTest(name string) func(s, part string) bool {
+	switch name {
+	case "contains":
+		return strings.Contains
+	case "startsWith":
+		return strings.HasPrefix
+	case "endsWith":
+		return strings.HasSuffix
+	}
+	return nil
 }
 
 // same forgives the rounding of binary arithmetic, by which 3 * 0.1 is more than 0.3. Whole numbers
@@ -87,13 +111,13 @@ func (c *compiler) unary(n *formula.Node) term {
 }
 
 func (c *compiler) binary(n *formula.Node) term {
-	if op, ok := arithmetic[n.Name]; ok {
+	if op := arithmetic(n.Name); op != nil {
 		return numeric(apply(n.String(), op, c.typed(n.Args[0], signals.Number), c.typed(n.Args[1], signals.Number)))
 	}
-	if op, ok := orderings[n.Name]; ok {
+	if op := ordering(n.Name); op != nil {
 		return boolean(apply(n.Name, op, c.typed(n.Args[0], signals.Number), c.typed(n.Args[1], signals.Number)))
 	}
-	if test, ok := textTests[n.Name]; ok {
+	if test := textTest(n.Name); test != nil {
 		return testTexts(test, c.typed(n.Args[0], signals.Text), c.typed(n.Args[1], signals.Text))
 	}
 	switch n.Name {
@@ -232,8 +256,8 @@ func (c *compiler) member(item, set *formula.Node) term {
 	}
 	if set.Kind == formula.Binary && set.Name == ".." && t.kind == signals.Number {
 		return logic(0,
-			boolean(apply(">=", orderings[">="], t, c.typed(set.Args[0], signals.Number))),
-			boolean(apply("<=", orderings["<="], t, c.typed(set.Args[1], signals.Number))))
+			boolean(apply(">=", ordering(">="), t, c.typed(set.Args[0], signals.Number))),
+			boolean(apply("<=", ordering("<="), t, c.typed(set.Args[1], signals.Number))))
 	}
 	switch list := c.term(set); {
 	case t.kind == signals.Number && list.kind == signals.Numbers:

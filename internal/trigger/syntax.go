@@ -3,10 +3,12 @@ package trigger
 import (
 	"errors"
 	"fmt"
-	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"harnessgateway/internal/formula"
 )
@@ -17,13 +19,55 @@ const (
 	maxDepth = 12
 )
 
-var (
-	// A quoted text, to be left alone, or a run of words joined by dots.
-	token  = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|` + "`[^`]*`" + `|[\pL\w]+(?:\.[\pL\w]+)*(?:@\w+)?`)
-	number = regexp.MustCompile(`^(?:0[xXbBoO][[:xdigit:]_]+|\d[\d_]*(?:\.[\d_]+)?(?:[eE]\d*)?)$`)
-	// Names that a DBC allows and the syntax does not.
-	awkward = regexp.MustCompile(`^\d.*\.|\.\d|@|\.not\b|^(?:not|in|or|and|matches|contains|startsWith|endsWith|let|if|else|true|false|nil)\.`)
-)
+// InWord reports whether r can be part of a name, between its dots.
+func InWord(r rune) bool { return r == '_' || isDigit(r) || unicode.IsLetter(r) }
+
+func isDigit(r rune) bool { return '0' <= r && r <= '9' }
+
+// token returns how many bytes at the start of s are a quoted text, or words joined by dots with
+// perhaps an @ and an address. It is 0 for anything else.
+func token(s string) int {
+	if quote := s[0]; quote == '"' || quote == '\'' || quote == '`' {
+		for i := 1; i < len(s); i++ {
+			if s[i] == quote {
+				return i + 1
+			} else if s[i] == '\\' && quote != '`' {
+				i++
+			}
+		}
+		return 0
+	}
+	word := func(s string) int { return len(s) - len(strings.TrimLeftFunc(s, InWord)) }
+	n := word(s)
+	for last := n == 0; !last && n < len(s) && (s[n] == '.' || s[n] == '@') && word(s[n+1:]) > 0; {
+		last, n = s[n] == '@', n+1+word(s[n+1:])
+	}
+	return n
+}
+
+// isNumber also takes the 1e of 1e-3, whose sign ends the token.
+func isNumber(word string) bool {
+	const digits = "0123456789"
+	if len(word) > 2 && word[0] == '0' && strings.ContainsAny(word[1:2], "xXbBoO") {
+		return strings.Trim(word[2:], digits+"abcdefABCDEF_") == ""
+	}
+	mantissa, exponent, _ := strings.Cut(strings.ToLower(word), "e")
+	whole, fraction, _ := strings.Cut(mantissa, ".")
+	return isDigit(rune(word[0])) && strings.Trim(whole+fraction, digits+"_") == "" && strings.Trim(exponent, digits) == "" && !strings.HasSuffix(mantissa, ".")
+}
+
+// isAwkward reports a name that a DBC allows and the syntax does not.
+func isAwkward(name string) bool {
+	if strings.Contains(name, "@") {
+		return true
+	}
+	words := strings.Split(name, ".")
+	switch words[0] {
+	case "in", "or", "and", "matches", "contains", "startsWith", "endsWith", "let", "if", "else", "true", "false", "nil":
+		return len(words) > 1
+	}
+	return len(words) > 1 && slices.ContainsFunc(words, func(w string) bool { return w == "not" || isDigit(rune(w[0])) })
+}
 
 // parse reads an expression. It first quotes what is natural to write here but is not in the syntax:
 // durations such as 5s, and signal names such as 4WD.2ND_GEAR, in.Volts or EEC1.Speed@0.
@@ -34,8 +78,14 @@ func parse(source string) (*formula.Node, error) {
 	if strings.TrimSpace(source) == "" {
 		return nil, errors.New("the expression is empty")
 	}
-	depth := 0
-	for _, r := range token.ReplaceAllString(source, "") {
+	var spelt strings.Builder
+	for rest, depth := source, 0; rest != ""; {
+		if n := token(rest); n > 0 {
+			spelt.WriteString(respell(rest[:n]))
+			rest = rest[n:]
+			continue
+		}
+		r, n := utf8.DecodeRuneInString(rest)
 		if strings.ContainsRune(")]}", r) {
 			depth = max(depth-1, 0)
 		} else if strings.ContainsRune("([{", r) {
@@ -44,8 +94,10 @@ func parse(source string) (*formula.Node, error) {
 		if depth > maxDepth {
 			return nil, fmt.Errorf("an expression is limited to %d levels of brackets", maxDepth)
 		}
+		spelt.WriteString(rest[:n])
+		rest = rest[n:]
 	}
-	tree, err := formula.Parse(token.ReplaceAllStringFunc(source, respell))
+	tree, err := formula.Parse(spelt.String())
 	if err != nil {
 		return nil, fmt.Errorf("%w in %q%s", err, source, syntaxHint(err.Error()))
 	}
@@ -53,13 +105,13 @@ func parse(source string) (*formula.Node, error) {
 }
 
 func respell(word string) string {
-	if strings.ContainsAny(word[:1], "\"'`") || number.MatchString(word) {
+	if strings.ContainsAny(word[:1], "\"'`") || isNumber(word) {
 		return word
 	}
 	if _, err := time.ParseDuration(word); err == nil {
 		return strconv.Quote(word)
 	}
-	if awkward.MatchString(word) {
+	if isAwkward(word) {
 		return "signal(" + strconv.Quote(word) + ")"
 	}
 	return word

@@ -3,6 +3,7 @@ package trigger
 import (
 	"math"
 	"slices"
+	"sync"
 	"time"
 
 	"harnessgateway/internal/formula"
@@ -60,33 +61,37 @@ func area(t *tally, now time.Duration) float64 {
 	return area
 }
 
-// summaries are the functions of one signal over a session.
-var summaries = map[string]struct {
+// summary is a function of one signal over a session.
+type summary struct {
 	of     signals.Kind
 	result func(t *tally, now time.Duration) float64
-}{
-	"first":    {result: func(t *tally, _ time.Duration) float64 { return t.first }},
-	"last":     {result: func(t *tally, _ time.Duration) float64 { return t.last }},
-	"min":      {result: func(t *tally, _ time.Duration) float64 { return t.min }},
-	"max":      {result: func(t *tally, _ time.Duration) float64 { return t.max }},
-	"increase": {result: func(t *tally, _ time.Duration) float64 { return t.increase }},
-	"integral": {result: area},
-	"avg": {result: func(t *tally, now time.Duration) float64 {
-		if area, known := t.integral(now); known > 0 {
-			return area / known.Seconds()
-		}
-		return t.last
-	}},
-	"duration": {signals.Bool, area},
-	"count":    {signals.Bool, func(t *tally, _ time.Duration) float64 { return t.onsets }},
 }
+
+var summaries = sync.OnceValue(func() map[string]summary {
+	return map[string]summary{
+		"first":    {result: func(t *tally, _ time.Duration) float64 { return t.first }},
+		"last":     {result: func(t *tally, _ time.Duration) float64 { return t.last }},
+		"min":      {result: func(t *tally, _ time.Duration) float64 { return t.min }},
+		"max":      {result: func(t *tally, _ time.Duration) float64 { return t.max }},
+		"increase": {result: func(t *tally, _ time.Duration) float64 { return t.increase }},
+		"integral": {result: area},
+		"avg": {result: func(t *tally, now time.Duration) float64 {
+			if area, known := t.integral(now); known > 0 {
+				return area / known.Seconds()
+			}
+			return t.last
+		}},
+		"duration": {signals.Bool, area},
+		"count":    {signals.Bool, func(t *tally, _ time.Duration) float64 { return t.onsets }},
+	}
+})
 
 // isSummary reports whether a call is one of the functions over a session.
 func isSummary(name string, args []*formula.Node) bool {
 	if len(args) == 0 {
 		return name == "duration" || name == "distance"
 	}
-	return len(args) == 1 && summaries[name].result != nil
+	return len(args) == 1 && summaries()[name].result != nil
 }
 
 func (c *compiler) summary(name string, args []*formula.Node) term {
@@ -110,7 +115,7 @@ func (c *compiler) summary(name string, args []*formula.Node) term {
 	if name == "increase" {
 		(*tallies)[i].counter = true
 	}
-	def, fn := c.Catalog.Defs[id], summaries[name]
+	def, fn := c.Catalog.Defs[id], summaries()[name]
 	t := numeric(func(e *env) float64 {
 		t := &e.session.tallies[i]
 		if v := fn.result(t, e.now); !math.IsNaN(t.first) && !math.IsInf(v, 0) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"harnessgateway/can/j1939"
@@ -29,24 +30,26 @@ type dm1Field struct {
 	item   func(source uint8, d j1939.DTC) any // an entry of a list, for each fault
 }
 
-var dm1Fields = map[string]dm1Field{
-	"count": {kind: signals.Number, number: func(reports []report) (n float64) {
-		for _, r := range reports {
-			n += float64(len(r.DTCs))
-		}
-		return n
-	}},
-	"new":           {kind: signals.Bool},
-	"mil":           lamp(func(f j1939.Faults) j1939.Lamp { return f.Malfunction }),
-	"red_stop":      lamp(func(f j1939.Faults) j1939.Lamp { return f.RedStop }),
-	"amber_warning": lamp(func(f j1939.Faults) j1939.Lamp { return f.AmberWarning }),
-	"protect":       lamp(func(f j1939.Faults) j1939.Lamp { return f.Protect }),
-	"spns":          {kind: signals.Numbers, item: func(_ uint8, d j1939.DTC) any { return float64(d.SPN) }},
-	"codes":         {kind: signals.Texts, item: func(_ uint8, d j1939.DTC) any { return fmt.Sprintf("%d-%d", d.SPN, d.FMI) }},
-	"faults": {kind: signals.Data, item: func(source uint8, d j1939.DTC) any {
-		return spawn.Object{"source": int64(source), "spn": int64(d.SPN), "fmi": int64(d.FMI), "count": int64(d.Count)}
-	}},
-}
+var dm1Fields = sync.OnceValue(func() map[string]dm1Field {
+	return map[string]dm1Field{
+		"count": {kind: signals.Number, number: func(reports []report) (n float64) {
+			for _, r := range reports {
+				n += float64(len(r.DTCs))
+			}
+			return n
+		}},
+		"new":           {kind: signals.Bool},
+		"mil":           lamp(func(f j1939.Faults) j1939.Lamp { return f.Malfunction }),
+		"red_stop":      lamp(func(f j1939.Faults) j1939.Lamp { return f.RedStop }),
+		"amber_warning": lamp(func(f j1939.Faults) j1939.Lamp { return f.AmberWarning }),
+		"protect":       lamp(func(f j1939.Faults) j1939.Lamp { return f.Protect }),
+		"spns":          {kind: signals.Numbers, item: func(_ uint8, d j1939.DTC) any { return float64(d.SPN) }},
+		"codes":         {kind: signals.Texts, item: func(_ uint8, d j1939.DTC) any { return fmt.Sprintf("%d-%d", d.SPN, d.FMI) }},
+		"faults": {kind: signals.Data, item: func(source uint8, d j1939.DTC) any {
+			return spawn.Object{"source": int64(source), "spn": int64(d.SPN), "fmi": int64(d.FMI), "count": int64(d.Count)}
+		}},
+	}
+})
 
 // lamp is on if any ECU has it on, and unknown if none has such a lamp.
 func lamp(of func(j1939.Faults) j1939.Lamp) dm1Field {

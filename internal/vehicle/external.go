@@ -19,9 +19,16 @@ const (
 	maxFedText        = 1024
 )
 
-var externalKinds = map[string]signals.Kind{
-	"": signals.Number, "number": signals.Number, "float": signals.Number,
-	"bool": signals.Bool, "boolean": signals.Bool, "text": signals.Text, "string": signals.Text,
+func (e ExternalConfig) signalKind() (kind signals.Kind, known bool) {
+	switch strings.ToLower(e.Type) {
+	case "", "number", "float":
+		return signals.Number, true
+	case "bool", "boolean":
+		return signals.Bool, true
+	case "text", "string":
+		return signals.Text, true
+	}
+	return signals.Number, false
 }
 
 // fedSignal is an external signal in use.
@@ -36,7 +43,7 @@ func checkExternals(cfg Config, others *binding, problems *conf.Problems) map[st
 	for _, name := range slices.Sorted(maps.Keys(cfg.External)) {
 		e := cfg.External[name]
 		valid(cfg.Pos.Entry("external_signals", name), "external_signals."+name, others.checkNew(name), problems)
-		kind, known := externalKinds[strings.ToLower(e.Type)]
+		kind, known := e.signalKind()
 		enforce(e.Pos, problems, []rule{
 			{!known, "type", "type is number, bool or text"},
 			{kind != signals.Number && (e.Min != nil || e.Max != nil), "type", "min and max are for a number"},
@@ -49,8 +56,9 @@ func checkExternals(cfg Config, others *binding, problems *conf.Problems) map[st
 
 func (b *binding) useExternal(name string, cfg ExternalConfig) signals.ID {
 	if b.fed[name] == nil {
+		kind, _ := cfg.signalKind() // an unknown one has been reported
 		def := signals.Def{
-			Name: name, Kind: externalKinds[strings.ToLower(cfg.Type)],
+			Name: name, Kind: kind,
 			Timeout: cmp.Or(cfg.StaleAfter, defaultStaleAfter), Lasting: cfg.Pos.Has("stale_after") && cfg.StaleAfter == 0,
 		}
 		b.fed[name] = &fedSignal{ExternalConfig: cfg, id: b.program.Catalog.Add(def), kind: def.Kind}

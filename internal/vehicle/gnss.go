@@ -1,10 +1,10 @@
 package vehicle
 
 import (
-	"maps"
 	"math"
 	"slices"
 	"strings"
+	"sync"
 
 	"harnessgateway/internal/geofence"
 	"harnessgateway/internal/signals"
@@ -26,24 +26,26 @@ type place struct {
 
 type fixField func(*place) (value float64, ok bool)
 
-var fixFields = map[string]fixField{
-	"lat":                 func(f *place) (float64, bool) { return f.Lat, true },
-	"lon":                 func(f *place) (float64, bool) { return f.Lon, true },
-	"speed_mps":           func(f *place) (float64, bool) { return f.Speed.Get() },
-	"speed_kph":           func(f *place) (float64, bool) { return f.Speed.Value * 3.6, f.Speed.Valid },
-	"course_deg":          func(f *place) (float64, bool) { return f.Course.Get() },
-	"heading_deg":         func(f *place) (float64, bool) { return f.Heading.Get() },
-	"alt_m":               func(f *place) (float64, bool) { return f.Altitude.Get() },
-	"hdop":                func(f *place) (float64, bool) { return f.HDOP.Get() },
-	"vdop":                func(f *place) (float64, bool) { return f.VDOP.Get() },
-	"pdop":                func(f *place) (float64, bool) { return f.PDOP.Get() },
-	"accuracy_m":          func(f *place) (float64, bool) { return f.Accuracy.Get() },
-	"vertical_accuracy_m": func(f *place) (float64, bool) { return f.VerticalAccuracy.Get() },
-	"satellites":          func(f *place) (float64, bool) { return f.Satellites.Get() },
-	"satellites_in_view":  func(f *place) (float64, bool) { return f.SatellitesInView.Get() },
-	"distance_m":          func(f *place) (float64, bool) { return math.Round(f.travelled*10) / 10, true },
-	"private":             func(f *place) (float64, bool) { return flag(f.private), true },
-}
+var fixFields = sync.OnceValue(func() map[string]fixField {
+	return map[string]fixField{
+		"lat":                 func(f *place) (float64, bool) { return f.Lat, true },
+		"lon":                 func(f *place) (float64, bool) { return f.Lon, true },
+		"speed_mps":           func(f *place) (float64, bool) { return f.Speed.Get() },
+		"speed_kph":           func(f *place) (float64, bool) { return f.Speed.Value * 3.6, f.Speed.Valid },
+		"course_deg":          func(f *place) (float64, bool) { return f.Course.Get() },
+		"heading_deg":         func(f *place) (float64, bool) { return f.Heading.Get() },
+		"alt_m":               func(f *place) (float64, bool) { return f.Altitude.Get() },
+		"hdop":                func(f *place) (float64, bool) { return f.HDOP.Get() },
+		"vdop":                func(f *place) (float64, bool) { return f.VDOP.Get() },
+		"pdop":                func(f *place) (float64, bool) { return f.PDOP.Get() },
+		"accuracy_m":          func(f *place) (float64, bool) { return f.Accuracy.Get() },
+		"vertical_accuracy_m": func(f *place) (float64, bool) { return f.VerticalAccuracy.Get() },
+		"satellites":          func(f *place) (float64, bool) { return f.Satellites.Get() },
+		"satellites_in_view":  func(f *place) (float64, bool) { return f.SatellitesInView.Get() },
+		"distance_m":          func(f *place) (float64, bool) { return math.Round(f.travelled*10) / 10, true },
+		"private":             func(f *place) (float64, bool) { return flag(f.private), true },
+	}
+})
 
 // locating are the fields that tell where the vehicle is, or would with its speed.
 var locating = []string{"lat", "lon", "alt_m", "course_deg", "heading_deg"}
@@ -61,7 +63,7 @@ func fixSignal(name string, fences map[string]geofence.Area) (fixOutput, signals
 		if def.Lasting = name == trigger.Odometer; field == "private" {
 			def.Kind = signals.Bool
 		}
-		return fixOutput{field: fixFields[field], private: slices.Contains(locating, field)}, def, fixFields[field] != nil
+		return fixOutput{field: fixFields()[field], private: slices.Contains(locating, field)}, def, fixFields()[field] != nil
 	}
 	fence, isFence := strings.CutPrefix(name, fencePrefix)
 	area, exists := fences[fence]
@@ -72,10 +74,10 @@ func fixSignal(name string, fences map[string]geofence.Area) (fixOutput, signals
 
 func fixNames(fences map[string]geofence.Area) []string {
 	var names []string
-	for name := range maps.Keys(fixFields) {
+	for name := range fixFields() {
 		names = append(names, gnssPrefix+name)
 	}
-	for name := range maps.Keys(fences) {
+	for name := range fences {
 		names = append(names, fencePrefix+name)
 	}
 	slices.Sort(names)

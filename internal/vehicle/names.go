@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -67,13 +66,26 @@ func (o ownNames) list(withFix bool) (names []string) {
 
 func (b *binding) usesGNSS() bool { return len(b.fix) > 0 }
 
-var namedPattern = regexp.MustCompile(`^[\pL_][\pL\w]*(\.[\pL\w]+)*$`)
+// isWord reports whether s is letters, digits and underscores.
+func isWord(s string) bool {
+	return s != "" && !strings.ContainsFunc(s, func(r rune) bool { return !trigger.InWord(r) })
+}
+
+// isName reports whether s is words joined by dots, and does not begin with a digit.
+func isName(s string) bool {
+	for word := range strings.SplitSeq(s, ".") {
+		if !isWord(word) {
+			return false
+		}
+	}
+	return s[0] < '0' || s[0] > '9'
+}
 
 var errTaken = errors.New("a signal of the vehicle already has this name")
 
 // checkNew returns what keeps a name from being given to a signal.
 func (b *binding) checkNew(name string) error {
-	if !namedPattern.MatchString(name) {
+	if !isName(name) {
 		return errors.New("a name is words of letters, digits and underscores, joined by dots")
 	}
 	if _, err := b.provided(name); err == nil {
@@ -260,7 +272,7 @@ func (b *bus) names() []string {
 		}
 	}
 	if b.hasJ1939 {
-		for _, name := range slices.Sorted(maps.Keys(dm1Fields)) {
+		for _, name := range slices.Sorted(maps.Keys(dm1Fields())) {
 			names = append(names, dm1Group+"."+name)
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"time"
 
@@ -125,13 +124,11 @@ func checkGNSS(cfg Config, problems *conf.Problems) {
 	}
 }
 
-var fenceName = regexp.MustCompile(`^[\pL\w]+$`)
-
 // loadFences lists a faulty fence too, with no area, so that its name still resolves.
 func loadFences(cfg Config, problems *conf.Problems) map[string]geofence.Area {
 	fences := map[string]geofence.Area{}
 	for name, g := range cfg.Geofences {
-		if at := cfg.Pos.Entry("geofences", name); fenceName.MatchString(name) {
+		if at := cfg.Pos.Entry("geofences", name); isWord(name) {
 			fences[name] = loadArea(g, at, "geofence "+name, problems)
 		} else {
 			fences[name] = nil

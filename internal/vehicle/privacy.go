@@ -60,26 +60,31 @@ func (p *privacy) clearance(lat, lon float64) float64 {
 	return nearest
 }
 
-var (
-	wordBreak = regexp.MustCompile(`([a-z])([A-Z])|([A-Z])([A-Z][a-z])|[^A-Za-z]+`)
-	sure      = regexp.MustCompile(`latitude|longitude|^ ?(lat|lon|lng|long)( deg)? ?$`)
-	// LAT and LONG are as often lateral and longitudinal, so they need a hint of navigation.
-	short      = regexp.MustCompile(`(\b|gps|gnss)(latt?|lon|lng|long)\b`)
-	navigation = regexp.MustCompile(`gps|gnss|\bnav|\bgeo|location|coord|latitude|longitude`)
-	degrees    = regexp.MustCompile(`(?i)^\s*(deg(rees?)?\.?|grad|°)\s*$`)
-	motion     = regexp.MustCompile(`\b(acc|accel|acceleration|speed|vel|velocity|jerk)\b`)
-)
+// positionPatterns tell a position by its name and unit.
+type positionPatterns struct{ wordBreak, sure, short, navigation, degrees, motion *regexp.Regexp }
 
-// namedAsPosition goes by a signal's name and its message's.
-func namedAsPosition(name string) bool {
-	words := func(s string) string { return strings.ToLower(wordBreak.ReplaceAllString(s, "$1$3 $2$4")) }
-	own := words(name[strings.LastIndexByte(name, '.')+1:])
-	return !motion.MatchString(own) && (sure.MatchString(own) || short.MatchString(own) && navigation.MatchString(words(name)))
+func newPositionPatterns() positionPatterns {
+	return positionPatterns{
+		wordBreak: regexp.MustCompile(`([a-z])([A-Z])|([A-Z])([A-Z][a-z])|[^A-Za-z]+`),
+		sure:      regexp.MustCompile(`latitude|longitude|^ ?(lat|lon|lng|long)( deg)? ?$`),
+		// LAT and LONG are as often lateral and longitudinal, so they need a hint of navigation.
+		short:      regexp.MustCompile(`(\b|gps|gnss)(latt?|lon|lng|long)\b`),
+		navigation: regexp.MustCompile(`gps|gnss|\bnav|\bgeo|location|coord|latitude|longitude`),
+		degrees:    regexp.MustCompile(`(?i)^\s*(deg(rees?)?\.?|grad|°)\s*$`),
+		motion:     regexp.MustCompile(`\b(acc|accel|acceleration|speed|vel|velocity|jerk)\b`),
+	}
 }
 
-// measuredAsPosition takes the unit for the hint of navigation.
-func measuredAsPosition(s *dbc.Signal) bool {
-	return degrees.MatchString(s.Unit) && namedAsPosition("gps."+s.Name)
+// byName goes by a signal's name and its message's.
+func (p positionPatterns) byName(name string) bool {
+	words := func(s string) string { return strings.ToLower(p.wordBreak.ReplaceAllString(s, "$1$3 $2$4")) }
+	own := words(name[strings.LastIndexByte(name, '.')+1:])
+	return !p.motion.MatchString(own) && (p.sure.MatchString(own) || p.short.MatchString(own) && p.navigation.MatchString(words(name)))
+}
+
+// byUnit takes the unit for the hint of navigation.
+func (p positionPatterns) byUnit(s *dbc.Signal) bool {
+	return p.degrees.MatchString(s.Unit) && p.byName("gps."+s.Name)
 }
 
 // positions collects the signals that are not computed, and that tell where the vehicle is.
@@ -137,11 +142,12 @@ func (p *Plan) addPrivacy(all Config, problems *conf.Problems) {
 	}
 
 	ps, scratch := positions{map[*dbc.Signal]bool{}, map[string]bool{}}, newBinding(p.buses, p.ownNames)
+	patterns := newPositionPatterns()
 	p.eachDBCSignal(func(_ *bus, m *dbc.Message, s *dbc.Signal) {
-		ps.dbc[s] = namedAsPosition(m.Name+"."+s.Name) || measuredAsPosition(s)
+		ps.dbc[s] = patterns.byName(m.Name+"."+s.Name) || patterns.byUnit(s)
 	})
 	for _, name := range slices.Concat(slices.Collect(maps.Keys(p.named)), slices.Collect(maps.Keys(p.externals))) {
-		if namedAsPosition(name) {
+		if patterns.byName(name) {
 			_ = ps.mark(scratch, name, true) // a faulty one has been reported
 		}
 	}

@@ -1,7 +1,6 @@
 package vehicle
 
 import (
-	"cmp"
 	"context"
 	"iter"
 	"maps"
@@ -101,9 +100,17 @@ func (p *Plan) search(query string, limit int, seen func(*SignalInfo) bool) Matc
 	return found
 }
 
-var typeNames = map[signals.Kind]string{signals.Number: "number", signals.Bool: "bool", signals.Text: "text"}
-
-func typeName(k signals.Kind) string { return cmp.Or(typeNames[k], "list") }
+func typeName(k signals.Kind) string {
+	switch k {
+	case signals.Number:
+		return "number"
+	case signals.Bool:
+		return "bool"
+	case signals.Text:
+		return "text"
+	}
+	return "list"
+}
 
 // everySignal yields the configuration's own names, then each bus's.
 func (p *Plan) everySignal() iter.Seq[SignalInfo] {
@@ -127,8 +134,11 @@ func (p *Plan) everySignal() iter.Seq[SignalInfo] {
 	}
 }
 
-// fixUnits go by the end of a name.
-var fixUnits = map[string]string{"lat": "deg", "lon": "deg", "deg": "deg", "m": "m", "mps": "m/s", "kph": "km/h"}
+// fixUnit goes by the end of a name.
+func fixUnit(name string) string {
+	units := map[string]string{"lat": "deg", "lon": "deg", "deg": "deg", "m": "m", "mps": "m/s", "kph": "km/h"}
+	return units[name[strings.LastIndexAny(name, "._")+1:]]
+}
 
 func (p *Plan) describeNamed(name string) (s SignalInfo) {
 	id := p.offered[name]
@@ -136,7 +146,7 @@ func (p *Plan) describeNamed(name string) (s SignalInfo) {
 	if e, ok := p.externals[def.Name]; ok {
 		s = SignalInfo{Unit: e.Unit, Comment: e.Description, Min: e.Min, Max: e.Max}
 	} else if strings.HasPrefix(def.Name, gnssPrefix) {
-		s.Unit = fixUnits[def.Name[strings.LastIndexAny(def.Name, "._")+1:]]
+		s.Unit = fixUnit(def.Name)
 	}
 	for _, w := range p.wiring {
 		for m, outputs := range w.outputs {
@@ -185,8 +195,8 @@ func (w *wiring) everySignal() iter.Seq[SignalInfo] {
 				}
 			}
 		}
-		for _, name := range slices.Sorted(maps.Keys(dm1Fields)) {
-			if w.hasJ1939 && !yield(SignalInfo{Name: dm1Group + "." + name, Type: typeName(dm1Fields[name].kind), Bus: w.name, Comment: "J1939 active faults"}) {
+		for _, name := range slices.Sorted(maps.Keys(dm1Fields())) {
+			if w.hasJ1939 && !yield(SignalInfo{Name: dm1Group + "." + name, Type: typeName(dm1Fields()[name].kind), Bus: w.name, Comment: "J1939 active faults"}) {
 				return
 			}
 		}

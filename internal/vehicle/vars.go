@@ -40,7 +40,7 @@ func loadVars(cfg Config, problems *conf.Problems) map[string]any {
 	}
 	for _, key := range slices.Sorted(maps.Keys(all)) {
 		at := cfg.Pos.Entry("vars", key)
-		if !namedPattern.MatchString(key) {
+		if !isName(key) {
 			problems.Errorf(at, "vars.%s: a name has only letters, digits and underscores", key)
 		}
 		add(at, varPrefix+key, all[key])

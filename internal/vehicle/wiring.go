@@ -85,8 +85,11 @@ func (w *wiring) obdIndex(ref reference) int {
 }
 
 func (w *wiring) isDM1(ref reference) bool {
-	_, ok := dm1Fields[ref.signal]
-	return ok && w.hasJ1939 && ref.message == dm1Group
+	if !w.hasJ1939 || ref.message != dm1Group {
+		return false
+	}
+	_, ok := dm1Fields()[ref.signal]
+	return ok
 }
 
 // carriers returns the messages that have the name and the signal of a reference.
@@ -105,7 +108,7 @@ func (w *wiring) use(ref reference) (id signals.ID, err error) {
 		return id, nil
 	}
 	if w.isDM1(ref) {
-		field := dm1Fields[ref.signal]
+		field := dm1Fields()[ref.signal]
 		id = w.catalog.Add(signals.Def{Name: ref.text, Kind: field.kind, Cycle: time.Second, Timeout: dm1Timeout})
 		w.dm1 = append(w.dm1, dm1Output{field, id, ref.source})
 	} else if i := w.obdIndex(ref); i >= 0 && ref.source == anySource {
