@@ -77,7 +77,7 @@ const (
 )
 
 // origin is what the first entry follows.
-var origin = Mark{Hash: hex.EncodeToString(make([]byte, sha256.Size))}
+var origin = Mark{Hash: "0000000000000000000000000000000000000000000000000000000000000000"}
 
 func sum(data []byte) string {
 	h := sha256.Sum256(data)

@@ -10,22 +10,27 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
+	"sync"
 	"time"
+	"unicode"
 
 	"harnessgateway/can"
 	"harnessgateway/spawn"
 )
 
-var (
-	control = regexp.MustCompile(`\pC`)
-	// A spreadsheet may split a cell at either separator, whatever the file meant, and passes over
-	// spaces and quotes to find the sign that begins a formula.
-	formula = regexp.MustCompile(`(^|[;,])([\pZ"]*[-=+@＝＋－＠])`)
-)
+// A spreadsheet may split a cell at either separator, whatever the file meant, and passes over
+// spaces and quotes to find the sign that begins a formula.
+var formula = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(^|[;,])([\pZ"]*[-=+@＝＋－＠])`) })
 
 // text returns a cell of one line that no spreadsheet takes for a formula.
 func text(s string) string {
-	return formula.ReplaceAllString(control.ReplaceAllString(s, " "), "$1'$2")
+	return formula().ReplaceAllString(strings.Map(func(r rune) rune {
+		if unicode.Is(unicode.C, r) {
+			return ' '
+		}
+		return r
+	}, s), "$1'$2")
 }
 
 func number(v float64) string { return strconv.FormatFloat(v, 'f', -1, 64) }

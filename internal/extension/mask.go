@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"harnessgateway/spawn"
 )
@@ -92,8 +93,8 @@ func (m *masker) object(o spawn.Object, outer treatment) spawn.Object {
 }
 
 var (
-	decimal = regexp.MustCompile(`[0-9]+(?:\.[0-9]+)+`)
-	email   = regexp.MustCompile(`^[^@\s]+@[^@\s]+$`)
+	decimal = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[0-9]+(?:\.[0-9]+)+`) })
+	email   = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[^@\s]+@[^@\s]+$`) })
 )
 
 func (m *masker) text(s string, t treatment) string {
@@ -102,12 +103,12 @@ func (m *masker) text(s string, t treatment) string {
 		return ""
 	case t == secret && (s == maskedVIN || isVIN(s)):
 		return maskedVIN
-	case t == secret && email.MatchString(s):
+	case t == secret && email().MatchString(s):
 		return maskedEmail
 	case t == secret && s != "":
 		return maskedText
 	case t == coordinate || t == place:
-		s = decimal.ReplaceAllStringFunc(s, func(number string) string {
+		s = decimal().ReplaceAllStringFunc(s, func(number string) string {
 			whole, fraction, _ := strings.Cut(number, ".")
 			f, err := strconv.ParseFloat(number, 64)
 			if err != nil || len(whole) > 3 || len(fraction) <= m.decimals {

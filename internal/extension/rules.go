@@ -3,6 +3,7 @@ package extension
 import (
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 
@@ -31,7 +32,7 @@ const (
 )
 
 // builtin names match the last words of a path, so that owner_email and startLat count.
-var builtin = func() map[string]treatment {
+var builtin = sync.OnceValue(func() map[string]treatment {
 	names := map[string]treatment{}
 	for t, list := range map[treatment]string{
 		secret: `vin vehicleidentificationnumber licenseplate licenceplate numberplate platenumber
@@ -47,7 +48,7 @@ var builtin = func() map[string]treatment {
 		}
 	}
 	return names
-}()
+})
 
 const (
 	defaultDecimals = 2 // about a kilometre
@@ -104,7 +105,7 @@ func (r *rules) treat(p *path, outer treatment) treatment {
 			}
 			t = max(t, named)
 		}
-		t = max(t, builtin[string(tail)])
+		t = max(t, builtin()[string(tail)])
 	}
 	return t
 }

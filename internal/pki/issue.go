@@ -37,10 +37,10 @@ type Issued struct {
 	Files []string // written in Dir
 }
 
-var (
-	operatorName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]*$`)
-	hostName     = regexp.MustCompile(`^(\*\.)?([a-z0-9_]([a-z0-9_-]{0,61}[a-z0-9])?\.)*[a-z0-9_]([a-z0-9_-]{0,61}[a-z0-9])?$`)
-	numericHost  = regexp.MustCompile(`^[0-9.]+$`)
+// The patterns are compiled where they are used, since the gateway links this package and issues nothing.
+const (
+	operatorName = `^[A-Za-z0-9][A-Za-z0-9._@-]*$`
+	hostName     = `^(\*\.)?([a-z0-9_]([a-z0-9_-]{0,61}[a-z0-9])?\.)*[a-z0-9_]([a-z0-9_-]{0,61}[a-z0-9])?$`
 )
 
 // Issue signs a certificate and writes it out with ca.pem and, if one was made, its key.
@@ -125,7 +125,7 @@ func (o Order) template() (*x509.Certificate, error) {
 			return nil, fmt.Errorf("%q cannot name a vehicle: use up to 64 letters, digits and hyphens, starting with a letter or digit, and not %q", o.Name, cloudName)
 		}
 	case RoleOperator:
-		if len(o.Name) > 64 || !operatorName.MatchString(o.Name) {
+		if len(o.Name) > 64 || !regexp.MustCompile(operatorName).MatchString(o.Name) {
 			return nil, fmt.Errorf("%q cannot name a client: use up to 64 letters, digits and . _ @ -, starting with a letter or digit", o.Name)
 		}
 	case RoleServer:
@@ -148,7 +148,7 @@ func addHosts(t *x509.Certificate, hosts []string) error {
 			return fmt.Errorf("%s is an address to listen on; give the name or address that vehicles connect to", given)
 		case ip != nil:
 			t.IPAddresses = append(t.IPAddresses, ip)
-		case len(host) <= 253 && hostName.MatchString(host) && !numericHost.MatchString(host):
+		case len(host) <= 253 && regexp.MustCompile(hostName).MatchString(host) && strings.Trim(host, "0123456789.") != "":
 			t.DNSNames = append(t.DNSNames, host)
 		default:
 			return fmt.Errorf("%q is not a host name or an IP address; leave out any scheme and port", given)

@@ -12,18 +12,23 @@ import (
 // AnyArch is the architecture of a bundle without compiled programs.
 const AnyArch = "any"
 
-// archNames maps the usual spellings to one.
-var archNames = map[string]string{
-	"arm64": "arm64", "aarch64": "arm64",
-	"armv7": "armv7", "arm": "armv7", "armhf": "armv7", "armv7l": "armv7",
-	"amd64": "amd64", "x86_64": "amd64",
-	"386": "386", "riscv64": "riscv64",
+// archName returns the one name for an architecture's usual spellings, or "".
+func archName(spelling string) string {
+	switch spelling {
+	case "arm64", "aarch64":
+		return "arm64"
+	case "armv7", "arm", "armhf", "armv7l":
+		return "armv7"
+	case "amd64", "x86_64":
+		return "amd64"
+	case "386", "riscv64":
+		return spelling
+	}
+	return ""
 }
 
 // Arch returns this program's architecture.
-func Arch() string { return cmp.Or(archNames[runtime.GOARCH], runtime.GOARCH) }
-
-var elfMachines = map[uint16]string{3: "386", 40: "armv7", 62: "amd64", 183: "arm64", 243: "riscv64"}
+func Arch() string { return cmp.Or(archName(runtime.GOARCH), runtime.GOARCH) }
 
 // builtFor returns the architecture of a compiled program, or "" for any other file.
 func builtFor(file string) (string, error) {
@@ -37,8 +42,9 @@ func builtFor(file string) (string, error) {
 	case len(head) < 20:
 		return "", err
 	case string(head[:4]) == "\x7fELF":
+		names := map[uint16]string{3: "386", 40: "armv7", 62: "amd64", 183: "arm64", 243: "riscv64"}
 		machine := binary.LittleEndian.Uint16(head[18:])
-		return cmp.Or(elfMachines[machine], fmt.Sprint("ELF machine ", machine)), nil
+		return cmp.Or(names[machine], fmt.Sprint("ELF machine ", machine)), nil
 	case string(head[:4]) == "\xcf\xfa\xed\xfe":
 		return "macOS", nil
 	}

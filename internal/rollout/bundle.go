@@ -6,8 +6,8 @@ package rollout
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
+	"strings"
 	"time"
 
 	"harnessgateway/internal/signing"
@@ -31,8 +31,6 @@ type Index struct {
 	Trial  time.Duration // how long the bundle must run before it is kept
 	Files  []signing.File
 }
-
-var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.+-]*$`)
 
 // Sign returns the index as it is sent.
 func (x Index) Sign(s *signing.Signer) ([]byte, error) {
@@ -75,16 +73,21 @@ func indexOf(d signing.Document) (Index, error) {
 
 func (x Index) check() error {
 	switch {
-	case len(x.Name) > 64 || !validName.MatchString(x.Name):
+	case !validName(x.Name):
 		return fmt.Errorf("the bundle's name %.80q is not up to 64 letters, digits and _.+-", x.Name)
 	case x.Serial <= 0 || x.Serial >= 1<<53:
 		return errors.New("the serial number must be above 0 and below 2^53")
-	case x.Arch != AnyArch && archNames[x.Arch] != x.Arch || x.Arch == "":
+	case x.Arch != AnyArch && archName(x.Arch) != x.Arch || x.Arch == "":
 		return fmt.Errorf("unknown architecture %.20q", x.Arch)
 	case x.Trial < 0 || x.Trial > MaxTrial:
 		return errors.New("the trial must last between 0 and 24h")
 	}
 	return x.checkFiles()
+}
+
+func validName(s string) bool {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+	return s != "" && len(s) <= 64 && strings.Contains(plain, s[:1]) && strings.Trim(s, plain+"_.+-") == ""
 }
 
 func (x Index) checkFiles() error {

@@ -117,7 +117,7 @@ func treesOf(dir string, files []signing.File) (map[string]tree, error) {
 			continue
 		}
 		name, path, _ := strings.Cut(rest, "/")
-		arch := archNames[strings.TrimPrefix(strings.ToLower(name), "linux-")]
+		arch := archName(strings.TrimPrefix(strings.ToLower(name), "linux-"))
 		if arch == "" || path == "" {
 			return nil, fmt.Errorf("%s: %s holds only folders named arm64, armv7, amd64, 386 or riscv64", f.Path, archFolder)
 		}
@@ -142,7 +142,7 @@ func treesOf(dir string, files []signing.File) (map[string]tree, error) {
 			case err != nil:
 				return nil, err
 			case built == "" || built == arch:
-			case archNames[built] == "":
+			case archName(built) == "":
 				return nil, fmt.Errorf("%s is built for %s, which no gateway runs", f.Path, built)
 			case arch == AnyArch:
 				arch = built

@@ -63,12 +63,8 @@ func (fs files) pack(t testing.TB, serial int64, seed byte) (*Packed, error) {
 }
 
 func elf(arch string) string {
-	for machine, name := range elfMachines {
-		if name == arch {
-			return "\x7fELF" + strings.Repeat("\x00", 14) + string([]byte{byte(machine), 0})
-		}
-	}
-	return "\x7fELF" + strings.Repeat("\x00", 16)
+	machines := map[string]byte{"386": 3, "armv7": 40, "amd64": 62, "arm64": 183, "riscv64": 243}
+	return "\x7fELF" + strings.Repeat("\x00", 14) + string([]byte{machines[arch], 0})
 }
 
 var twoBuilds = files{
