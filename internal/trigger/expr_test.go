@@ -79,6 +79,7 @@ var values = map[string]string{
 	`vin startsWith "W"`:                   "true",
 	`vin matches "^W.*3$"`:                 "true",
 	`"P0301" in codes`:                     "true",
+	`len("Göteborg")`:                      "8",
 	"len(codes)":                           "1",
 	`"in.1st 5s"`:                          `"in.1st 5s"`,
 	`in.1st + a.not + signal("can-1.A.B")`: "6",

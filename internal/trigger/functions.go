@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"harnessgateway/internal/formula"
 	"harnessgateway/internal/geofence"
@@ -152,7 +153,7 @@ func (c *compiler) length(arg *formula.Node) term {
 	return numeric(func(e *env) float64 {
 		switch v := t.data(e).(type) {
 		case string:
-			return float64(len(v))
+			return float64(utf8.RuneCountInString(v))
 		case []any:
 			return float64(len(v))
 		}
