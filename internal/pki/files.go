@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"os"
+	"slices"
 	"time"
 
 	"harnessgateway/internal/conf"
@@ -90,4 +91,14 @@ func (f Files) Check(at conf.Pos, problems *conf.Problems) {
 	if info, err := os.Stat(string(f.Key)); err == nil && info.Mode()&0o004 != 0 {
 		problems.Warnf(at.Key("key"), "key: every user can read %s; chmod 600 it", f.Key)
 	}
+}
+
+// Expiry returns when the first certificate of this end's chain ends. It reports false if there is
+// none that can be read.
+func (f Files) Expiry() (time.Time, bool) {
+	chain, err := readCertificates(string(f.Cert))
+	if err != nil {
+		return time.Time{}, false
+	}
+	return slices.MinFunc(chain, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }).NotAfter, true
 }

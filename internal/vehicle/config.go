@@ -4,6 +4,9 @@
 package vehicle
 
 import (
+	"cmp"
+	"path/filepath"
+	"strings"
 	"time"
 
 	"harnessgateway/internal/conf"
@@ -39,6 +42,12 @@ type BusConfig struct {
 	J1939      bool        `yaml:"j1939"`
 	OBD        bool        `yaml:"obd"`
 	OBDOptions OBDConfig   `yaml:"obd_options"`
+}
+
+// BusName returns the bus's name, or else its interface's, or else its log's without the extension.
+func (c BusConfig) BusName() string {
+	stem, _, _ := strings.Cut(filepath.Base(string(c.Log)), ".")
+	return cmp.Or(c.Name, c.Interface, stem)
 }
 
 // OBDConfig tunes OBD-II polling. The defaults are those of obd.Options.

@@ -23,7 +23,7 @@ type report struct {
 	at     time.Duration
 }
 
-// dm1Field makes one signal of the reports of the ECUs asked for. With no function it is "new".
+// dm1Field makes one signal of the reports of the ECUs asked for. Only "new" has neither function.
 type dm1Field struct {
 	kind   signals.Kind
 	number func([]report) float64

@@ -26,7 +26,7 @@ type Odometer struct {
 	// From is where Meters was reached, as latitude and longitude. It is zero if that is not known.
 	From [2]float64 `cbor:"2,keyasint,omitzero"`
 
-	private bool // From is
+	private bool // From lies in a private zone
 	last    time.Time
 	speed   nmea.Optional
 }

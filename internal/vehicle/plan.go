@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"harnessgateway/can/dbc"
 	"harnessgateway/internal/conf"
 	"harnessgateway/internal/geofence"
 	"harnessgateway/internal/signals"
@@ -47,6 +48,27 @@ type Spawn struct {
 // Spawns lists what each trigger with a valid agent type will ask for.
 func (p *Plan) Spawns() []Spawn {
 	return slices.DeleteFunc(slices.Clone(p.spawns), func(s Spawn) bool { return !spawn.ValidAgentType(s.AgentType) })
+}
+
+// Need is what a plan expects of one bus.
+type Need struct {
+	BusConfig
+	Files []*dbc.File
+	// Messages are those that a trigger, a session or a named signal reads, by name.
+	Messages []*dbc.Message
+}
+
+// Needs describes each bus. It may be called on a plan with errors.
+func (p *Plan) Needs() (needs []Need) {
+	for _, w := range p.wiring {
+		need := Need{BusConfig: w.BusConfig, Files: w.files}
+		for m := range w.outputs {
+			need.Messages = append(need.Messages, m)
+		}
+		slices.SortFunc(need.Messages, func(a, b *dbc.Message) int { return cmp.Compare(a.Name, b.Name) })
+		needs = append(needs, need)
+	}
+	return needs
 }
 
 // request completes a firing's request, sharing nothing with the plan.

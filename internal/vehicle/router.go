@@ -1,7 +1,5 @@
 package vehicle
 
-import "slices"
-
 const (
 	noBus = -1
 	// maxRecorded bounds the names that are counted; a real log has a handful.
@@ -65,11 +63,11 @@ func (r *router) route(name string) (bus int, fresh bool) {
 	return bus, fresh
 }
 
-// names returns the recorded names that went to any of the given buses.
-func (r *router) names(buses ...int) []string {
+// names returns the recorded names that went to a bus, or to noBus.
+func (r *router) names(bus int) []string {
 	var names []string
 	for _, rec := range r.recorded {
-		if slices.Contains(buses, rec.bus) {
+		if rec.bus == bus {
 			names = append(names, rec.Name)
 		}
 	}

@@ -78,7 +78,7 @@ type Vehicle struct {
 	stop     context.CancelFunc
 	inputs   sync.WaitGroup
 	done     chan struct{}
-	switches chan func()
+	switches chan func() // run by the pipeline's goroutine, between steps
 
 	mu        sync.Mutex // guards the pipeline and each queue's late count
 	pipeline  *pipeline
@@ -126,6 +126,14 @@ func (v *Vehicle) Close() {
 	v.stop()
 	v.feed.close()
 	<-v.done
+}
+
+// Ping returns once the loop that runs the triggers has come round, or has ended.
+func (v *Vehicle) Ping() {
+	select {
+	case v.switches <- func() {}:
+	case <-v.done:
+	}
 }
 
 func (v *Vehicle) run(ctx context.Context) {
