@@ -124,11 +124,11 @@ func TestTheRingHasTheWindowOrSaysSo(t *testing.T) {
 			ring.Add(now, rec.Bus, &rec.Frame)
 		}
 		w := ring.Window(now, keep)
-		var raw Raw
+		var raw rawCapture
 		if err := convert(w.Pack(), &raw); err != nil {
 			t.Fatal(err)
 		}
-		frames, err := raw.Unpack(origin.Add(now - start))
+		frames, err := raw.unpack(origin.Add(now - start))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -271,8 +271,8 @@ func TestRefusalsWriteNothing(t *testing.T) {
 func FuzzUnpack(f *testing.F) {
 	f.Add([]byte{0, 0, 0, 2, 1, 0xAA, 0xBB, 0x80, 1, 0, 0x19, 0, 0x81, 1}, 2)
 	f.Fuzz(func(t *testing.T, records []byte, n int) {
-		raw := Raw{Version: 1, Buses: []string{"can0"}, Frames: n, Data: zipped(records)}
-		frames, err := raw.Unpack(origin)
+		raw := rawCapture{Version: 1, Buses: []string{"can0"}, Frames: n, Data: zipped(records)}
+		frames, err := raw.unpack(origin)
 		if err != nil {
 			return
 		}

@@ -49,14 +49,14 @@ func (e Export) Write(w io.Writer) error {
 	case !hasRaw:
 		return errors.New("it has no raw capture, which takes capture: {raw: [BUS]} in its trigger; --format csv gives what it has")
 	}
-	var raw Raw
+	var raw rawCapture
 	var frames iter.Seq[*can.Record]
 	err := convert(packed, &raw)
 	if err == nil {
 		for i, name := range raw.Buses {
 			raw.Buses[i] = oneWord(name)
 		}
-		frames, err = raw.Unpack(e.Origin)
+		frames, err = raw.unpack(e.Origin)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", RawKey, err)

@@ -93,8 +93,8 @@ func (w *Window) Pack() spawn.Object {
 	}
 }
 
-// Raw is a packed capture as it is read back.
-type Raw struct {
+// rawCapture is a packed capture as it is read back.
+type rawCapture struct {
 	Version int      `json:"version"`
 	Buses   []string `json:"buses"`
 	Frames  int      `json:"frames"`
@@ -108,9 +108,9 @@ type Raw struct {
 // maxSpan is more than a capture's two windows together, and keeps times far from overflow.
 const maxSpan = int64(3 * 365 * 24 * time.Hour / time.Microsecond)
 
-// Unpack checks the whole capture, which may come from anyone, and returns its frames with their
+// unpack checks the whole capture, which may come from anyone, and returns its frames with their
 // times counted from origin. The record is reused.
-func (c *Raw) Unpack(origin time.Time) (iter.Seq[*can.Record], error) {
+func (c *rawCapture) unpack(origin time.Time) (iter.Seq[*can.Record], error) {
 	switch {
 	case c.Version != version:
 		return nil, fmt.Errorf("it has version %d, and this program reads version %d", c.Version, version)
@@ -147,7 +147,7 @@ func (c *Raw) Unpack(origin time.Time) (iter.Seq[*can.Record], error) {
 	}, nil
 }
 
-func (c *Raw) check(data []byte) error {
+func (c *rawCapture) check(data []byte) error {
 	frames := 0
 	for span := uint64(0); len(data) > 0; frames++ {
 		rec, rest, ok := next(data)

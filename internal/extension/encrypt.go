@@ -21,11 +21,8 @@ type EncryptionConfig struct {
 }
 
 var (
-	// ErrNoKey means that this node lacks the key. The payload may be sound, and a change of
-	// configuration can make it readable.
-	ErrNoKey = errors.New("this node lacks the encryption key")
-	// ErrAuthentication means that the key is here, and the payload is damaged, forged or another task's.
-	ErrAuthentication = errors.New("the encrypted payload fails authentication")
+	errNoKey          = errors.New("this node lacks the encryption key")
+	errAuthentication = errors.New("the encrypted payload fails authentication")
 )
 
 // sealVersion is the first byte of encrypted data.
@@ -70,9 +67,9 @@ func (r keyring) find(vehicle, id string) (Key, error) {
 		}
 	}
 	if id != "" {
-		return Key{}, fmt.Errorf("%w %.16q of %s", ErrNoKey, id, vehicle)
+		return Key{}, fmt.Errorf("%w %.16q of %s", errNoKey, id, vehicle)
 	}
-	return Key{}, fmt.Errorf("%w of %s; name it under extensions.%s.keys", ErrNoKey, vehicle, Encryption)
+	return Key{}, fmt.Errorf("%w of %s; name it under extensions.%s.keys", errNoKey, vehicle, Encryption)
 }
 
 // CanEncrypt reports whether the node has any key.
@@ -105,8 +102,8 @@ func (s *Set) SealWith(keyID, vehicle, taskID string, p task.Payload) (task.Payl
 	return task.Payload{Encoding: p.Encoding, KeyID: k.ID(), Data: aead.Seal(data, nil, p.Data, bound(taskID, p))}, nil
 }
 
-// Open undoes Seal, and passes an unencrypted payload through. It fails with ErrNoKey or
-// ErrAuthentication.
+// Open undoes Seal, and passes an unencrypted payload through. It fails if the node lacks the
+// key, or the payload is damaged, forged or another task's.
 func (s *Set) Open(vehicle, taskID string, p task.Payload) (task.Payload, error) {
 	if p.KeyID == "" {
 		return p, nil
@@ -120,11 +117,11 @@ func (s *Set) Open(vehicle, taskID string, p task.Payload) (task.Payload, error)
 		return task.Payload{}, err
 	}
 	if len(p.Data) == 0 || p.Data[0] != sealVersion {
-		return task.Payload{}, fmt.Errorf("%w: it is not in format %d", ErrAuthentication, sealVersion)
+		return task.Payload{}, fmt.Errorf("%w: it is not in format %d", errAuthentication, sealVersion)
 	}
 	data, err := aead.Open(nil, nil, p.Data[1:], bound(taskID, p))
 	if err != nil {
-		return task.Payload{}, ErrAuthentication
+		return task.Payload{}, errAuthentication
 	}
 	return task.Payload{Encoding: p.Encoding, Data: data}, nil
 }

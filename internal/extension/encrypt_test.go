@@ -82,14 +82,14 @@ func TestWhoCanOpen(t *testing.T) {
 		"the cloud's own":            {cloud, "", id, seal(t, cloud, "", task.Cloud), nil},
 		"a key of the vehicle's own": {withKeys(t, "truck-3", own), "", id, seal(t, cloud, "", "truck-3"), nil},
 		"not encrypted":              {withKeys(t, "truck-1"), "", id, clearText, nil},
-		"no keys":                    {withKeys(t, task.Cloud), "truck-1", id, waiting, ErrNoKey},
-		"another vehicle":            {withKeys(t, "truck-2", old.Derive("truck-2")), "truck-1", id, waiting, ErrNoKey},
-		"sent by another vehicle":    {cloud, "truck-2", id, waiting, ErrNoKey},
-		"another task":               {cloud, "truck-1", id + "b", waiting, ErrAuthentication},
-		"a flipped bit":              {cloud, "truck-1", id, changed(func(p *task.Payload) { p.Data[20] ^= 1 }), ErrAuthentication},
-		"another encoding":           {cloud, "truck-1", id, changed(func(p *task.Payload) { p.Encoding = task.Packed }), ErrAuthentication},
-		"cut short":                  {cloud, "truck-1", id, changed(func(p *task.Payload) { p.Data = p.Data[:5] }), ErrAuthentication},
-		"empty":                      {cloud, "truck-1", id, changed(func(p *task.Payload) { p.Data = nil }), ErrAuthentication},
+		"no keys":                    {withKeys(t, task.Cloud), "truck-1", id, waiting, errNoKey},
+		"another vehicle":            {withKeys(t, "truck-2", old.Derive("truck-2")), "truck-1", id, waiting, errNoKey},
+		"sent by another vehicle":    {cloud, "truck-2", id, waiting, errNoKey},
+		"another task":               {cloud, "truck-1", id + "b", waiting, errAuthentication},
+		"a flipped bit":              {cloud, "truck-1", id, changed(func(p *task.Payload) { p.Data[20] ^= 1 }), errAuthentication},
+		"another encoding":           {cloud, "truck-1", id, changed(func(p *task.Payload) { p.Encoding = task.Packed }), errAuthentication},
+		"cut short":                  {cloud, "truck-1", id, changed(func(p *task.Payload) { p.Data = p.Data[:5] }), errAuthentication},
+		"empty":                      {cloud, "truck-1", id, changed(func(p *task.Payload) { p.Data = nil }), errAuthentication},
 	} {
 		if got, err := c.by.Open(c.vehicle, c.task, c.p); !errors.Is(err, c.want) || err == nil && !reflect.DeepEqual(got, clearText) {
 			t.Errorf("%s: %+v, %v; want %v", name, got, err, c.want)
@@ -98,7 +98,7 @@ func TestWhoCanOpen(t *testing.T) {
 	if bytes.Equal(seal(t, before, "", "").Data, waiting.Data) {
 		t.Error("a nonce was used twice")
 	}
-	if _, err := withKeys(t, "truck-1").Seal("truck-1", id, clearText); !errors.Is(err, ErrNoKey) {
+	if _, err := withKeys(t, "truck-1").Seal("truck-1", id, clearText); !errors.Is(err, errNoKey) {
 		t.Errorf("sealing without a key: %v", err)
 	}
 }

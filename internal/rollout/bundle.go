@@ -16,11 +16,10 @@ import (
 
 const kind = "bundle"
 
-// Limits of a bundle.
-const (
-	MaxSize  = spawn.GiB // of its files for one architecture
-	MaxTrial = 24 * time.Hour
-)
+// MaxSize bounds a bundle's files for one architecture.
+const MaxSize = spawn.GiB
+
+const longestTrial = 24 * time.Hour
 
 // Index is a bundle's signed list of files, for one architecture.
 type Index struct {
@@ -42,8 +41,8 @@ func (x Index) Sign(s *signing.Signer) ([]byte, error) {
 	}})
 }
 
-// OpenIndex reads an index that a trusted key has signed.
-func OpenIndex(keys signing.Keys, signed []byte) (Index, error) {
+// openIndex reads an index that a trusted key has signed.
+func openIndex(keys signing.Keys, signed []byte) (Index, error) {
 	d, _, err := keys.Open(kind, signed)
 	if err != nil {
 		return Index{}, err
@@ -79,7 +78,7 @@ func (x Index) check() error {
 		return errors.New("the serial number must be above 0 and below 2^53")
 	case x.Arch != AnyArch && archName(x.Arch) != x.Arch || x.Arch == "":
 		return fmt.Errorf("unknown architecture %.20q", x.Arch)
-	case x.Trial < 0 || x.Trial > MaxTrial:
+	case x.Trial < 0 || x.Trial > longestTrial:
 		return errors.New("the trial must last between 0 and 24h")
 	}
 	return x.checkFiles()

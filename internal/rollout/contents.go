@@ -13,11 +13,11 @@ import (
 	"harnessgateway/internal/vehicle"
 )
 
-// File is the name of a bundle's own configuration.
-const File = "bundle.yaml"
+// contentsFile is the name of a bundle's own configuration.
+const contentsFile = "bundle.yaml"
 
-// EveryBus is the key under dbc for the buses that no other key names.
-const EveryBus = "*"
+// everyBus is the key under dbc for the buses that no other key names.
+const everyBus = "*"
 
 // Contents is bundle.yaml. It has no key for what a bundle must not change: keys, the broker, the
 // node and its sandbox, the buses and whether they may be written to, vars and privacy.
@@ -36,7 +36,7 @@ type Contents struct {
 
 // ReadContents reads a bundle's folder, and makes sure that it names no file outside itself.
 func ReadContents(dir string, problems *conf.Problems) *Contents {
-	c := &Contents{Pos: conf.Pos{File: filepath.Join(dir, File)}}
+	c := &Contents{Pos: conf.Pos{File: filepath.Join(dir, contentsFile)}}
 	_, err := os.Stat(c.Pos.File)
 	hasFile := !errors.Is(err, fs.ErrNotExist)
 	if hasFile {
@@ -78,7 +78,7 @@ func ReadContents(dir string, problems *conf.Problems) *Contents {
 		checkSchemas(dir, c.Workflows, problems)
 	}
 	if !hasFile && c.Agents+c.Workflows+c.Routes == "" {
-		problems.Errorf(conf.Pos{File: dir}, "this is not a bundle: it has no %s, agents, workflows or routes.yaml", File)
+		problems.Errorf(conf.Pos{File: dir}, "this is not a bundle: it has no %s, agents, workflows or routes.yaml", contentsFile)
 	}
 	return c
 }
@@ -122,12 +122,12 @@ func (c *Contents) Over(own vehicle.Config, problems *conf.Problems) vehicle.Con
 	}
 	own.CAN = slices.Clone(own.CAN)
 	unused := maps.Clone(c.DBC)
-	delete(unused, EveryBus)
+	delete(unused, everyBus)
 	var buses []string
 	for i, bus := range own.CAN {
 		buses = append(buses, bus.BusName())
 		delete(unused, bus.BusName())
-		for _, key := range []string{EveryBus, bus.BusName()} {
+		for _, key := range []string{everyBus, bus.BusName()} {
 			if files, ok := c.DBC[key]; ok {
 				own.CAN[i].DBC = files
 			}

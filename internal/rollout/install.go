@@ -256,7 +256,7 @@ func (in *Installer) obtain(ctx context.Context, order Order, index Blob) (x Ind
 	if err != nil {
 		return x, err
 	}
-	switch x, err = OpenIndex(in.opts.Keys, signed); {
+	switch x, err = openIndex(in.opts.Keys, signed); {
 	case err != nil:
 		return Index{}, err
 	case x.Serial != order.Serial || x.Arch != Arch() && x.Arch != AnyArch:

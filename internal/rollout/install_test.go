@@ -287,7 +287,7 @@ func TestDamagedBundleGivesWay(t *testing.T) {
 		k.expect(first, "", 1)
 		second := k.order(version(2), 2, 1)
 		k.expect(second, "", 2)
-		file := filepath.Join(k.shelf.folder(2), File)
+		file := filepath.Join(k.shelf.folder(2), contentsFile)
 		must(t, errors.Join(os.Chmod(file, 0o644), os.WriteFile(file, []byte("# 7"), 0)))
 		if k.boot(); k.runs != 1 || !strings.Contains(k.Status().Problem, "bundle.yaml was altered") {
 			t.Errorf("%d runs: %+v", k.runs, k.Status())

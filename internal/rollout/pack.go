@@ -73,7 +73,7 @@ func Relocate(problems conf.Problems, folder, dir string) conf.Problems {
 func scan(dir string) ([]signing.File, error) {
 	for _, name := range []string{"gateway.yaml", "cloud.yaml"} { // keys and tokens tend to lie beside these
 		if _, err := os.Stat(filepath.Join(dir, name)); err == nil {
-			return nil, fmt.Errorf("%s has a %s, which no bundle can change; give the bundle a folder of its own, with the triggers in %s", dir, name, File)
+			return nil, fmt.Errorf("%s has a %s, which no bundle can change; give the bundle a folder of its own, with the triggers in %s", dir, name, contentsFile)
 		}
 	}
 	return new(signing.Scanner).Scan(dir, func(path string) bool { return !strings.HasPrefix(path, ".") })

@@ -84,7 +84,7 @@ func TestPackSignsEachArchitecture(t *testing.T) {
 		signed, err := os.ReadFile(p.Files[b.Hash])
 		must(t, err)
 		golden.File(t, "v1-"+arch+".index", signed)
-		x, err := OpenIndex(keys, signed)
+		x, err := openIndex(keys, signed)
 		must(t, err)
 		program := p.Files[x.Files[0].Hash]
 		if built, _ := builtFor(program); built != arch || x.Arch != arch || x.Trial != 30*time.Second {

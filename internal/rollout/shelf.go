@@ -134,7 +134,7 @@ func (s shelf) verify(keys signing.Keys, index Blob) (*Bundle, error) {
 	if err != nil {
 		return nil, err
 	}
-	x, err := OpenIndex(keys, signed)
+	x, err := openIndex(keys, signed)
 	if err != nil {
 		return nil, err
 	}

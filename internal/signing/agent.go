@@ -80,7 +80,7 @@ func (keys Keys) Verify(manifestFile string) (*Seal, error) {
 	}
 	signature, err := conf.ReadFile(manifestFile + Suffix)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w, and this node has trusted_keys; `harness-gateway sign` writes %s", ErrUnsigned, filepath.Base(manifestFile)+Suffix)
+		return nil, fmt.Errorf("%w, and this node has trusted_keys; `harness-gateway sign` writes %s", errUnsigned, filepath.Base(manifestFile)+Suffix)
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", filepath.Base(manifestFile)+Suffix, err)
 	}
@@ -119,9 +119,9 @@ func (keys Keys) open(manifest, signature []byte) (*Seal, error) {
 	}
 	if want := d.Fields["manifest"]; want != hashOf(manifest) {
 		if want == hashOf(bytes.ReplaceAll(manifest, []byte("\r\n"), []byte("\n"))) {
-			return nil, fmt.Errorf("%w: the manifest's line ends were turned into CRLF", ErrAltered)
+			return nil, fmt.Errorf("%w: the manifest's line ends were turned into CRLF", errAltered)
 		}
-		return nil, fmt.Errorf("%w: the manifest was altered", ErrAltered)
+		return nil, fmt.Errorf("%w: the manifest was altered", errAltered)
 	}
 	return &Seal{KeyID: keyID, manifest: manifest, files: d.Files}, nil
 }
@@ -129,7 +129,7 @@ func (keys Keys) open(manifest, signature []byte) (*Seal, error) {
 // Manifest returns the bytes that were verified. Parse these, since the file may change at any time.
 func (s *Seal) Manifest() []byte { return s.manifest }
 
-// Intact returns an ErrAltered if the agent's files are no longer those that were signed. It costs
+// Intact returns an error if the agent's files are no longer those that were signed. It costs
 // a stat for each, and a hash for those that have changed. The manifest is not read again: the
 // verified one stays in force.
 func (s *Seal) Intact() error {
@@ -140,7 +140,7 @@ func (s *Seal) Intact() error {
 	defer s.mu.Unlock()
 	found, err := s.scan()
 	if err != nil {
-		return fmt.Errorf("%w: %w", ErrAltered, err)
+		return fmt.Errorf("%w: %w", errAltered, err)
 	}
 	return Compare(s.files, found)
 }

@@ -19,15 +19,13 @@ import (
 
 // Why something does not verify.
 var (
-	ErrUnsigned  = errors.New("it is not signed")
-	ErrUntrusted = errors.New("it is not signed by a trusted key")
-	ErrAltered   = errors.New("it has changed since it was signed")
+	errUnsigned  = errors.New("it is not signed")
+	errUntrusted = errors.New("it is not signed by a trusted key")
+	errAltered   = errors.New("it has changed since it was signed")
 )
 
-// MaxFiles bounds the files that one signature covers.
-const MaxFiles = 20_000
-
 const (
+	maxFiles      = 20_000 // that one signature covers
 	maxSignatures = 8
 	maxPath       = 4096 // as in Linux
 )
@@ -91,7 +89,7 @@ func (s *Signer) Sign(d Document) ([]byte, error) {
 	text := d.text()
 	signed := slices.Clone(text)
 	for i, public := range s.Keys() {
-		signed = fmt.Appendln(signed, "ed25519", KeyID(public), base64.StdEncoding.EncodeToString(ed25519.Sign(s.keys[i], text)))
+		signed = fmt.Appendln(signed, "ed25519", idOf(public), base64.StdEncoding.EncodeToString(ed25519.Sign(s.keys[i], text)))
 	}
 	if _, err := Parse(d.Kind, signed); err != nil {
 		return nil, err
@@ -123,12 +121,12 @@ func (keys Keys) Open(kind string, signed []byte) (d Document, keyID string, err
 	if err != nil {
 		return Document{}, "", err
 	}
-	err = ErrUnsigned
+	err = errUnsigned
 	for _, words := range signatures {
-		i := slices.IndexFunc(keys, func(k ed25519.PublicKey) bool { return KeyID(k) == words[1] })
+		i := slices.IndexFunc(keys, func(k ed25519.PublicKey) bool { return idOf(k) == words[1] })
 		if i < 0 {
-			if !errors.Is(err, ErrAltered) {
-				err = fmt.Errorf("%w, but by %.16q", ErrUntrusted, words[1])
+			if !errors.Is(err, errAltered) {
+				err = fmt.Errorf("%w, but by %.16q", errUntrusted, words[1])
 			}
 			continue
 		}
@@ -136,7 +134,7 @@ func (keys Keys) Open(kind string, signed []byte) (d Document, keyID string, err
 			d, err = parse(kind, string(text))
 			return d, words[1], err
 		}
-		err = fmt.Errorf("%w: the signature does not match its list of files", ErrAltered)
+		err = fmt.Errorf("%w: the signature does not match its list of files", errAltered)
 	}
 	return Document{}, "", err
 }
@@ -169,7 +167,7 @@ func parse(kind, text string) (Document, error) {
 		if !ok || len(d.Files) > 0 && d.Files[len(d.Files)-1].Path >= f.Path {
 			return Document{}, fmt.Errorf("the signature has a malformed or misplaced line: %.80q", line)
 		}
-		if d.Files = append(d.Files, f); len(d.Files) > MaxFiles {
+		if d.Files = append(d.Files, f); len(d.Files) > maxFiles {
 			return Document{}, errTooManyFiles
 		}
 	}
@@ -180,7 +178,7 @@ func parse(kind, text string) (Document, error) {
 	return d, nil
 }
 
-var errTooManyFiles = fmt.Errorf("there are more than %d files", MaxFiles)
+var errTooManyFiles = fmt.Errorf("there are more than %d files", maxFiles)
 
 func parseFile(word, rest string) (f File, ok bool) {
 	quoted, _ := strconv.QuotedPrefix(rest)

@@ -18,8 +18,8 @@ import (
 // Keys are the public keys that a node trusts. With none, nothing verifies.
 type Keys []ed25519.PublicKey
 
-// KeyID names a key in signatures and messages.
-func KeyID(key ed25519.PublicKey) string {
+// idOf names a key in signatures and messages.
+func idOf(key ed25519.PublicKey) string {
 	sum := sha256.Sum256(key)
 	return hex.EncodeToString(sum[:8])
 }
@@ -37,7 +37,7 @@ func NewKey() (private, public []byte, id string, err error) {
 		return nil, nil, "", err
 	}
 	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}),
-		pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: public}), KeyID(pub), nil
+		pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: public}), idOf(pub), nil
 }
 
 // LoadKeys reads PEM files, each with one public key or more. No files give nil.

@@ -54,7 +54,7 @@ func (s *Scanner) Scan(dir string, include func(path string) bool) ([]File, erro
 			return nil
 		case e.IsDir():
 			return nil
-		case len(files) == MaxFiles:
+		case len(files) == maxFiles:
 			return errTooManyFiles
 		}
 		f := File{Path: name}
@@ -99,7 +99,7 @@ func (s *Scanner) hash(file string, f *File) error {
 		return err
 	}
 	f.Hash = Hash(h.Sum(nil))
-	if s.known == nil || len(s.known) > 2*MaxFiles {
+	if s.known == nil || len(s.known) > 2*maxFiles {
 		s.known = map[string]hashed{}
 	}
 	if quiet {
@@ -108,7 +108,7 @@ func (s *Scanner) hash(file string, f *File) error {
 	return nil
 }
 
-// Compare returns an ErrAltered that names the first difference between two sorted lists.
+// Compare returns an error that names the first difference between two sorted lists.
 func Compare(signed, found []File) error {
 	for i := range max(len(signed), len(found)) {
 		var what string
@@ -126,7 +126,7 @@ func Compare(signed, found []File) error {
 		default:
 			what = found[i].Path + " has gained or lost the permission to execute"
 		}
-		return fmt.Errorf("%w: %s", ErrAltered, what)
+		return fmt.Errorf("%w: %s", errAltered, what)
 	}
 	return nil
 }

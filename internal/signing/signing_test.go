@@ -87,7 +87,7 @@ func TestEveryChangeIsRefused(t *testing.T) {
 			write(t, dir, change...)
 			_, err = signer(1).Keys().Verify(manifest)
 			for _, err := range []error{err, seal.Intact()} {
-				if !errors.Is(err, ErrAltered) || !strings.Contains(err.Error(), want) {
+				if !errors.Is(err, errAltered) || !strings.Contains(err.Error(), want) {
 					t.Errorf("%s: %v, want %q", layout, err, want)
 				}
 			}
@@ -111,7 +111,7 @@ func TestChangeThatKeepsSizeAndTime(t *testing.T) {
 		for after = before; after.Ctim == before.Ctim; must(t, unix.Stat(file, &after)) {
 			must(t, errors.Join(os.WriteFile(file, []byte("tac"), 0), os.Chtimes(file, info.ModTime(), info.ModTime())))
 		}
-		if err := seal.Intact(); !errors.Is(err, ErrAltered) {
+		if err := seal.Intact(); !errors.Is(err, errAltered) {
 			t.Errorf("rewritten in place: %v", err)
 		}
 		must(t, errors.Join(os.WriteFile(file, []byte("cat"), 0), os.Chmod(file, 0o755)))
@@ -135,12 +135,12 @@ func TestSignatures(t *testing.T) {
 	}{
 		"saved on Windows":    {manifestText, "\ufeff" + strings.ReplaceAll(good, "\n", "\r\n") + "\r\n", nil},
 		"two keys":            {manifestText, string(both), nil},
-		"none":                {manifestText, "", ErrUnsigned},
-		"only a list":         {manifestText, strings.Split(good, "ed25519")[0], ErrUnsigned},
-		"another key":         {manifestText, string(other), ErrUntrusted},
-		"an edited list":      {manifestText, strings.Replace(good, "file", "exec", 1), ErrAltered},
-		"a line at the end":   {manifestText, good + "link \"z\" \"run\"\n", ErrAltered},
-		"an altered manifest": {manifestText + "#", good, ErrAltered},
+		"none":                {manifestText, "", errUnsigned},
+		"only a list":         {manifestText, strings.Split(good, "ed25519")[0], errUnsigned},
+		"another key":         {manifestText, string(other), errUntrusted},
+		"an edited list":      {manifestText, strings.Replace(good, "file", "exec", 1), errAltered},
+		"a line at the end":   {manifestText, good + "link \"z\" \"run\"\n", errAltered},
+		"an altered manifest": {manifestText + "#", good, errAltered},
 	} {
 		write(t, dir, "agent.yaml", c.manifest, "agent.yaml.sig", c.signature)
 		if _, err := signer(3, 1).Keys().Verify(manifest); !errors.Is(err, c.want) {
@@ -168,7 +168,7 @@ func TestLoneAgentsLeaveEachOtherAlone(t *testing.T) {
 	heavy, err := signer(1).Keys().Verify(filepath.Join(dir, "heavy.yaml"))
 	must(t, err) // it runs nothing, so only its schemas count
 	write(t, dir, "schemas/more defs.json", "{}")
-	if err := heavy.Intact(); !errors.Is(err, ErrAltered) {
+	if err := heavy.Intact(); !errors.Is(err, errAltered) {
 		t.Errorf("a schema behind two references: %v", err)
 	}
 }
@@ -200,10 +200,10 @@ func TestManifestAsBytes(t *testing.T) {
 	if seal.Intact() != nil || seal.Covers("run") || string(seal.Manifest()) != manifestText {
 		t.Errorf("%+v", seal)
 	}
-	if _, err := keys.VerifyBytes([]byte(manifestText+" "), signature); !errors.Is(err, ErrAltered) {
+	if _, err := keys.VerifyBytes([]byte(manifestText+" "), signature); !errors.Is(err, errAltered) {
 		t.Errorf("altered: %v", err)
 	}
-	if _, err := keys.VerifyBytes([]byte(manifestText), nil); !errors.Is(err, ErrUnsigned) {
+	if _, err := keys.VerifyBytes([]byte(manifestText), nil); !errors.Is(err, errUnsigned) {
 		t.Errorf("unsigned: %v", err)
 	}
 	_, manifest := agent(t, "agent.yaml")
