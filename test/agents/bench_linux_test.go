@@ -45,7 +45,7 @@ func BenchmarkDurableSpawns(b *testing.B) {
 	var tasks int
 	var refused atomic.Int64
 	var took, baseline time.Duration
-	cpu := cpuOf(b, d.PID())
+	cpu := d.CPU()
 	for b.Loop() {
 		baseline += writeAndSync(b, d.Dir, 1000) * clients * each / 1000
 		start := time.Now()
@@ -75,7 +75,7 @@ func BenchmarkDurableSpawns(b *testing.B) {
 	b.ReportMetric(float64(tasks)/took.Seconds(), "tasks/s")
 	b.ReportMetric(float64(tasks)/baseline.Seconds(), "fsyncs/s")
 	b.ReportMetric(baseline.Seconds()/took.Seconds(), "tasks/fsync")
-	b.ReportMetric(float64((cpuOf(b, d.PID())-cpu).Microseconds())/float64(tasks), "gateway-µs/task")
+	b.ReportMetric(float64((d.CPU()-cpu).Microseconds())/float64(tasks), "gateway-µs/task")
 	b.ReportMetric(float64(refused.Load()), "refused")
 }
 
@@ -229,14 +229,4 @@ func writeAndSync(b *testing.B, dir string, times int) time.Duration {
 		rigtest.Check(b, errors.Join(err, f.Sync()))
 	}
 	return time.Since(start)
-}
-
-// cpuOf returns the user and system time of a process.
-func cpuOf(b *testing.B, pid int) time.Duration {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	rigtest.Check(b, err)
-	var user, system int64 // in hundredths of a second
-	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat[bytes.LastIndexByte(stat, ')'):]))[12:14], " "), &user, &system)
-	rigtest.Check(b, err)
-	return time.Duration(user+system) * time.Second / 100
 }

@@ -14,6 +14,7 @@ import (
 
 	"harnessgateway/internal/corpus"
 	"harnessgateway/internal/gateway"
+	"harnessgateway/internal/rig/rigtest"
 	"harnessgateway/spawn"
 )
 
@@ -69,21 +70,18 @@ func BenchmarkLiveBusBesideCandump(b *testing.B) {
 	b.ReportMetric(float64(fired), "tasks")
 	for name, gap := range map[string]time.Duration{"quiet": 0, "busy": 3 * time.Millisecond} {
 		delays := m.openDoor(12, gap)
-		b.ReportMetric(float64(delays[len(delays)/2].Milliseconds()), name+"-median-ms")
+		b.ReportMetric(float64(rigtest.Median(delays).Milliseconds()), name+"-median-ms")
 		b.ReportMetric(float64(slices.Max(delays).Milliseconds()), name+"-worst-ms")
 	}
 }
 
 // cpu returns the processor time that a program and the children that it waits for take meanwhile.
 func (b *board) cpu(program string, meanwhile func()) time.Duration {
-	const tick = 10 * time.Millisecond
 	pids := strings.Fields(b.Run("pidof " + program))
 	pid := slices.MinFunc(pids, func(x, y string) int { return cmp.Compare(parse[int](b.t, x), parse[int](b.t, y)) })
-	used := func() (total time.Duration) {
-		for _, ticks := range strings.Fields(b.Run("cat /proc/" + pid + "/stat"))[13:17] {
-			total += time.Duration(parse[int](b.t, ticks)) * tick
-		}
-		return total
+	used := func() time.Duration {
+		own, children := rigtest.CPUTimes(b.t, []byte(b.Run("cat /proc/"+pid+"/stat")))
+		return own + children
 	}
 	before := used()
 	meanwhile()

@@ -3,18 +3,17 @@
 package board
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"strconv"
 	"sync"
 	"testing"
 	"time"
 
 	"harnessgateway/internal/gateway"
+	"harnessgateway/internal/rig/rigtest"
 	"harnessgateway/spawn"
 )
 
@@ -35,7 +34,7 @@ triggers:
 // HARNESS_POWER_CUTS says how often, and HARNESS_SEED picks the inputs and the moments.
 func TestSystemPowerCuts(t *testing.T) {
 	t.Parallel()
-	cuts, seed := setting(t, "HARNESS_POWER_CUTS", 3), setting(t, "HARNESS_SEED", 1)
+	cuts, seed := rigtest.Setting(t, "HARNESS_POWER_CUTS", 3), rigtest.Setting(t, "HARNESS_SEED", 1)
 	boot(t, 256, nil).run("under-load", func(t *testing.T, b *board) {
 		random := rand.New(rand.NewPCG(uint64(seed), 0))
 		l := newLedger(uint64(seed))
@@ -82,14 +81,6 @@ func TestSystemPowerCuts(t *testing.T) {
 			}
 		}
 	})
-}
-
-func setting(t *testing.T, name string, usual int) int {
-	n, err := strconv.Atoi(cmp.Or(os.Getenv(name), strconv.Itoa(usual)))
-	if err != nil || n < 1 {
-		t.Fatalf("%s must be a number from 1 up", name)
-	}
-	return n
 }
 
 // ledger is what the gateway has promised, kept on the host where no cut reaches it.

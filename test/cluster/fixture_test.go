@@ -2,12 +2,10 @@
 package cluster_test
 
 import (
-	"encoding/base64"
 	"encoding/json"
 	"flag"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
@@ -80,13 +78,6 @@ func gateway(tb testing.TB, name, broker, config string) *rigtest.Daemon {
 
 func linkOf(d *rigtest.Daemon) bridge.Status {
 	return rigtest.Get[struct{ Link bridge.Status }](d, "/v1/status").Link
-}
-
-// noise returns n characters that compress to no less than three quarters.
-func noise(n int) string {
-	raw := make([]byte, n)
-	_, _ = rand.NewChaCha8([32]byte{byte(n)}).Read(raw) // it never fails
-	return base64.StdEncoding.EncodeToString(raw)[:n]
 }
 
 func wantOutput(tb testing.TB, t spawn.Task, key string, want any) {
@@ -187,7 +178,7 @@ func (g *gate) called(tb testing.TB) {
 func carries(t *testing.T, a, b *rigtest.Daemon, broker string) {
 	t.Helper()
 	trucks := []*rigtest.Daemon{gateway(t, "truck-1", broker, "cloud: {max_packet: 8Ki}"), gateway(t, "truck-2", broker, "")}
-	large := noise(400 << 10)
+	large := rigtest.NoiseText(1, 400<<10)
 	for i, truck := range trucks {
 		sent, beforeA, beforeB := uint64(0), linkOf(a).Sent, linkOf(b).Sent
 		for _, data := range []string{large, "a", "b", "c"} {

@@ -4,12 +4,10 @@ package inputs
 
 import (
 	"bytes"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 	"unicode/utf8"
@@ -114,16 +112,6 @@ func BenchmarkDecodeBesideLog2long(b *testing.B) {
 	compare(b, ours, theirs)
 }
 
-// peakMiB returns the most that a running process has had resident. The figure that its parent
-// gets at the end would include the parent's own.
-func peakMiB(b *testing.B, pid int) float64 {
-	_, rest, _ := strings.Cut(string(read(b, fmt.Sprintf("/proc/%d/status", pid))), "VmHWM:")
-	var kib float64
-	_, err := fmt.Sscan(rest, &kib)
-	check(b, err)
-	return kib / 1024
-}
-
 func BenchmarkDecodeMemory(b *testing.B) {
 	decode, log, known := millionLines(b)
 	peak := func(copies int) float64 {
@@ -137,7 +125,7 @@ func BenchmarkDecodeMemory(b *testing.B) {
 			_, err = in.Write(log)
 			check(b, err)
 		}
-		mib := peakMiB(b, cmd.Process.Pid)
+		mib := rigtest.MiB(b, cmd.Process.Pid, "VmHWM")
 		in.Close()
 		if check(b, cmd.Wait()); int(lines) != copies*known {
 			b.Fatalf("%d lines of %d", lines, copies*known)

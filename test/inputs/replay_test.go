@@ -110,13 +110,13 @@ triggers: [{name: fault, when: FAULT.ON == 1, capture: {raw: can0, before: 20s, 
 				fifo := filepath.Join(truck.Dir, "can.fifo")
 				check(b, unix.Mkfifo(fifo, 0o600))
 				rigtest.Until(truck.Start(), "/v1/status", func(s gateway.Status) bool { return s.Link.State == "connected" })
-				empty := peakMiB(b, truck.PID())
+				empty := rigtest.MiB(b, truck.PID(), "VmHWM")
 				check(b, os.WriteFile(fifo, log, 0o600))
 				s := rigtest.Until(truck, "/v1/status", func(s gateway.Status) bool { return s.Tasks.Finished == 1 })
 				if s.Link.Total < int64(8*frames*9/10) {
 					b.Fatalf("only %d bytes were sent", s.Link.Total)
 				}
-				peak := peakMiB(b, truck.PID())
+				peak := rigtest.MiB(b, truck.PID(), "VmHWM")
 				b.ReportMetric(peak, "peak-MiB")
 				b.ReportMetric((peak-empty)/(float64(13*frames)/(1<<20)), "times-the-frames")
 			}

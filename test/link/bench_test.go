@@ -2,8 +2,6 @@ package link_test
 
 import (
 	"fmt"
-	"os"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -110,13 +108,7 @@ func BenchmarkCapture(b *testing.B) {
 // settledMiB returns the resident memory of a gateway that has failed to connect.
 func settledMiB(b *testing.B, d *rigtest.Daemon) float64 {
 	until(d, func(s status) bool { return s.Link.State == bridge.Offline && s.Link.Error != "" })
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", d.PID()))
-	rigtest.Check(b, err)
-	_, rest, _ := strings.Cut(string(text), "VmRSS:")
-	var kiB float64
-	_, err = fmt.Sscan(rest, &kiB)
-	rigtest.Check(b, err)
-	return kiB / 1024
+	return rigtest.MiB(b, d.PID(), "VmRSS")
 }
 
 // BenchmarkWaitingTasks compares the medians of five starts, with no task and with 100,000.
@@ -132,9 +124,7 @@ func BenchmarkWaitingTasks(b *testing.B) {
 			times = append(times, time.Since(start).Seconds())
 			sizes = append(sizes, settledMiB(b, f.truck))
 		}
-		slices.Sort(sizes)
-		slices.Sort(times)
-		return sizes[2], times[2]
+		return rigtest.Median(sizes), rigtest.Median(times)
 	}
 	emptyMiB, emptySeconds := measure()
 	f.fill(b, tasks, 1<<10)

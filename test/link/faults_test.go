@@ -67,7 +67,7 @@ func (f fleet) faults(broker *rigtest.Mosquitto) []fault {
 // survive spawns tasks in both directions while faults come in a seeded order. HARNESS_TASKS and
 // HARNESS_SEED make another run.
 func survive(t *testing.T, cloud *rigtest.Daemon, broker *rigtest.Mosquitto, usual int) {
-	tasks, seed := setting(t, "HARNESS_TASKS", usual), setting(t, "HARNESS_SEED", 1)
+	tasks, seed := rigtest.Setting(t, "HARNESS_TASKS", usual), rigtest.Setting(t, "HARNESS_SEED", 1)
 	const quick = "{keep_alive: 2s, timeout: 1500ms}"
 	f := fleetOf(t, cloud.Configure("mqtt: "+quick), "{tasks: {max_queued: 100000}, cloud: "+quick+"}")
 	runs := serveAgents(t, f)
@@ -131,7 +131,7 @@ func (f fleet) insist(ctx context.Context, seed, n int, id *string) error {
 	if r.IntN(50) == 0 {
 		size = r.IntN(300 << 10)
 	}
-	input := spawn.Object{"n": n, "data": noise(r.Uint64(), size)}
+	input := spawn.Object{"n": n, "data": rigtest.NoiseText(r.Uint64(), size)}
 	at, req := f.truck, spawn.Request{AgentType: echo, InputData: input}
 	if r.IntN(10) == 0 {
 		at, req = f.cloud, forVehicle(input)

@@ -73,7 +73,7 @@ func BenchmarkFlash(b *testing.B) {
 				disk, f := newFlash(b), newFleet(b, "")
 				f.cloud.Write(terse(b))
 				f.truck.Configure("{state_dir: %q, tasks: {history: 3Mi}, outbox: {max_size: 2Gi}}", filepath.Join(disk.dir, "state"))
-				f.link.SetShape(rig.Shape{BitsPerSecond: int64(setting(b, "HARNESS_MBIT", 50)) * 1_000_000, Delay: 50 * time.Millisecond})
+				f.link.SetShape(rig.Shape{BitsPerSecond: int64(rigtest.Setting(b, "HARNESS_MBIT", 50)) * 1_000_000, Delay: 50 * time.Millisecond})
 				if f.online(); load.away {
 					f.cut()
 				}

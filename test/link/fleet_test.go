@@ -2,11 +2,8 @@
 package link_test
 
 import (
-	"encoding/base64"
 	"flag"
 	"math/rand/v2"
-	"os"
-	"strconv"
 	"testing"
 
 	"harnessgateway/bridge"
@@ -106,19 +103,9 @@ func presence(cloud *rigtest.Daemon, wanted func(bridge.Presence) bool) bridge.P
 	return rigtest.Until(cloud, "/v1/vehicles", func(l list) bool { return len(l.Vehicles) == 1 && wanted(l.Vehicles[0]) }).Vehicles[0]
 }
 
-// noise returns n characters that compress to no less than three quarters.
-func noise(seed uint64, n int) string {
-	raw := make([]byte, n*3/4+3)
-	r := rand.New(rand.NewPCG(seed, 1))
-	for i := range raw {
-		raw[i] = byte(r.Uint32())
-	}
-	return base64.StdEncoding.EncodeToString(raw)[:n]
-}
-
 // heavy returns a request for the cloud, with about size bytes of input.
 func heavy(priority, size int) spawn.Request {
-	return spawn.Request{AgentType: echo, InputData: spawn.Object{"data": noise(rand.Uint64(), size)}, Constraints: spawn.Constraints{Priority: &priority}}
+	return spawn.Request{AgentType: echo, InputData: spawn.Object{"data": rigtest.NoiseText(rand.Uint64(), size)}, Constraints: spawn.Constraints{Priority: &priority}}
 }
 
 // forVehicle returns a request that the cloud sends to the vehicle.
@@ -155,16 +142,4 @@ func wantUnknown(tb testing.TB, d *rigtest.Daemon, id string) {
 	if t, err := d.Client.Task(tb.Context(), id); err == nil {
 		tb.Fatalf("%s knows task %s, as %s", d.Args[2], id, t.Status)
 	}
-}
-
-// setting reads a number from the environment, for a longer run than the usual one.
-func setting(tb testing.TB, variable string, usual int) int {
-	tb.Helper()
-	text := os.Getenv(variable)
-	if text == "" {
-		return usual
-	}
-	n, err := strconv.Atoi(text)
-	rigtest.Check(tb, err)
-	return n
 }

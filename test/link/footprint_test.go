@@ -69,14 +69,6 @@ func gatewayStatus(d *rigtest.Daemon) gateway.Status {
 	return rigtest.Get[gateway.Status](d, "/v1/status")
 }
 
-// procNumber reads the number after a key in a file of /proc. It is 0 if the process has gone.
-func procNumber(pid int, file, key string) (n float64) {
-	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
-	_, rest, _ := strings.Cut(string(text), key)
-	_, _ = fmt.Sscan(rest, &n)
-	return n
-}
-
 func threads(pid int) []string {
 	dirs, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*", pid)) // the pattern is sound
 	return dirs
@@ -98,11 +90,11 @@ func children(pid int) (pids []int) {
 // outbox. A child that lives for over two seconds is a helper and is counted; the others are agents.
 func BenchmarkSoak(b *testing.B) {
 	const tasks, every = 100_000, 100 * time.Millisecond
-	length := time.Duration(setting(b, "HARNESS_SOAK_SEC", 30)) * time.Second
+	length := time.Duration(rigtest.Setting(b, "HARNESS_SOAK_SEC", 30)) * time.Second
 	f := car(b)
 	f.truck.Start()
 	f.fill(b, tasks, 200)
-	b.ReportMetric(procNumber(f.truck.PID(), "status", "VmHWM:")/1024, "filling-peak-MiB")
+	b.ReportMetric(rigtest.MiB(b, f.truck.PID(), "VmHWM"), "filling-peak-MiB")
 	f.truck.Stop()
 	f.drive(b, "--log", "can.fifo", "--pty", "gnss.tty")
 	f.truck.Start()
@@ -116,7 +108,8 @@ func BenchmarkSoak(b *testing.B) {
 			if born[child].IsZero() {
 				born[child] = time.Now()
 			} else if time.Since(born[child]) > 2*time.Second {
-				kept += procNumber(child, "status", "VmRSS:") / 1024
+				kiB, _ := rigtest.ProcNumber(child, "status", "VmRSS") // it may have ended
+				kept += kiB / 1024
 			}
 		}
 		if len(rss)%150 == 0 {
@@ -125,19 +118,19 @@ func BenchmarkSoak(b *testing.B) {
 			_, err = io.Copy(io.Discard, scrape)
 			rigtest.Check(b, errors.Join(err, scrape.Close()))
 		}
-		rss = append(rss, procNumber(pid, "status", "VmRSS:")/1024+kept)
-		anon, helpers = append(anon, procNumber(pid, "status", "RssAnon:")/1024), append(helpers, kept)
+		rss = append(rss, rigtest.MiB(b, pid, "VmRSS")+kept)
+		anon, helpers = append(anon, rigtest.MiB(b, pid, "RssAnon")), append(helpers, kept)
 	}
-	b.ReportMetric(procNumber(pid, "status", "VmHWM:")/1024, "since-exec-peak-MiB")
+	b.ReportMetric(rigtest.MiB(b, pid, "VmHWM"), "since-exec-peak-MiB")
 
 	s := gatewayStatus(f.truck)
 	if s.Outbox.Waiting <= tasks || s.Tasks.Finished == 0 || s.Link.State != bridge.NoAnswer || s.Link.Connections != 1 || s.GNSS.Receiver.Fixes == 0 {
 		b.Fatalf("the gateway was not at work as meant: %+v", s)
 	}
 	b.ReportMetric(float64(s.Outbox.Waiting-tasks+s.Tasks.Finished), "tasks-fired")
-	b.ReportMetric(median(rss), "RSS-MiB")
+	b.ReportMetric(rigtest.Median(rss), "RSS-MiB")
 	b.ReportMetric(slices.Max(rss), "peak-MiB")
-	b.ReportMetric(median(anon), "anon-MiB")
+	b.ReportMetric(rigtest.Median(anon), "anon-MiB")
 	b.ReportMetric(slices.Max(helpers), "helpers-MiB")
 	// The kernel takes file pages back when memory is short, which could hide a growth in the rest.
 	b.Logf("the medians of each sixth of the soak: RSS %.2f, of which anonymous %.2f", sixths(rss), sixths(anon))
@@ -145,12 +138,10 @@ func BenchmarkSoak(b *testing.B) {
 
 func sixths(values []float64) (medians []float64) {
 	for part := range slices.Chunk(values, (len(values)+5)/6) {
-		medians = append(medians, median(part))
+		medians = append(medians, rigtest.Median(part))
 	}
 	return medians
 }
-
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 // BenchmarkIdle watches a gateway whose cloud answers and whose bus is quiet, for HARNESS_IDLE_SEC.
 func BenchmarkIdle(b *testing.B) {
@@ -181,7 +172,8 @@ func (f fleet) watchIdle(b *testing.B, label string) {
 	read := func() use {
 		u := use{files: map[string]string{}}
 		for _, pid := range append(children(f.truck.PID()), f.truck.PID()) {
-			u.written += procNumber(pid, "io", "\nwrite_bytes:")
+			written, _ := rigtest.ProcNumber(pid, "io", "write_bytes") // a child may have ended
+			u.written += written
 			for _, thread := range threads(pid) {
 				var running, waiting, slices float64
 				text, err := os.ReadFile(thread + "/schedstat")
@@ -202,7 +194,7 @@ func (f fleet) watchIdle(b *testing.B, label string) {
 	f.truck.Client.Close()
 	time.Sleep(5 * time.Second) // for what the last event has set off
 	start, before := time.Now(), read()
-	time.Sleep(time.Duration(setting(b, "HARNESS_IDLE_SEC", 20)) * time.Second)
+	time.Sleep(time.Duration(rigtest.Setting(b, "HARNESS_IDLE_SEC", 20)) * time.Second)
 	after, seconds := read(), time.Since(start).Seconds()
 	if s := statusOf(f.truck); s.Link.State != bridge.Connected || s.Link.Connections != 1 {
 		b.Fatalf("the link: %+v", s.Link)

@@ -48,7 +48,7 @@ type finish struct {
 // side has the last on disk. The cloud validates each, and runs its agent meanwhile. Mosquitto
 // acknowledges from memory, and is told to save as soon as the last message has come.
 func BenchmarkBesideMosquitto(b *testing.B) {
-	reports := positionReports(setting(b, "HARNESS_TASKS", 20_000))
+	reports := positionReports(rigtest.Setting(b, "HARNESS_TASKS", 20_000))
 	for _, c := range []struct {
 		name, settings string
 		mbit           int64

@@ -69,7 +69,7 @@ func probe(t *testing.T, truck *rigtest.Daemon, period time.Duration) {
 // The recipe examples/reefer, over mutual TLS, on a clock that runs HARNESS_SPEEDUP times as fast. Its
 // webhook is down for the middle third. HARNESS_MINUTES=1440 makes it a whole day.
 func TestPeriodicReportsCostUnderTenMBAMonth(t *testing.T) {
-	speedup, reports := time.Duration(setting(t, "HARNESS_SPEEDUP", 1000)), 2*setting(t, "HARNESS_MINUTES", 60)
+	speedup, reports := time.Duration(rigtest.Setting(t, "HARNESS_SPEEDUP", 1000)), 2*rigtest.Setting(t, "HARNESS_MINUTES", 60)
 	period, delay := 30*time.Second/speedup, 5*time.Minute/speedup
 	f, company := newFleet(t, ""), rigtest.NewWebhook(t)
 	manifest := rigtest.Files{"agents/reefer_report_v1.yaml": recipe(t, "agents/reefer_report_v1.yaml")}

@@ -3,7 +3,6 @@ package trust
 import (
 	"encoding/json"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -88,12 +87,6 @@ func (d depot) reaches(serial int64, want string) fleet.Report {
 		}
 		return strings.Join(got, ", ") == want
 	})
-}
-
-func noise(size int) string {
-	data := make([]byte, size)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
-	return string(data)
 }
 
 func contains(t *testing.T, text string, wants ...string) {

@@ -69,7 +69,7 @@ func TestRolloutToSeveralGateways(t *testing.T) {
 	online(3)
 	killed.link.SetShape(rig.Shape{BitsPerSecond: 4e6})
 
-	d.bundle("winter", winter(), rigtest.Agent("report_v1"), rigtest.Files{"agents/tell/model": noise(modelSize)})
+	d.bundle("winter", winter(), rigtest.Agent("report_v1"), rigtest.Files{"agents/tell/model": string(rigtest.Noise(1, modelSize))})
 	contains(t, busy.Run("check-bundle", d.Dir+"/winter"), "ok for "+rollout.Arch())
 	accepted := keepSpawning(t, busy)
 	serial := d.rollOut("winter", "--label", "depot=north")
@@ -225,7 +225,7 @@ func TestBudgetHoldsADownloadBack(t *testing.T) {
 	d.Start()
 	k := d.truck("truck-1", "cloud: {budget: {daily: 100Ki}}")
 	k.Start()
-	d.bundle("big", teller("big"), rigtest.Files{"agents/tell/model": noise(4 * rollout.ChunkSize)})
+	d.bundle("big", teller("big"), rigtest.Files{"agents/tell/model": string(rigtest.Noise(1, 4*rollout.ChunkSize))})
 	serial := d.rollOut("big")
 	k.until(func(s gateway.Status) bool {
 		return s.Link.OverLimit && s.Outbox.Waiting == 1 && s.Bundle.BytesLeft < 4*rollout.ChunkSize

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"go.yaml.in/yaml/v3"
 
@@ -53,18 +52,6 @@ func (s Server) Stop() {
 	ctx, cancel := context.WithTimeout(s.tb.Context(), Patience)
 	defer cancel()
 	Check(s.tb, s.Process.Stop(ctx))
-}
-
-// CPU returns the processor time that the server has used since its start, on Linux.
-func (s Server) CPU() time.Duration {
-	s.tb.Helper()
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", s.PID()))
-	Check(s.tb, err)
-	const tick, userAndSystem = 10 * time.Millisecond, 11 // fields after the name
-	var user, system int64
-	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))[userAndSystem:], " "), &user, &system)
-	Check(s.tb, err)
-	return time.Duration(user+system) * tick
 }
 
 // Write puts files in the server's folder.

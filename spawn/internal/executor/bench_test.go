@@ -7,11 +7,11 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
-	"slices"
 	"testing"
 	"time"
 
 	"harnessgateway/internal/conf"
+	"harnessgateway/internal/rig/rigtest"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/agent"
 	"harnessgateway/spawn/internal/pipe"
@@ -72,9 +72,10 @@ func BenchmarkResidentCall(b *testing.B) {
 				calls, echoes = timeSome(calls, task), timeSome(echoes, echo)
 			}
 			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(median(calls)/1000, "µs/call")
-			b.ReportMetric(median(echoes)/1000, "µs/echo")
-			b.ReportMetric(median(calls)/median(echoes), "call/echo")
+			ours, bare := float64(rigtest.Median(calls)), float64(rigtest.Median(echoes))
+			b.ReportMetric(ours/1000, "µs/call")
+			b.ReportMetric(bare/1000, "µs/echo")
+			b.ReportMetric(ours/bare, "call/echo")
 		})
 	}
 }
@@ -86,11 +87,6 @@ func timeSome(times []time.Duration, f func()) []time.Duration {
 		times = append(times, time.Since(start))
 	}
 	return times
-}
-
-func median(times []time.Duration) float64 {
-	slices.Sort(times)
-	return float64(times[len(times)/2])
 }
 
 func bareEcho(b *testing.B, message []byte) (roundTrip func()) {
