@@ -1,7 +1,7 @@
 // Package canlog reads and writes recordings of CAN traffic.
 //
 // It reads candump's log and screen formats and Vector ASC, plain or gzipped, and tells them apart
-// by their content. It writes candump's log format.
+// by their content. It writes candump's log format and ASC.
 package canlog
 
 import (
@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 
 	"golang.org/x/text/encoding/unicode"
 
@@ -131,7 +130,20 @@ func (r *Reader) startsWith(magic string) bool {
 	return r.err == nil
 }
 
-var colour = regexp.MustCompile("\x1b\\[[0-9;]*m")
+// withoutColours returns a copy of line that lacks the terminal's sequences such as ESC [1;31m.
+func withoutColours(line []byte) []byte {
+	plain := make([]byte, 0, len(line))
+	for len(line) > 0 {
+		if rest, ok := bytes.CutPrefix(line, []byte("\x1b[")); ok {
+			if rest, ok = bytes.CutPrefix(bytes.TrimLeft(rest, "0123456789;"), []byte("m")); ok {
+				line = rest
+				continue
+			}
+		}
+		plain, line = append(plain, line[0]), line[1:]
+	}
+	return plain
+}
 
 const noBreak = "\u00a0"
 
@@ -154,7 +166,7 @@ func (r *Reader) readLine() ([]byte, error) {
 	}
 	// candump -c colours its lines, and one copied from a web page has no-break spaces.
 	if bytes.IndexByte(line, 0x1b) >= 0 {
-		line = colour.ReplaceAll(line, nil)
+		line = withoutColours(line)
 	}
 	if bytes.IndexByte(line, noBreak[0]) >= 0 {
 		line = bytes.ReplaceAll(line, []byte(noBreak), []byte(" "))

@@ -314,6 +314,7 @@ func TestWriterRefusesABusNameThatWouldNotReadBack(t *testing.T) {
 func TestColoursAndNoBreakSpaces(t *testing.T) {
 	for _, line := range []string{
 		" (1700000000.250000)  \x1b[31m\x1b[1mcan0\x1b[0m  123   [2]  11 22\x1b[0m\n",
+		"\x1b[1;31m(1700000000.250000) can0\x1b[m 123#1122\n",
 		"(1700000000.250000)\u00a0can0\u00a0123#1122\u00a0\n",
 	} {
 		var rec can.Record
