@@ -61,7 +61,7 @@ func (p *Poller) beginPolling(now time.Duration) {
 	}
 	for _, i := range p.wanted {
 		def := &table[i]
-		if by, ok := scaledBy[def.pid]; ok && p.supported(def.query) {
+		if by, ok := scaledBy(def.pid); ok && p.supported(def.query) {
 			add(current(by), once)
 		}
 		add(def.query, def.pace)

@@ -42,7 +42,7 @@ type Options struct {
 	Probe time.Duration
 }
 
-// Reading is a signal's value.
+// Reading is a signal's value, in the field that its Kind names.
 type Reading struct {
 	Signal int // an index into Signals()
 	Value  float64

@@ -3,7 +3,6 @@ package obd
 import (
 	"bytes"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -65,7 +64,7 @@ func (p *Poller) decode(now time.Duration, e *ecu, msg []byte, out *Output) bool
 		}
 		// A count comes first, and some ECUs pad with zeros.
 		vin := bytes.Trim(body[1:], "\x00\x01")
-		if !validVIN.Match(vin) {
+		if !validVIN(vin) {
 			return false
 		}
 		p.publish(now, e, Reading{Signal: signalVIN, Text: string(vin)}, out)
@@ -73,7 +72,9 @@ func (p *Poller) decode(now time.Duration, e *ecu, msg []byte, out *Output) bool
 	return true
 }
 
-var validVIN = regexp.MustCompile(`^[0-9A-Z]{17}$`)
+func validVIN(vin []byte) bool {
+	return len(vin) == 17 && !slices.ContainsFunc(vin, func(c byte) bool { return (c < '0' || c > '9') && (c < 'A' || c > 'Z') })
+}
 
 // decodeCurrent takes PIDs, each followed by its data. Another tester may ask for several at once.
 func (p *Poller) decodeCurrent(now time.Duration, e *ecu, b []byte, out *Output) bool {
@@ -117,13 +118,21 @@ func (p *Poller) decodeCurrent(now time.Duration, e *ecu, b []byte, out *Output)
 	return true
 }
 
-// scaledBy maps a PID to the one that may give it another full scale, as on a boosted engine.
-var scaledBy = map[uint8]uint8{pidManifold: pidManifoldMax, pidAirFlow: pidAirFlowMax}
+// scaledBy returns the PID that may give pid another full scale, as on a boosted engine.
+func scaledBy(pid uint8) (uint8, bool) {
+	switch pid {
+	case pidManifold:
+		return pidManifoldMax, true
+	case pidAirFlow:
+		return pidAirFlowMax, true
+	}
+	return 0, false
+}
 
 func (p *Poller) noteNumber(now time.Duration, e *ecu, signal int, raw uint32, out *Output) {
 	def := &table[signal]
 	mul, div := def.mul, def.div
-	if by, ok := scaledBy[def.pid]; ok {
+	if by, ok := scaledBy(def.pid); ok {
 		switch full, known := e.scales[by]; {
 		case full != 0:
 			mul, div = full, float64(uint64(1)<<(8*def.size)-1)

@@ -36,6 +36,7 @@ func TestOverheard(t *testing.T) {
 		"vin":                 {vin, "vin=" + testVIN, 0},
 		"vin out of order":    {"7E8#1014490201314D38 7E8#2250303432373838 7E8#2147444D3941584B", "", 1},
 		"vin never set":       {"7E8#1014490201FFFFFF 7E8#21FFFFFFFFFFFFFF 7E8#22FFFFFFFFFFFFFF", "", 1},
+		"vin too short":       {"7E8#1013490201314D38 7E8#2147444D3941584B 7E8#22503034323738", "", 1},
 		"vin interrupted":     {"7E8#1014490201314D38 7E8#03410D32 7E8#2147444D3941584B", "speed_kph=50", 1},
 		"codes":               {"7E8#06430201339234", "dtcs=B1234,P0133", 0},
 		"fewer than counted":  {"7E8#0443020133", "", 1},

@@ -9,7 +9,7 @@ type Kind uint8
 const (
 	Number Kind = iota // Value
 	Bool               // Value is 0 or 1
-	Text               // Text
+	Text               // Text; trouble codes are sorted and joined by commas
 )
 
 // Signal is something that a Poller can read.
