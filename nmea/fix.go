@@ -2,8 +2,7 @@
 //
 // A [Reader] reads a recording and a [Receiver] a serial port. Both understand RMC, GGA, GLL,
 // VTG, GSA, GSV, GNS, GST, ZDA and HDT from any talker, in versions 2.0 to 4.11 and in any order
-// within an epoch, and pass over everything else, such as binary UBX or RTCM. The package parses
-// sentences itself.
+// within an epoch, and pass over everything else, such as binary UBX or RTCM.
 package nmea
 
 import "time"

@@ -31,7 +31,7 @@ func NewReceiver(device string, baud int) *Receiver {
 	return &Receiver{device: device, baud: baud, status: Status{Device: device, Baud: baud, State: StateClosed}}
 }
 
-// Status may be called at any time, from any goroutine.
+// Status returns the receiver's present condition. It may be called from any goroutine.
 func (r *Receiver) Status() Status {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -50,6 +50,7 @@ func (r *Receiver) setState(state State, detail string) {
 
 // Run calls deliver with each fix as its epoch ends, until ctx is done. Whenever the device is
 // absent or fails, it tries again twice a second. The port is not read while deliver runs.
+// Only one Run may be active at a time.
 func (r *Receiver) Run(ctx context.Context, deliver func(Fix)) {
 	defer r.setState(StateClosed, "")
 	for ctx.Err() == nil {

@@ -72,8 +72,8 @@ func Load(path string) (*File, error) {
 	return Parse(path, f)
 }
 
-// Parse reads a DBC file of up to 32 MiB, in UTF-8 or Windows-1252. The name is for messages.
-// It fails only if r does, or if the input is too large or no DBC file at all.
+// Parse reads a DBC file of up to 32 MiB, in UTF-8, Windows-1252 or UTF-16 with a BOM. The name is
+// for messages. It fails only if r does, or if the input is too large or no DBC file at all.
 func Parse(name string, r io.Reader) (*File, error) {
 	var buf bytes.Buffer
 	if _, err := buf.ReadFrom(io.LimitReader(r, maxFileSize+1)); err != nil {
