@@ -10,7 +10,6 @@ import (
 	"syscall"
 	"time"
 
-	einride "go.einride.tech/can"
 	"go.einride.tech/can/pkg/socketcan"
 
 	"harnessgateway/can"
@@ -80,13 +79,8 @@ func (b *Bus) listen(r *socketcan.Receiver, done chan<- struct{}) {
 		if r.HasErrorFrame() || in.IsRemote {
 			continue
 		}
-		f := can.Frame{ID: in.ID, Len: min(in.Length, can.MaxClassicLen)}
-		if in.IsExtended {
-			f.Flags = can.Extended
-		}
-		copy(f.Data[:], in.Data[:])
 		select {
-		case b.heard <- f:
+		case b.heard <- can.FromEinride(in):
 		default:
 			b.unheard.Add(1)
 		}
@@ -111,8 +105,7 @@ func (b *Bus) Send(frames []can.Frame) {
 			b.lost++
 			continue
 		}
-		f := &frames[i]
-		out := einride.Frame{ID: f.ID, Length: f.Len, Data: einride.Data(f.Data[:]), IsExtended: f.Is(can.Extended)}
+		out, _ := frames[i].Einride() // they are classic
 		if err := b.sender.TransmitFrame(ctx, out); err != nil {
 			b.lost++
 			if !errors.Is(err, syscall.ENOBUFS) { // a full queue costs only this frame
