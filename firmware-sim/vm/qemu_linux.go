@@ -2,6 +2,7 @@ package vm
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -94,7 +95,7 @@ func startQEMU(dir string, args []string) (*qemu, error) {
 	port := forwardedPort.FindStringSubmatch(networks)
 	if port == nil {
 		q.kill()
-		return nil, fmt.Errorf("QEMU forwards no port (%q): %w", networks, err)
+		return nil, errors.Join(fmt.Errorf("QEMU forwards no port: %q", networks), err)
 	}
 	q.control = "127.0.0.1:" + port[1]
 	return q, nil
