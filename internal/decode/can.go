@@ -1,4 +1,3 @@
-// Package decode holds the two decode commands, which turn a CAN or NMEA recording into JSON lines.
 package decode
 
 import (
@@ -14,10 +13,7 @@ import (
 	"harnessgateway/can/j1939"
 )
 
-const (
-	maxFlawsShown = 10 // of a DBC file, and of a log; the rest are counted
-	maxBusesKept  = 64
-)
+const maxBusesKept = 64
 
 // CAN prints a JSON line for each frame of a log that one of the DBC files knows, and for each such
 // J1939 transport message. With byPGN, every 29-bit message is taken to be J1939.

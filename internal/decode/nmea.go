@@ -12,15 +12,12 @@ import (
 	"harnessgateway/nmea"
 )
 
-// maxDamageShown is how many damaged sentences are listed before they are only counted.
-const maxDamageShown = 10
-
 // NMEA prints a JSON line for each epoch of a recording that has a valid position.
 func NMEA(stdout, stderr io.Writer, name string, r io.Reader) error {
 	out := bufio.NewWriterSize(stdout, 64<<10)
 	fixes := nmea.NewReader(bufio.NewReaderSize(promptInput{r, out}, 64<<10))
 	fixes.OnDamage = func(line int, cause error) {
-		if fixes.Counts().Damaged <= maxDamageShown {
+		if fixes.Counts().Damaged <= maxFlawsShown {
 			fmt.Fprintf(stderr, "%s:%d: warning: %v\n", name, line, cause)
 		}
 	}
@@ -42,7 +39,7 @@ func NMEA(stdout, stderr io.Writer, name string, r io.Reader) error {
 	}
 
 	counts := fixes.Counts()
-	if counts.Damaged > maxDamageShown {
+	if counts.Damaged > maxFlawsShown {
 		fmt.Fprintf(stderr, "%s: warning: %d damaged sentences were skipped in all\n", name, counts.Damaged)
 	}
 	switch {
@@ -54,19 +51,6 @@ func NMEA(stdout, stderr io.Writer, name string, r io.Reader) error {
 		fmt.Fprintf(stderr, "%s: warning: no RMC or ZDA gives a date for %d of %d fixes, so their time is null; see time_of_day\n", name, undated, counts.Fixes)
 	}
 	return nil
-}
-
-// promptInput flushes the output before each wait for input, so that a pipe shows fixes as they come.
-type promptInput struct {
-	in  io.Reader
-	out *bufio.Writer
-}
-
-func (p promptInput) Read(b []byte) (int, error) {
-	if err := p.out.Flush(); err != nil {
-		return 0, err
-	}
-	return p.in.Read(b)
 }
 
 func appendFix(b []byte, f *nmea.Fix) []byte {
@@ -115,18 +99,4 @@ func appendRounded(b []byte, v float64, places int) []byte {
 	}
 	n, unit := int64(scaled), int64(scale)
 	return appendFraction(strconv.AppendInt(b, n/unit, 10), n%unit, places, 0)
-}
-
-// appendFraction prints n / 10^places from its point on, dropping zeros down to atLeast places.
-func appendFraction(b []byte, n int64, places, atLeast int) []byte {
-	point := len(b)
-	b = strconv.AppendInt(b, n+int64(math.Pow10(places)), 10) // the leading 1 keeps the zeros after it
-	b[point] = '.'
-	for len(b) > point+1+atLeast && b[len(b)-1] == '0' {
-		b = b[:len(b)-1]
-	}
-	if len(b) == point+1 {
-		return b[:point]
-	}
-	return b
 }
