@@ -73,7 +73,7 @@ func Index(files []*dbc.File, byPGN bool) *dbc.Index {
 	index := new(dbc.Index)
 	for _, f := range files {
 		for _, m := range f.Messages {
-			index.Add(m, m.Extended && (byPGN || m.J1939))
+			index.Add(m, byPGN || m.J1939)
 		}
 	}
 	return index
