@@ -32,7 +32,8 @@ type BusOptions struct {
 	// ListenOnly keeps the controller from sending anything, acknowledgements included. If it
 	// cannot be applied, the Bus is StateFailed and reads nothing.
 	ListenOnly bool
-	// NoRestart leaves a controller that is bus-off to another Bus on the interface.
+	// NoRestart leaves a controller that is bus-off alone, for a Bus that only watches. Otherwise
+	// the Bus takes the interface down and up, which needs CAP_NET_ADMIN.
 	NoRestart bool
 	// Log is told of each change of state. Nil means slog.Default.
 	Log *slog.Logger

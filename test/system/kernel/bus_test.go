@@ -173,6 +173,30 @@ func TestBusOffBeforeTheStart(t *testing.T) {
 	await(t, b, "a frame", func(s socketcan.Status) bool { return s.Frames == 1 })
 }
 
+// A second controller is the clock: it goes bus-off later than the watched one, and is restarted twice.
+func TestNoRestartLeavesBusOffToAnother(t *testing.T) {
+	watched, other := plugIn(t), plugIn(t)
+	sh(t, "for i in can0 can1; do ip link set $i up type can bitrate 500000; done")
+	watch, clock := run(t, "can0", socketcan.BusOptions{NoRestart: true}, ignore), run(t, "can1", socketcan.BusOptions{}, ignore)
+	awaitState(t, watch, socketcan.StateUp)
+	awaitState(t, clock, socketcan.StateUp)
+
+	watched.say(t, busOff)
+	awaitState(t, watch, socketcan.StateBusOff)
+	for restarts := range uint64(2) {
+		other.say(t, busOff)
+		await(t, clock, "a restart", func(s socketcan.Status) bool { return s.Reopens > restarts })
+	}
+	if s, link := watch.Status(), sh(t, "ip -details link show can0"); s.State != socketcan.StateBusOff || !strings.Contains(link, "BUS-OFF") {
+		t.Fatalf("the watch has restarted the controller: %+v\n%s", s, link)
+	}
+
+	run(t, "can0", socketcan.BusOptions{}, ignore)
+	awaitState(t, watch, socketcan.StateUp)
+	watched.say(t, aFrame)
+	await(t, watch, "a frame after another's restart", func(s socketcan.Status) bool { return s.Frames == 1 })
+}
+
 // TestListenOnlyWithoutPrivilege runs itself again as nobody, once for each set-up of the interface.
 func TestListenOnlyWithoutPrivilege(t *testing.T) {
 	if want := os.Getenv("WANT_STATE"); want != "" {
