@@ -57,10 +57,10 @@ func CPUTimes(tb testing.TB, stat []byte) (own, children time.Duration) {
 	tb.Helper()
 	const tick, skipped = 10 * time.Millisecond, 11 // fields after the name, which may have spaces
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	var t [4]time.Duration // user and system, twice
+	var t [4]int64 // user and system, twice
 	_, err := fmt.Sscan(strings.Join(fields[min(skipped, len(fields)):], " "), &t[0], &t[1], &t[2], &t[3])
 	Check(tb, err)
-	return (t[0] + t[1]) * tick, (t[2] + t[3]) * tick
+	return time.Duration(t[0]+t[1]) * tick, time.Duration(t[2]+t[3]) * tick
 }
 
 // ProcNumber reads the number after a key in a file of /proc/PID. It fails if the process has gone.
