@@ -13,8 +13,10 @@ import (
 // Limits on a request, and on an agent's output, in either encoding.
 const (
 	// MaxSize leaves room for a request's other fields around 16 MiB of data.
-	MaxSize   = 16<<20 + 64<<10
-	MaxDepth  = 64
+	MaxSize = 16<<20 + 64<<10
+	// MaxDepth bounds the nesting of objects and lists.
+	MaxDepth = 64
+	// MaxValues bounds the keys and values at all depths together.
 	MaxValues = codec.MaxElements
 )
 
@@ -27,7 +29,7 @@ const (
 	CBOR Encoding = "application/cbor" // written deterministically
 )
 
-// Marshal encodes one of this package's types, or user data.
+// Marshal encodes one of this package's types, or user data. JSON is one line, with its line break.
 func Marshal[T any](e Encoding, v T) ([]byte, error) {
 	if e == CBOR {
 		return codec.Marshal(v)

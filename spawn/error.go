@@ -1,9 +1,9 @@
 package spawn
 
-// Code says why a request was refused or a task failed.
+// Code says why a request was refused or a task failed. A later release, or a worker, may give others.
 type Code string
 
-// Why a request is refused. The first four also fail a task that another node cannot take.
+// Why a request is refused. A task that the other end of the link refuses fails with the same code.
 const (
 	CodeInvalidRequest  Code = "INVALID_REQUEST"    // malformed, or a field out of range
 	CodeInvalidInput    Code = "INVALID_INPUT"      // input_data breaks the type's schema
@@ -52,6 +52,7 @@ type Error struct {
 	Rule    string `json:"rule,omitempty"`  // such as required
 }
 
+// Error returns the message, after the field if there is one.
 func (e *Error) Error() string {
 	if e.Field == "" {
 		return e.Message

@@ -4,7 +4,7 @@ import "time"
 
 // Event is one step in a task's life. Beside the first five fields, it has those of its type.
 type Event struct {
-	Type      string    `json:"type"`
+	Type      string    `json:"type"` // a Status's EventType, or EventGap
 	TaskID    string    `json:"task_id"`
 	AgentType string    `json:"agent_type"`
 	Time      time.Time `json:"time"`

@@ -34,6 +34,7 @@ func madeOf(s string, limit int, others string) bool {
 // TraceID is a W3C trace id, written as 32 hex digits.
 type TraceID [16]byte
 
+// String returns the 32 digits.
 func (t TraceID) String() string { return hex.EncodeToString(t[:]) }
 
 // MarshalText writes the id as String does.
@@ -45,6 +46,7 @@ func (t *TraceID) UnmarshalText(text []byte) error { return parseHex(t[:], text)
 // SpanID is a W3C span id, written as 16 hex digits.
 type SpanID [8]byte
 
+// String returns the 16 digits.
 func (s SpanID) String() string { return hex.EncodeToString(s[:]) }
 
 // MarshalText writes the id as String does.

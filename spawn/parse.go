@@ -9,11 +9,13 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	"harnessgateway/internal/suggest"
 )
 
-// ParseRequest decodes a request and refuses unknown fields. Its errors are *Error.
+// ParseRequest decodes a request and refuses unknown fields. It leaves the ranges of the constraints
+// to their Validate. Its errors are *Error.
 func ParseRequest(e Encoding, data []byte) (Request, error) {
 	o, err := ParseObject(e, data)
 	if err != nil {
@@ -47,7 +49,7 @@ func ParseRequest(e Encoding, data []byte) (Request, error) {
 // parseOptions takes a request's few other fields through JSON, so both encodings meet one set of rules.
 func parseOptions(o Object, req *Request) error {
 	constraints, _ := o["constraints"].(Object)
-	if err := cmp.Or(unknownField(o, "", requestFields), unknownField(constraints, "constraints.", constraintFields)); err != nil {
+	if err := cmp.Or(unknownField(o, "", requestFields()), unknownField(constraints, "constraints.", constraintFields())); err != nil {
 		return err
 	}
 	text, err := Marshal(JSON, o)
@@ -60,7 +62,7 @@ func parseOptions(o Object, req *Request) error {
 	return nil
 }
 
-var requestFields, constraintFields = fieldsOf[Request](), fieldsOf[Constraints]()
+var requestFields, constraintFields = sync.OnceValue(fieldsOf[Request]), sync.OnceValue(fieldsOf[Constraints])
 
 func fieldsOf[T any]() (names []string) {
 	for f := range reflect.TypeFor[T]().Fields() {
@@ -76,7 +78,7 @@ func unknownField(o Object, prefix string, known []string) error {
 			continue
 		}
 		message := "is not one of " + strings.Join(known, ", ") + suggest.Hint(name, known)
-		if slices.Contains(constraintFields, name) {
+		if slices.Contains(constraintFields(), name) {
 			message = "belongs under constraints"
 		}
 		return &Error{Code: CodeInvalidRequest, Field: fmt.Sprintf("%s%.64s", prefix, name), Rule: "unknown", Message: message}
@@ -84,14 +86,23 @@ func unknownField(o Object, prefix string, known []string) error {
 	return nil
 }
 
-var kindNames = map[reflect.Kind]string{
-	reflect.Float64: "a number", reflect.Int: "a whole number", reflect.String: "text",
-	reflect.Slice: "a list", reflect.Map: "an object", reflect.Struct: "an object",
+func kindName(k reflect.Kind) string {
+	switch k {
+	case reflect.Float64:
+		return "a number"
+	case reflect.Int:
+		return "a whole number"
+	case reflect.String:
+		return "text"
+	case reflect.Slice:
+		return "a list"
+	}
+	return "an object"
 }
 
 func fieldError(err error) error {
 	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return &Error{Code: CodeInvalidRequest, Field: e.Field, Rule: "type", Message: "takes " + kindNames[e.Type.Kind()] + ", not this " + e.Value}
+		return &Error{Code: CodeInvalidRequest, Field: e.Field, Rule: "type", Message: "takes " + kindName(e.Type.Kind()) + ", not this " + e.Value}
 	}
 	// Size is the only field that parses itself.
 	return &Error{Code: CodeInvalidRequest, Field: "constraints.memory", Rule: "format", Message: fmt.Sprintf("%.400s", err)}

@@ -3,6 +3,7 @@ package spawn
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -18,18 +19,25 @@ const (
 	GiB
 )
 
-var sizeUnits = map[string]float64{
-	"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12,
-	"ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30, "ti": 1 << 40,
+// sizeUnit returns 0 for what is no unit.
+func sizeUnit(name string) float64 {
+	base := 1000.0
+	if len(name) == 2 && name[1] == 'i' {
+		name, base = name[:1], 1024
+	}
+	if power := slices.Index([]string{"", "k", "m", "g", "t"}, name); power >= 0 {
+		return math.Pow(base, float64(power))
+	}
+	return 0
 }
 
 // UnmarshalText parses a size such as 64Mi.
 func (s *Size) UnmarshalText(text []byte) error {
 	t := strings.TrimSuffix(strings.ToLower(strings.TrimSpace(string(text))), "b")
 	number := strings.TrimRight(t, "kmgti")
-	unit, known := sizeUnits[t[len(number):]]
+	unit := sizeUnit(t[len(number):])
 	n, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
-	if inRange := n >= 0 && n*unit < 1<<62; !known || err != nil || !inRange {
+	if inRange := n >= 0 && n*unit < 1<<62; unit == 0 || err != nil || !inRange {
 		return fmt.Errorf("%q is not a size such as 512Ki, 64Mi or 2Gi", text)
 	}
 	*s = Size(math.Round(n * unit))

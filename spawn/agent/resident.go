@@ -26,7 +26,7 @@ type server[In, Out any] struct {
 	line    *line
 	workers sync.WaitGroup
 	turn    turn
-	brief   atomic.Bool // the last task was
+	brief   atomic.Bool // the last task took less than briefTask
 
 	mu      sync.Mutex
 	cancels map[uint64]context.CancelFunc
