@@ -3,6 +3,7 @@ package spawn_test
 import (
 	"bytes"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -118,4 +119,17 @@ func FuzzRequest(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestNormalizeGoesByKind(t *testing.T) {
+	type flag bool
+	got, err := spawn.Normalize(spawn.Object{"status": spawn.Failed, "flags": []flag{true}, "n": json.Number("2.0")})
+	if want := (spawn.Object{"status": "failed", "flags": []any{true}, "n": int64(2)}); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %#v, %v", got, err)
+	}
+	for _, v := range []any{json.RawMessage(`{}`), json.Number("many"), spawn.Code("\xff")} {
+		if got, err := spawn.Normalize(spawn.Object{"v": v}); err == nil {
+			t.Errorf("%#v became %#v", v, got)
+		}
+	}
 }

@@ -2,6 +2,7 @@ package spawn
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"reflect"
@@ -39,9 +40,10 @@ func (n *normalizer) value(v any, depth int) (any, *Error) {
 		}
 		return v, nil
 	case json.Number:
+		if _, err := t.Float64(); errors.Is(err, strconv.ErrSyntax) {
+			return nil, outsideModel(fmt.Sprintf("%.64q is not a number", t))
+		}
 		return parseNumber(string(t))
-	case []byte:
-		return nil, outsideModel("byte strings have no JSON form; send text, such as base64")
 	case Object:
 		return n.object(t, depth)
 	}
@@ -54,6 +56,13 @@ func (n *normalizer) value(v any, depth int) (any, *Error) {
 		return r.Uint(), nil
 	case r.CanFloat():
 		return normalFloat(r.Float())
+	case r.Kind() == reflect.Bool:
+		return r.Bool(), nil
+	case r.Kind() == reflect.String:
+		n.budget++ // it is counted again
+		return n.value(r.String(), depth)
+	case r.Kind() == reflect.Slice && r.Type().Elem().Kind() == reflect.Uint8:
+		return nil, outsideModel("byte strings have no JSON form; send text, such as base64")
 	case r.Kind() == reflect.Slice:
 		return n.list(r, depth)
 	case r.Kind() == reflect.Map && r.Type().Key().Kind() == reflect.String:

@@ -1,7 +1,7 @@
 package spawn
 
 // Object is schemaless user data. Its values are nil, bool, string, int64, uint64, float64,
-// []any and Object; encoders also take other numbers, and slices and maps of them.
+// []any and Object; Normalize brings other numbers, named types, slices and maps to those.
 type Object = map[string]any
 
 // Request asks for an agent to be run on some input.
