@@ -7,7 +7,6 @@ package workflow
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -87,10 +86,12 @@ const (
 	degradedKey = "degraded"
 )
 
-var (
-	reservedRoots = []string{inputRoot, tokenRoot, runRoot, stateRoot}
-	stepName      = regexp.MustCompile(`^[\pL\pN_][\pL\pN_-]*$`)
-)
+var reservedRoots = []string{inputRoot, tokenRoot, runRoot, stateRoot}
+
+func validStepName(name string) bool {
+	return leading(name, inName) != "" && utf8.RuneCountInString(name) <= 64 &&
+		!strings.ContainsFunc(name, func(r rune) bool { return r != '-' && !inName(r) })
+}
 
 // resolve checks what can be checked of a file by itself, and settles on one spelling.
 func (d *definition) resolve(problems *conf.Problems) {
@@ -123,7 +124,7 @@ func (d *definition) resolve(problems *conf.Problems) {
 		}
 		at, repeated := first[s.Name]
 		switch {
-		case !stepName.MatchString(s.Name) || utf8.RuneCountInString(s.Name) > 64:
+		case !validStepName(s.Name):
 			problems.Errorf(s.Pos.Key("name"), "a step needs a name: up to 64 letters, digits, underscores and hyphens")
 		case s.Name == degradedKey || slices.Contains(reservedRoots, s.Name):
 			problems.Errorf(s.Pos.Key("name"), "a step cannot be named %q, which has a meaning of its own", s.Name)

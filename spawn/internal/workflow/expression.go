@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,12 +31,6 @@ type expression struct {
 
 // slot names the input that stands for the i-th path. The scanner leaves no other $ in the source.
 func slot(i int) string { return "$" + strconv.Itoa(i) }
-
-var (
-	quoted    = regexp.MustCompile(`^(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|` + "`[^`]*`)")
-	templated = regexp.MustCompile(`\{\{\s*\$\.`)
-	word      = regexp.MustCompile(`^(?:[\pL_][\pL\pN_]*|\d[\w.]*)`)
-)
 
 func compileExpression(source string) (*expression, error) {
 	e := &expression{source: strings.TrimSpace(source), compared: map[int]registry.Types{}}
@@ -78,14 +71,14 @@ func compileCondition(source string) (*expression, error) {
 	}
 	var out strings.Builder
 	for source != "" {
-		token := max(source[:1], quoted.FindString(source))
+		token := max(source[:1], quoted(source))
 		if inner, ok := strings.CutPrefix(source, "{{"); ok {
 			if end := templateEnd(inner); end >= 0 {
 				out.WriteString("(" + strings.TrimSpace(inner[:end]) + ")")
 				source = inner[end+len("}}"):]
 				continue
 			}
-		} else if templated.MatchString(token) {
+		} else if hasTemplate(token) {
 			return nil, fmt.Errorf("%s is only text; write the path with no quotes around it", token)
 		}
 		out.WriteString(token)
@@ -107,7 +100,7 @@ func (e *expression) scan() (string, error) {
 			e.paths, rest = append(e.paths, p), after
 			continue
 		}
-		token := max(rest[:1], quoted.FindString(rest), word.FindString(rest))
+		token := max(rest[:1], quoted(rest), word(rest))
 		switch rest = rest[len(token):]; token {
 		case "(", "[", "{":
 			if depth++; depth > maxBrackets {

@@ -1,9 +1,9 @@
 package workflow
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -20,50 +20,52 @@ type segment struct {
 	isIndex bool
 }
 
-const namePattern = `[\pL_][\pL\pN_]*`
-
-var (
-	plainName = regexp.MustCompile(`^` + namePattern + `$`)
-	dotted    = regexp.MustCompile(`^\.([\pL\pN_]+)`)
-	// A hyphen is part of a name, unless a number or a call follows it: $.a-1 and $.a-len(x) subtract.
-	hyphenated = regexp.MustCompile(`^-(?:[\pL_][\pL\pN_]*\(?|\d[\pL\pN_]*(?:\.[\pL_]|\[|-\pL))`)
-	wordAfter  = regexp.MustCompile(`^-[\pL\pN_]+`)
-	bracketed  = regexp.MustCompile(`^\[\s*(?:(-?\d{1,9})|("(?:[^"\\]|\\.)*")|'([^'\\]*)')\s*\]`)
-)
-
 // cutPath reads the path at the start of text, which is a $, and returns what follows it.
 func cutPath(text string) (p path, rest string, err error) {
 	for rest = text[1:]; ; {
-		if m := dotted.FindStringSubmatch(rest); m != nil {
-			n := len(m[0])
-			for h := hyphenated.FindString(rest[n:]); h != "" && !strings.HasSuffix(h, "("); h = hyphenated.FindString(rest[n:]) {
-				n += len(wordAfter.FindString(rest[n:]))
-			}
-			p, rest = append(p, segment{key: rest[1:n]}), rest[n:]
-			continue
-		}
-		m := bracketed.FindStringSubmatch(rest)
-		if m == nil {
+		s, length, err := nextSegment(rest)
+		if err != nil {
+			return nil, "", err
+		} else if length == 0 {
 			break
 		}
-		s := segment{key: m[3], isIndex: m[1] != ""}
-		if s.isIndex {
-			s.index, err = strconv.Atoi(m[1])
-		} else if m[2] != "" {
-			s.key, err = strconv.Unquote(m[2])
-		}
-		if err != nil {
-			return nil, "", fmt.Errorf("%s is not a quoted key", m[2])
-		}
-		p, rest = append(p, s), rest[len(m[0]):]
+		p, rest = append(p, s), rest[length:]
 	}
 	switch {
 	case strings.HasPrefix(rest, "[*") || strings.HasPrefix(rest, ".*") || strings.HasPrefix(rest, "[?"):
 		return nil, "", errors.New("a path has no wildcards or filters; write map($.step.list, .field) or filter($.step.list, .field > 1)")
-	case len(p) == 0 && dotted.MatchString("."+rest):
+	case len(p) == 0 && leading(rest, inName) != "":
 		return nil, "", errors.New("a path starts with $ and a dot, as in $.input.speed")
 	}
 	return p, rest, nil
+}
+
+// nextSegment reads .key, [index], ["key"] or ['key']. The length is 0 if text starts with none.
+func nextSegment(text string) (s segment, length int, err error) {
+	if after, ok := strings.CutPrefix(text, "."); ok {
+		if s.key = dottedKey(after); s.key != "" {
+			length = 1 + len(s.key)
+		}
+		return s, length, nil
+	}
+	inner, opened := strings.CutPrefix(text, "[")
+	inner = strings.TrimLeft(inner, spaces)
+	token := cmp.Or(quoted(inner), wholeNumber(inner))
+	rest, closed := strings.CutPrefix(strings.TrimLeft(inner[len(token):], spaces), "]")
+	switch {
+	case !opened || !closed || token == "" || token[0] == '`' || token[0] == '\'' && strings.Contains(token, `\`):
+		return s, 0, nil
+	case token[0] == '\'':
+		s.key = token[1 : len(token)-1]
+	case token[0] == '"':
+		if s.key, err = strconv.Unquote(token); err != nil {
+			return s, 0, fmt.Errorf("%s is not a quoted key", token)
+		}
+	default:
+		s.isIndex = true
+		s.index, err = strconv.Atoi(token)
+	}
+	return s, len(text) - len(rest), err
 }
 
 func (p path) String() string {
@@ -78,7 +80,7 @@ func (s segment) String() string {
 	switch {
 	case s.isIndex:
 		return "[" + strconv.Itoa(s.index) + "]"
-	case plainName.MatchString(s.key):
+	case leading(s.key, startsName) != "" && word(s.key) == s.key:
 		return "." + s.key
 	}
 	return "[" + strconv.Quote(s.key) + "]"

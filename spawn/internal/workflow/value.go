@@ -89,7 +89,7 @@ func templateEnd(text string) int {
 	for i, depth := 0, 0; i < len(text); i++ {
 		switch c := text[i]; {
 		case c == '"' || c == '\'' || c == '`':
-			q := quoted.FindString(text[i:])
+			q := quoted(text[i:])
 			if q == "" {
 				return -1
 			}
