@@ -6,6 +6,7 @@ package pipe
 import (
 	"encoding/json"
 	"reflect"
+	"sync"
 
 	"github.com/fxamacker/cbor/v2"
 
@@ -111,7 +112,7 @@ type Raw []byte
 func (r *Raw) UnmarshalCBOR(data []byte) error { *r = append(Raw(nil), data...); return nil }
 
 // decoder is laxer than spawn.ParseObject, which judges the user data afterwards.
-var decoder = func() cbor.DecMode {
+var decoder = sync.OnceValue(func() cbor.DecMode {
 	mode, err := cbor.DecOptions{
 		MaxNestedLevels:  maxNesting,
 		MaxArrayElements: MaxMessage,
@@ -123,12 +124,12 @@ var decoder = func() cbor.DecMode {
 		panic(err)
 	}
 	return mode
-}()
+})
 
 // Unmarshal decodes a Raw part of a message.
 func Unmarshal[T any](e spawn.Encoding, data []byte, v *T) error {
 	if e == spawn.CBOR {
-		return decoder.Unmarshal(data, v)
+		return decoder().Unmarshal(data, v)
 	}
 	return json.Unmarshal(data, v)
 }

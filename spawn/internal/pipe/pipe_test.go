@@ -151,7 +151,7 @@ func FuzzReader(f *testing.F) {
 			}
 		}
 		var item cbor.RawMessage
-		if _, err := decoder.UnmarshalFirst(data, &item); err == nil && data[0]>>5 == majorMap {
+		if _, err := decoder().UnmarshalFirst(data, &item); err == nil && data[0]>>5 == majorMap {
 			if r := NewReader(spawn.CBOR, bytes.NewReader(data)); r.cborMap() != nil || !bytes.Equal(r.message, item) {
 				t.Fatalf("got %x, want %x", r.message, []byte(item))
 			}

@@ -44,7 +44,7 @@ func read[T any](r *Reader, v *T, decode func([]byte, *T) error) error {
 	next, name := (*Reader).line, "a JSON object on one line"
 	if r.encoding == spawn.CBOR {
 		next, name = (*Reader).cborMap, "a CBOR map"
-		decode = func(data []byte, v *T) error { return decoder.Unmarshal(data, v) }
+		decode = func(data []byte, v *T) error { return decoder().Unmarshal(data, v) }
 	}
 	if err := next(r); err != nil {
 		return err
@@ -63,7 +63,7 @@ func (r *Reader) Await() bool {
 	}
 	seen, _ := r.in.Peek(r.in.Buffered()) // buffered, so it cannot fail
 	if r.encoding == spawn.CBOR {
-		return decoder.Wellformed(seen) == nil
+		return decoder().Wellformed(seen) == nil
 	}
 	return seen[0] == '{' && seen[len(seen)-1] == '\n'
 }

@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -206,10 +205,11 @@ func (m *Manifest) checkHealth(problems *conf.Problems) {
 	}
 }
 
-var imagePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:/@-]*$`)
-
 // ValidImage reports whether a name can be an image's, and so is no option of a command line.
-func ValidImage(name string) bool { return len(name) <= 512 && imagePattern.MatchString(name) }
+func ValidImage(name string) bool {
+	const alphanumeric = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+	return len(name) <= 512 && strings.IndexAny(name, alphanumeric) == 0 && strings.Trim(name, alphanumeric+"._:/@-") == ""
+}
 
 // HasImage reports whether the agent runs in a container.
 func (m *Manifest) HasImage() bool { return m.Run != nil && m.Run.Mode == Container }

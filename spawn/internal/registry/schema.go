@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
@@ -129,7 +130,7 @@ func (s *Schema) Required() []string {
 	return s.compiled.Required
 }
 
-var english = message.NewPrinter(language.English)
+var english = sync.OnceValue(func() *message.Printer { return message.NewPrinter(language.English) })
 
 func explain(root string, err error) error {
 	v, ok := errors.AsType[*jsonschema.ValidationError](err)
@@ -143,7 +144,7 @@ func explain(root string, err error) error {
 		})
 	}
 	path := append([]string{root}, v.InstanceLocation...)
-	text := v.ErrorKind.LocalizedString(english)
+	text := v.ErrorKind.LocalizedString(english())
 	switch k := v.ErrorKind.(type) {
 	case *kind.Required:
 		path, text = append(path, k.Missing[0]), "is required"

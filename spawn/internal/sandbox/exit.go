@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -36,7 +37,7 @@ func exitOf(status syscall.WaitStatus) Exit {
 var (
 	refusals     = []string{"permission denied", "operation not permitted", "read-only file system"}
 	absences     = []string{"no such file", "directory nonexistent"}
-	absolutePath = regexp.MustCompile(`(?:^|[\s'"‘])(/[^\s'"’:]+)`)
+	absolutePath = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:^|[\s'"‘])(/[^\s'"’:]+)`) })
 )
 
 // Explain sets Code if the last lines of a failed agent's stderr show that it was refused a file.
@@ -56,7 +57,7 @@ func (e Exit) Explain(stderr string) Exit {
 		if !slices.ContainsFunc(absences, says) {
 			continue
 		}
-		for _, match := range absolutePath.FindAllStringSubmatch(line, 4) {
+		for _, match := range absolutePath().FindAllStringSubmatch(line, 4) {
 			if e.withheld(match[1]) || e.withheld(filepath.Dir(match[1])) && !e.view.shows(match[1]) {
 				e.Code, e.Reason = spawn.CodePermissionDenied, fmt.Sprintf("the agent was refused %.200s: no permission grants it", match[1])
 				return e

@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,10 +18,27 @@ type Host struct {
 	Port uint16 // 0 is any
 }
 
-var (
-	hostName    = regexp.MustCompile(`^(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*$`)
-	schemePorts = map[string]uint16{"http": 80, "ws": 80, "https": 443, "wss": 443, "mqtt": 1883, "mqtts": 8883}
-)
+// validName takes a name in lower case, or *.domain.
+func validName(name string) bool {
+	return !slices.ContainsFunc(strings.Split(strings.TrimPrefix(name, "*."), "."), func(label string) bool {
+		return label == "" || strings.Trim(label, "abcdefghijklmnopqrstuvwxyz0123456789_-") != ""
+	})
+}
+
+// schemePort returns 0 for a scheme that it does not know.
+func schemePort(scheme string) uint16 {
+	switch scheme {
+	case "http", "ws":
+		return 80
+	case "https", "wss":
+		return 443
+	case "mqtt":
+		return 1883
+	case "mqtts":
+		return 8883
+	}
+	return 0
+}
 
 // ParseHost reads a host, a host:port, a URL or *.domain.
 func ParseHost(dependency string) (Host, error) {
@@ -40,8 +56,8 @@ func ParseHost(dependency string) (Host, error) {
 	if err != nil || !isURL && (len(u.Path) > 1 || u.User != nil) { // 10.0.0.0/8 would pass for one address
 		return Host{}, bad
 	}
-	h := Host{Name: canonical(u.Hostname()), Port: schemePorts[u.Scheme]}
-	if addr, err := netip.ParseAddr(h.Name); addr.Zone() != "" || err != nil && (len(h.Name) > longestName || !hostName.MatchString(h.Name)) {
+	h := Host{Name: canonical(u.Hostname()), Port: schemePort(u.Scheme)}
+	if addr, err := netip.ParseAddr(h.Name); addr.Zone() != "" || err != nil && (len(h.Name) > longestName || !validName(h.Name)) {
 		return Host{}, bad
 	}
 	if u.Port() != "" {
@@ -75,7 +91,7 @@ func (h Host) covers(name string, port uint16) bool {
 		return false
 	}
 	if domain, ok := strings.CutPrefix(h.Name, "*"); ok {
-		return strings.HasSuffix(name, domain) && hostName.MatchString(name)
+		return strings.HasSuffix(name, domain) && validName(name)
 	}
 	return name == h.Name || slices.Contains(localhost, name) && slices.Contains(localhost, h.Name)
 }

@@ -50,7 +50,7 @@ func ParseUpstream(text string) (*url.URL, error) {
 }
 
 func address(u *url.URL) string {
-	return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), strconv.Itoa(int(schemePorts[u.Scheme]))))
+	return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), strconv.Itoa(int(schemePort(u.Scheme)))))
 }
 
 // Policy is where one agent may go.

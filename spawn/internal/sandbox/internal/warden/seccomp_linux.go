@@ -12,6 +12,7 @@ import (
 // calls are one architecture's system call numbers. An arm64 kernel also runs arm programs,
 // whichever of the two the daemon is, so a filter covers every architecture here.
 type calls struct {
+	goarch                              string
 	arch                                uint32
 	socket, socketpair, connect, listen uint32
 	send                                [][2]uint32 // each with the position of its flags
@@ -20,17 +21,17 @@ type calls struct {
 	refused []uint32
 }
 
-var architectures = map[string]calls{
-	"amd64": {
-		unix.AUDIT_ARCH_X86_64, 41, 53, 42, 50, [][2]uint32{{44, 3}, {46, 2}, {307, 3}},
+var architectures = []calls{
+	{
+		"amd64", unix.AUDIT_ARCH_X86_64, 41, 53, 42, 50, [][2]uint32{{44, 3}, {46, 2}, {307, 3}},
 		[]uint32{101, 310, 311, 272, 308, 250, 248, 249, 321, 298, 323, 103},
 	},
-	"arm64": {
-		unix.AUDIT_ARCH_AARCH64, 198, 199, 203, 201, [][2]uint32{{206, 3}, {211, 2}, {269, 3}},
+	{
+		"arm64", unix.AUDIT_ARCH_AARCH64, 198, 199, 203, 201, [][2]uint32{{206, 3}, {211, 2}, {269, 3}},
 		[]uint32{117, 270, 271, 97, 268, 219, 217, 218, 280, 241, 282, 116},
 	},
-	"arm": {
-		unix.AUDIT_ARCH_ARM, 281, 288, 283, 284, [][2]uint32{{290, 3}, {296, 2}, {374, 3}},
+	{
+		"arm", unix.AUDIT_ARCH_ARM, 281, 288, 283, 284, [][2]uint32{{290, 3}, {296, 2}, {374, 3}},
 		[]uint32{26, 376, 377, 337, 375, 311, 309, 310, 386, 364, 388, 103},
 	},
 }
@@ -139,7 +140,7 @@ func (f *Filter) rules(c calls) program {
 
 // install puts the calling thread under the filter, and returns its listener if it has one.
 func (f *Filter) install() (listener int, err error) {
-	if _, known := architectures[runtime.GOARCH]; !known {
+	if !slices.ContainsFunc(architectures, func(c calls) bool { return c.goarch == runtime.GOARCH }) {
 		return 0, errors.New("there is no filter for " + runtime.GOARCH)
 	}
 	var flags uintptr

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"reflect"
 	"runtime"
+	"slices"
 	"testing"
 
 	"golang.org/x/net/bpf"
@@ -13,9 +14,9 @@ import (
 )
 
 func TestNumbersOfThisArchitecture(t *testing.T) {
-	got := architectures[runtime.GOARCH]
+	got := architectures[slices.IndexFunc(architectures, func(c calls) bool { return c.goarch == runtime.GOARCH })]
 	want := calls{
-		got.arch, unix.SYS_SOCKET, unix.SYS_SOCKETPAIR, unix.SYS_CONNECT, unix.SYS_LISTEN,
+		got.goarch, got.arch, unix.SYS_SOCKET, unix.SYS_SOCKETPAIR, unix.SYS_CONNECT, unix.SYS_LISTEN,
 		[][2]uint32{{unix.SYS_SENDTO, 3}, {unix.SYS_SENDMSG, 2}, {unix.SYS_SENDMMSG, 3}},
 		[]uint32{
 			unix.SYS_PTRACE, unix.SYS_PROCESS_VM_READV, unix.SYS_PROCESS_VM_WRITEV, unix.SYS_UNSHARE, unix.SYS_SETNS, unix.SYS_KEYCTL,
@@ -55,7 +56,7 @@ func TestFilter(t *testing.T) {
 	errno := func(e unix.Errno) uint32 { return unix.SECCOMP_RET_ERRNO | uint32(e) }
 	own := Filter{Unix: true, Internet: AnySocket, Notify: true}
 	client := Filter{Internet: TCPClient, Notify: true, Connect: true}
-	for name, c := range architectures {
+	for _, c := range architectures {
 		for i, test := range []struct {
 			filter Filter
 			number uint32
@@ -91,7 +92,7 @@ func TestFilter(t *testing.T) {
 			{client, c.send[1][0], []uint32{0, 0, unix.MSG_FASTOPEN}, errno(unix.EOPNOTSUPP)},
 		} {
 			if got := decide(t, test.filter, c.arch, test.number, test.args...); got != test.want {
-				t.Errorf("%s, case %d: got %#x, want %#x", name, i, got, test.want)
+				t.Errorf("%s, case %d: got %#x, want %#x", c.goarch, i, got, test.want)
 			}
 		}
 	}
