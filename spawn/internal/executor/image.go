@@ -12,7 +12,6 @@ import (
 	"sync"
 	"time"
 
-	"harnessgateway/internal/conf"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/internal/pipe"
 	"harnessgateway/spawn/internal/sandbox"
@@ -102,14 +101,18 @@ func (b *bounded) Write(p []byte) (int, error) {
 }
 
 func (i *image) run(ctx context.Context, what Image, c *Call, stdin []byte, env ...string) (_ []byte, out Outcome) {
-	granted, err := variables(what.Grants)
+	granted, err := sandbox.Variables(what.Grants)
 	if err == nil && i.options.Check != nil {
 		err = i.options.Check()
 	}
 	if err != nil {
 		return nil, notStarted(err)
 	}
-	what.Env = slices.Concat(granted, env, []string{pipe.EnvProtocol + "=" + pipe.Version})
+	what.Env = nil
+	for _, name := range slices.Sorted(maps.Keys(granted)) {
+		what.Env = append(what.Env, name+"="+granted[name])
+	}
+	what.Env = slices.Concat(what.Env, env, []string{pipe.EnvProtocol + "=" + pipe.Version})
 	run, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	stdout, stderr := &bounded{end: end}, new(tail)
@@ -162,20 +165,4 @@ func (e Ending) failure(stderr string) Outcome {
 		return failure(spawn.CodeBusinessError, "the agent exited with status %d", e.Status)
 	}
 	return failure(spawn.CodeBusinessError, "the agent exited with status %d: %s", e.Status, last)
-}
-
-func variables(grants []sandbox.Grant) (env []string, err error) {
-	for _, g := range grants {
-		for _, name := range slices.Sorted(maps.Keys(g.Env)) {
-			env = append(env, name+"="+g.Env[name])
-		}
-		for _, name := range slices.Sorted(maps.Keys(g.Secrets)) {
-			secret, err := conf.ReadSecret(g.Secrets[name])
-			if err != nil {
-				return nil, fmt.Errorf("the secret %s: %w", name, err)
-			}
-			env = append(env, name+"="+secret)
-		}
-	}
-	return env, nil
 }

@@ -48,16 +48,11 @@ func (spec *Spec) environment(scratch, proxy string) ([]string, error) {
 			env[name] = "http://" + proxy
 		}
 	}
-	for _, grant := range spec.Grants {
-		maps.Copy(env, grant.Env)
-		for name, file := range grant.Secrets {
-			secret, err := conf.ReadFile(string(file))
-			if err != nil {
-				return nil, fmt.Errorf("the secret %s: %s: %w", name, file, err)
-			}
-			env[name] = strings.TrimRight(strings.TrimPrefix(string(secret), "\uFEFF"), "\r\n")
-		}
+	granted, err := Variables(spec.Grants)
+	if err != nil {
+		return nil, err
 	}
+	maps.Copy(env, granted)
 	for _, entry := range spec.Env {
 		name, value, _ := strings.Cut(entry, "=")
 		env[name] = value
@@ -72,4 +67,20 @@ func (spec *Spec) environment(scratch, proxy string) ([]string, error) {
 		list = append(list, entry)
 	}
 	return list, nil
+}
+
+// Variables returns those that the grants give, with each secret read from its file.
+func Variables(grants []Grant) (map[string]string, error) {
+	env := map[string]string{}
+	for _, grant := range grants {
+		maps.Copy(env, grant.Env)
+		for name, file := range grant.Secrets {
+			secret, err := conf.ReadFile(string(file))
+			if err != nil {
+				return nil, fmt.Errorf("the secret %s: %s: %w", name, file, err)
+			}
+			env[name] = strings.TrimRight(strings.TrimPrefix(string(secret), "\uFEFF"), "\r\n")
+		}
+	}
+	return env, nil
 }
