@@ -27,12 +27,13 @@ type attempt struct {
 	trail    trail
 	end      context.CancelCauseFunc
 
-	placing sync.Mutex // so that each message is routed with the load of those before it
+	placing sync.Mutex                // so that each message is routed with the load of those before it
+	repeats map[[sha256.Size]byte]int // how often each content was sent
+
 	mu      sync.Mutex
 	sends   int
-	repeats map[[sha256.Size]byte]int // how often each content was sent
-	pending map[string]*handoff       // by the id that the agent knows
-	broken  *spawn.Error              // the limit that ended the attempt
+	pending map[string]*handoff // by the id that the agent knows
+	broken  *spawn.Error        // the limit that ended the attempt
 }
 
 type handoff struct {

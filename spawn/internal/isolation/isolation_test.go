@@ -320,3 +320,11 @@ func BenchmarkMessage(b *testing.B) {
 		}
 	}
 }
+
+func TestOutputFormatKeepsItsNumbers(t *testing.T) {
+	const exact = int64(1<<53 + 1)
+	sent := new(trail).next(&Agent{Type: "a"}, "task", full, spawn.Envelope{OutputFormat: exact})
+	if got, _, err := takeTrail(sent.config()); err != nil || got.Envelope.OutputFormat != exact {
+		t.Errorf("got %#v, %v", got.Envelope.OutputFormat, err)
+	}
+}

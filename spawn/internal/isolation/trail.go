@@ -34,12 +34,24 @@ func IsHandoff(config spawn.Object) bool { return config[trailKey] != nil }
 // takeTrail returns the configuration that is left.
 func takeTrail(config spawn.Object) (t trail, rest spawn.Object, err *spawn.Error) {
 	text, _ := config[trailKey].(string)
-	if json.Unmarshal([]byte(text), &t) != nil || t.Version != trailVersion || len(t.Chain) == 0 || t.Hidden < 0 || t.Hidden > len(t.Chain) {
+	if t.parse(text) != nil || t.Version != trailVersion || len(t.Chain) == 0 || t.Hidden < 0 || t.Hidden > len(t.Chain) {
 		return t, nil, refusal(spawn.CodeDamaged, ruleMessage, "config.%s is not a hand-off of version %d", trailKey, trailVersion)
 	}
 	rest = maps.Clone(config)
 	delete(rest, trailKey)
 	return t, rest, nil
+}
+
+// parse leaves the user's output_format in normal form, as it was sent.
+func (t *trail) parse(text string) error {
+	dec := json.NewDecoder(strings.NewReader(text))
+	dec.UseNumber()
+	if err := dec.Decode(t); err != nil {
+		return err
+	}
+	normal, err := spawn.Normalize(spawn.Object{"v": t.Envelope.OutputFormat})
+	t.Envelope.OutputFormat = normal["v"]
+	return err
 }
 
 func (t *trail) config() spawn.Object {
