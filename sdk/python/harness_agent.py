@@ -24,6 +24,7 @@ __all__ = ["Error", "Task", "ask", "config", "receive", "run", "send", "task"]
 
 _PROTOCOL = "1"
 _MAX_MESSAGE = 17 << 20
+_GONE = {"error_code": "UNAVAILABLE", "error": "the scheduler has gone"}
 _current = contextvars.ContextVar("harness_agent.task")
 _stdout = None
 
@@ -127,6 +128,7 @@ class _Line:
 
     def __init__(self, file):
         self._file, self._lock, self._refs, self._waiting = file, threading.Lock(), itertools.count(1), {}
+        self._ended = False
 
     def write(self, message):
         data = json.dumps(message, allow_nan=False, ensure_ascii=False, separators=(",", ":"), default=_plain)
@@ -142,7 +144,7 @@ class _Line:
         self._waiting[ref] = replies
         try:
             self.write({"ref": ref, **request})
-            reply = replies.get()
+            reply = _GONE if self._ended else replies.get()
         finally:
             del self._waiting[ref]
         if "error_code" in reply:
@@ -153,6 +155,12 @@ class _Line:
         replies = self._waiting.get(reply.get("ref"))
         if replies:
             replies.put(reply)
+
+    def end(self):
+        """Fails the sends and receives that wait, and all later ones, since no reply can come."""
+        self._ended = True
+        for replies in list(self._waiting.values()):
+            replies.put(_GONE)
 
 
 def _serve(out, work, check):
@@ -184,6 +192,7 @@ def _serve(out, work, check):
             current.cancelled.set()
     for current in list(tasks.values()):
         current.cancelled.set()
+    out.end()
     threads.shutdown()
 
 
@@ -195,6 +204,7 @@ def _task_from_environment():
         def listen():
             for reply in open(socket, "rb", closefd=False):
                 line.replied(json.loads(reply))
+            line.end()
 
         threading.Thread(target=listen, daemon=True).start()
     fields = {name: env.get("HARNESS_" + name.upper()) for name in ("key", "agent_type", "consistency_token")}

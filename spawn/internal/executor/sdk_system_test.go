@@ -3,8 +3,11 @@
 package executor
 
 import (
+	"context"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"harnessgateway/spawn"
@@ -81,4 +84,16 @@ func TestSystemPythonWrapsAFunctionWithNoCode(t *testing.T) {
 		wantFailure(t, do(t, e, "nothing"), spawn.CodeBusinessError, "missing 1 required positional argument: 'n'")
 	}
 	wantFailure(t, do(t, newResident(t, spec, ResidentOptions{Encoding: spawn.CBOR}), ""), spawn.CodeAgentCrashed, "speaks JSON")
+}
+
+func TestSystemPythonStopsWaitingWhenStdinEnds(t *testing.T) {
+	spec := python(t, "obey.py")
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, spec.Command[0], spec.Command[1:]...)
+	cmd.Dir, cmd.Env = spec.Dir, []string{"HARNESS_MODE=resident"}
+	cmd.Stdin = strings.NewReader(`{"type":"task","id":2,"input_data":{"do":"ask","to":"mute_v1"}}` + "\n")
+	if out, err := cmd.Output(); err != nil || !strings.Contains(string(out), `{"refused":"UNAVAILABLE"}`) {
+		t.Errorf("%s, %v", out, err)
+	}
 }
