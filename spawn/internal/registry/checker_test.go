@@ -23,7 +23,7 @@ func schemaOf(tb rapid.TB, source any) *Schema {
 		}
 	}
 	var problems conf.Problems
-	s := (&Manifest{Dir: "/agents"}).CompileSchema(&source, "input_schema", &problems)
+	s := (&Manifest{Dir: "/agents"}).compileSchema(&source, "input_schema", &problems)
 	if err := problems.Err(); err != nil {
 		tb.Fatal(err)
 	}

@@ -111,8 +111,8 @@ func Parse(file string, data []byte, problems *conf.Problems) *Manifest {
 	if e, ok := errors.AsType[*spawn.Error](c.Validate()); ok {
 		problems.Errorf(m.Pos.Entry("constraints", strings.TrimPrefix(e.Field, "constraints.")), "%v", e)
 	}
-	m.Input = m.CompileSchema(&m.InputSchema, "input_schema", problems)
-	m.Output = m.CompileSchema(&m.OutputSchema, "output_schema", problems)
+	m.Input = m.compileSchema(&m.InputSchema, "input_schema", problems)
+	m.Output = m.compileSchema(&m.OutputSchema, "output_schema", problems)
 	m.checkPromises(problems)
 	if m.Run != nil {
 		m.checkRun(problems)

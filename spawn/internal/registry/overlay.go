@@ -1,13 +1,12 @@
 package registry
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
 
 	"harnessgateway/internal/conf"
+	"harnessgateway/internal/signing"
 )
 
 // Signed is a manifest that is in no file, with its signature if it has one.
@@ -54,17 +53,11 @@ func (from Source) parseSigned(file string, signed Signed, problems *conf.Proble
 	if m == nil {
 		return nil
 	}
-	if m.Run != nil && len(from.Keys) > 0 {
-		if m.seal, m.Untrusted = from.Keys.VerifyBytes(signed.Text, signed.Signature); m.Untrusted == nil {
-			m.Untrusted = m.uncovered()
-		}
-		if m.Untrusted != nil {
-			problems.Degradef(m.Pos, "%s will not run: %v", m.AgentType, m.Untrusted)
-		}
+	var seal *signing.Seal
+	var untrusted error
+	if len(from.Keys) > 0 {
+		seal, untrusted = from.Keys.VerifyBytes(signed.Text, signed.Signature)
 	}
-	if from.Check != nil {
-		from.Check(m, problems)
-	}
-	m.print = fmt.Sprintf("%x %s %v", sha256.Sum256(signed.Text), Stamp(m.files...), m.Untrusted)
+	from.judge(m, signed.Text, seal, untrusted, problems)
 	return m
 }

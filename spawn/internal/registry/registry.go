@@ -52,7 +52,7 @@ func Load(from Source, old *Registry, problems *conf.Problems) *Registry {
 			}
 		}
 	}
-	files, err := manifestFiles(from.Dir)
+	files, err := YAMLFiles(from.Dir, "agent")
 	if err != nil && (!from.Optional || len(inForce) > 0 || !errors.Is(err, os.ErrNotExist)) {
 		problems.Errorf(from.At, "agents: %v", err)
 		files = append(files, slices.Collect(maps.Keys(inForce))...)
@@ -110,7 +110,11 @@ func (r *Registry) Replace(agentType string, m *Manifest) {
 	}
 }
 
-func manifestFiles(dir string) (files []string, err error) {
+// YAMLFiles lists those of a folder, and in each subfolder the one with the name inSubfolder.
+func YAMLFiles(dir, inSubfolder string) (files []string, err error) {
+	if dir == "" {
+		return nil, nil
+	}
 	stem := func(name string) (string, bool) {
 		ext := filepath.Ext(name)
 		return strings.ToLower(strings.TrimSuffix(name, ext)), strings.EqualFold(ext, ".yaml") || strings.EqualFold(ext, ".yml")
@@ -130,7 +134,7 @@ func manifestFiles(dir string) (files []string, err error) {
 			err = cmp.Or(err, innerErr)
 		}
 		for _, e := range inner {
-			if name, isYAML := stem(e.Name()); isYAML && name == "agent" {
+			if name, isYAML := stem(e.Name()); isYAML && name == inSubfolder {
 				files = append(files, filepath.Join(path, e.Name()))
 			}
 		}
@@ -158,6 +162,15 @@ func (from Source) load(file string, problems *conf.Problems) *Manifest {
 	if from.NoImages && m.HasImage() {
 		m.Run = nil
 	}
+	from.judge(m, data, seal, untrusted, problems)
+	if m.seal != nil {
+		m.print += Stamp(file + signing.Suffix)
+	}
+	return m
+}
+
+// judge completes a manifest that was parsed from data, given what the keys made of its signature.
+func (from Source) judge(m *Manifest, data []byte, seal *signing.Seal, untrusted error, problems *conf.Problems) {
 	if m.Run != nil && len(from.Keys) > 0 {
 		if m.seal, m.Untrusted = seal, untrusted; untrusted == nil {
 			m.Untrusted = m.uncovered()
@@ -170,10 +183,6 @@ func (from Source) load(file string, problems *conf.Problems) *Manifest {
 		from.Check(m, problems)
 	}
 	m.print = fmt.Sprintf("%x %s %v", sha256.Sum256(data), Stamp(m.files...), m.Untrusted)
-	if m.seal != nil {
-		m.print += Stamp(file + signing.Suffix)
-	}
-	return m
 }
 
 // uncovered names a file of the agent that its signature leaves out. A program outside the agents'

@@ -25,9 +25,9 @@ type Schema struct {
 	checker  *checker
 }
 
-// CompileSchema compiles the schema under a key of the file at m.Pos, whose folder is m.Dir. It
+// compileSchema compiles the schema under a key of the file at m.Pos, whose folder is m.Dir. It
 // also replaces a path in *source by the file's content, for the API to show.
-func (m *Manifest) CompileSchema(source *any, key string, problems *conf.Problems) *Schema {
+func (m *Manifest) compileSchema(source *any, key string, problems *conf.Problems) *Schema {
 	if *source == nil {
 		return nil
 	}
@@ -61,7 +61,7 @@ func (m *Manifest) CompileSchema(source *any, key string, problems *conf.Problem
 func (m *Manifest) CompileInput(problems *conf.Problems) (files []string) {
 	reader := Manifest{Pos: m.Pos}
 	reader.Dir, _ = filepath.Abs(filepath.Dir(m.Pos.File)) // conf.Load has just done the same
-	m.Input = reader.CompileSchema(&m.InputSchema, "input_schema", problems)
+	m.Input = reader.compileSchema(&m.InputSchema, "input_schema", problems)
 	return reader.files
 }
 

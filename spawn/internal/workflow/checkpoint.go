@@ -136,7 +136,7 @@ func (s *Set) planOf(name string, stored packed) (*plan, error) {
 	var problems conf.Problems
 	p := compile(def, &problems)
 	if err := problems.Err(); err != nil {
-		return nil, fmt.Errorf("the run's definition no longer compiles%w", err)
+		return nil, fmt.Errorf("the run's definition no longer compiles%w", err) // a problem with no file starts with ": "
 	}
 	s.earlier.Store(string(stored.Data), p)
 	return p, nil

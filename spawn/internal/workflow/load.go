@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -40,7 +38,7 @@ func Load(dir string, config conf.Pos, agents *registry.Registry, old *Set, prob
 	for _, w := range old.all() {
 		inForce[w.Pos.File] = w
 	}
-	files, err := workflowFiles(dir)
+	files, err := registry.YAMLFiles(dir, "workflow")
 	if at := config.Key("workflows"); errors.Is(err, fs.ErrNotExist) && len(inForce) == 0 {
 		if config.Has("workflows") {
 			problems.Warnf(at, "workflows: there is no folder %s", dir)
@@ -65,34 +63,6 @@ func Load(dir string, config conf.Pos, agents *registry.Registry, old *Set, prob
 		*problems = append(*problems, d.problems...)
 	}
 	return l.set
-}
-
-func workflowFiles(dir string) (files []string, err error) {
-	if dir == "" {
-		return nil, nil
-	}
-	isYAML := func(name string) bool {
-		return slices.Contains([]string{".yaml", ".yml"}, strings.ToLower(filepath.Ext(name)))
-	}
-	entries, err := os.ReadDir(dir)
-	for _, e := range entries {
-		switch path := filepath.Join(dir, e.Name()); {
-		case strings.HasPrefix(e.Name(), "."):
-		case isYAML(path):
-			files = append(files, path)
-		default:
-			inner, innerErr := os.ReadDir(path)
-			if e.IsDir() {
-				err = errors.Join(err, innerErr)
-			}
-			for _, e := range inner {
-				if isYAML(e.Name()) && strings.EqualFold(strings.TrimSuffix(e.Name(), filepath.Ext(e.Name())), "workflow") {
-					files = append(files, filepath.Join(path, e.Name()))
-				}
-			}
-		}
-	}
-	return files, err
 }
 
 type loader struct {
@@ -260,4 +230,4 @@ func (s *Set) Files() []string {
 }
 
 // Has reports whether a type is one of the workflows.
-func (s *Set) Has(name string) bool { return s.byName[name] != nil }
+func (s *Set) Has(name string) bool { return s != nil && s.byName[name] != nil }
