@@ -1,5 +1,5 @@
-// Package executor makes one attempt at a task, in one of the three ways that an agent can run:
-// a process for each attempt, a resident process, or an HTTP service.
+// Package executor makes one attempt at a task, in one of the ways that an agent can run: a process
+// or a container for each attempt, a resident process, or an HTTP service.
 package executor
 
 import (

@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -16,39 +14,6 @@ import (
 	"harnessgateway/spawn/internal/pipe"
 	"harnessgateway/spawn/internal/sandbox"
 )
-
-// Engine runs containers. Only a worker links one.
-type Engine interface {
-	// Run returns once the container has ended, or ctx has, and leaves nothing behind. An error
-	// with the code UNAVAILABLE is the engine's fault, and any other the image's.
-	Run(ctx context.Context, c Container) (Ending, error)
-}
-
-// Image is an agent that comes as an image, under the constraints of its tasks.
-type Image struct {
-	Name, AgentType string
-	sandbox.Spec            // Command may be empty, and Dir is not used
-	Share           float64 // the cores that it counts as; CPU is its cap
-	GPU             string
-	NodeSelector    map[string]string
-}
-
-// Container is one run of an image. Env has the permissions' variables and secrets too.
-type Container struct {
-	Image
-	Timeout        time.Duration
-	Stdin          []byte
-	Stdout, Stderr io.Writer
-	// Started begins the timeout, which leaves out the wait for the image. It does not block.
-	Started func(pid int)
-}
-
-// Ending is how a container ended. Code is set if the engine knows better than Status does.
-type Ending struct {
-	Status int
-	Code   spawn.Code
-	Reason string
-}
 
 type image struct {
 	engine  Engine
@@ -153,13 +118,12 @@ func (i *image) run(ctx context.Context, what Image, c *Call, stdin []byte, env 
 func (e Ending) failure(stderr string) Outcome {
 	const killed, signals = 128, 64 // an engine reports a signal as a shell does
 	last := fmt.Sprintf("%.200s", lastLine(stderr))
-	refused := func(words string) bool { return strings.Contains(strings.ToLower(last), words) }
 	switch {
 	case e.Code != "":
 		return failure(e.Code, "%s", e.Reason)
 	case e.Status > killed && e.Status <= killed+signals:
 		return failure(spawn.CodeAgentCrashed, "the agent died of signal %d", e.Status-killed)
-	case slices.ContainsFunc([]string{"permission denied", "operation not permitted", "read-only file system"}, refused):
+	case sandbox.SaysRefused(last):
 		return failure(spawn.CodePermissionDenied, "the agent was refused access: %s", last)
 	case last == "":
 		return failure(spawn.CodeBusinessError, "the agent exited with status %d", e.Status)

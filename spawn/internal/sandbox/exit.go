@@ -34,11 +34,17 @@ func exitOf(status syscall.WaitStatus) Exit {
 	return Exit{Status: status.ExitStatus()}
 }
 
-var (
-	refusals     = []string{"permission denied", "operation not permitted", "read-only file system"}
-	absences     = []string{"no such file", "directory nonexistent"}
-	absolutePath = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:^|[\s'"‘])(/[^\s'"’:]+)`) })
-)
+var absolutePath = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:^|[\s'"‘])(/[^\s'"’:]+)`) })
+
+// SaysRefused reports whether a line of an agent's stderr is the system's refusal of access.
+func SaysRefused(line string) bool {
+	return says(line, "permission denied", "operation not permitted", "read-only file system")
+}
+
+func says(line string, phrases ...string) bool {
+	line = strings.ToLower(line)
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(line, phrase) })
+}
 
 // Explain sets Code if the last lines of a failed agent's stderr show that it was refused a file.
 // The kernel tells only the agent of most such refusals.
@@ -49,12 +55,11 @@ func (e Exit) Explain(stderr string) Exit {
 	}
 	lines := strings.Split(strings.TrimSpace(stderr), "\n")
 	for _, line := range slices.Backward(lines[max(0, len(lines)-lastLines):]) {
-		says := func(words string) bool { return strings.Contains(strings.ToLower(line), words) }
-		if slices.ContainsFunc(refusals, says) {
+		if SaysRefused(line) {
 			e.Code, e.Reason = spawn.CodePermissionDenied, fmt.Sprintf("the agent was refused access: %.200s", line)
 			return e
 		}
-		if !slices.ContainsFunc(absences, says) {
+		if !says(line, "no such file", "directory nonexistent") {
 			continue
 		}
 		for _, match := range absolutePath().FindAllStringSubmatch(line, 4) {

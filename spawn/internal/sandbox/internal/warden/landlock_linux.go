@@ -7,8 +7,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// ScopedLandlock is the first ABI that keeps signals inside the sandbox.
-const ScopedLandlock = 6
+// scopedLandlock is the first ABI that keeps signals inside the sandbox.
+const scopedLandlock = 6
 
 // LandlockABI is the kernel's version of Landlock.
 func LandlockABI() (int, error) { return ll.LandlockGetABIVersion() }
@@ -26,7 +26,7 @@ func (p *Plan) restrictFiles() error {
 	if p.Landlock >= 3 {
 		attr.HandledAccessFS |= ll.AccessFSTruncate
 	}
-	if p.Landlock >= ScopedLandlock {
+	if p.Landlock >= scopedLandlock {
 		attr.Scoped = ll.ScopeSignal | ll.ScopeAbstractUnixSocket
 	}
 	ruleset, err := ll.LandlockCreateRuleset(&attr, 0)
