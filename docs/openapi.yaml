@@ -912,6 +912,7 @@ components:
       properties:
         name: {type: string}
         enforced: {type: boolean}
+        cause: {type: string, description: "Why it is not, such as no_namespaces. sandbox.md lists them."}
         reason: {type: string}
     Bus:
       type: object

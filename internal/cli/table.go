@@ -50,7 +50,7 @@ func (t *Table) Scheduler(s scheduler.Stats, c scheduler.Condition) {
 	for _, fault := range c.Faults {
 		t.Row("refused", fault)
 	}
-	lacking := slices.DeleteFunc(slices.Clone(c.Sandbox), func(l scheduler.Limit) bool { return l.Enforced })
+	lacking := slices.DeleteFunc(slices.Clone(c.Sandbox), func(l spawn.SandboxLimit) bool { return l.Enforced })
 	if len(lacking) == 0 {
 		t.Row("sandbox", "every limit is enforced")
 	}

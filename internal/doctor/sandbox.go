@@ -3,15 +3,15 @@ package doctor
 import (
 	"context"
 	"os"
-	"slices"
 	"strings"
 
 	"harnessgateway/internal/cli"
+	"harnessgateway/spawn"
 	"harnessgateway/spawn/scheduler"
 )
 
 // trySandbox starts an empty scheduler, which tries each of the kernel's features as run does.
-func trySandbox() ([]scheduler.Limit, error) {
+func trySandbox() ([]spawn.SandboxLimit, error) {
 	dir, err := os.MkdirTemp("", "doctor")
 	if err != nil {
 		return nil, err
@@ -30,7 +30,7 @@ func (e *exam) checkSandbox(_ context.Context, r *report) {
 		r.add(warning, "it is off: agents can reach all that the gateway can, the buses too").mend("take sandbox: off out")
 		return
 	}
-	var limits []scheduler.Limit
+	var limits []spawn.SandboxLimit
 	var err error
 	if e.daemon != nil {
 		limits = e.daemon.Sandbox
@@ -40,51 +40,51 @@ func (e *exam) checkSandbox(_ context.Context, r *report) {
 	}
 	l := map[bool]level{true: failure, false: warning}[e.cfg.Node.Sandbox == "required"]
 	// Most causes cost several limits, and need saying once.
-	var causes []string
-	lacking, reasons := map[string][]string{}, map[string]string{}
-	for _, limit := range slices.DeleteFunc(slices.Clone(limits), func(l scheduler.Limit) bool { return l.Enforced }) {
-		cause := causeOf(limit)
-		if lacking[cause] == nil {
-			causes, reasons[cause] = append(causes, cause), limit.Reason
+	var firsts []spawn.SandboxLimit
+	lacking := map[spawn.SandboxCause][]string{}
+	for _, limit := range limits {
+		if limit.Enforced {
+			continue
 		}
-		lacking[cause] = append(lacking[cause], limit.Name)
-	}
-	for _, cause := range causes {
-		f := r.add(l, "not enforced: %s; %s", strings.Join(lacking[cause], ", "), reasons[cause])
-		switch f.mend(remedies[cause]); {
-		case cause != undelegated:
-		case cli.OfService(e.file) && e.daemon == nil:
-			f.mend("the service gets a cgroup of its own; start it, and run this again")
-		default:
-			f.mend(remedies[cause], append([]string{"systemd-run", "--user", "--scope", "-p", "Delegate=yes"}, e.own("run")...)...)
+		if lacking[limit.Cause] == nil {
+			firsts = append(firsts, limit)
 		}
+		lacking[limit.Cause] = append(lacking[limit.Cause], limit.Name)
 	}
-	if len(causes) == 0 {
+	for _, first := range firsts {
+		e.mendSandbox(r.add(l, "not enforced: %s; %s", strings.Join(lacking[first.Cause], ", "), first.Reason), first.Cause)
+	}
+	if len(firsts) == 0 {
 		r.add(fine, "every limit is enforced")
 	}
 }
 
-const undelegated = "not delegated"
-
-// remedies are by the words with which the sandbox names a cause.
-var remedies = map[string]string{
-	undelegated:      "run the gateway with a delegated cgroup, as the package's service does",
-	"cgroup":         "mount cgroup2, and add cgroup_enable=memory to the kernel's command line; a systemd unit needs Delegate=yes",
-	"no namespaces":  "allow user namespaces: see the sysctls user.max_user_namespaces and kernel.apparmor_restrict_unprivileged_userns, and a unit's RestrictNamespaces",
-	"no Landlock":    "use Linux 5.13 or later, with landlock in lsm= on its command line",
-	"no seccomp":     "use a kernel with CONFIG_SECCOMP_FILTER",
-	"parts of /proc": "take ProtectKernelTunables and the like out of the unit, or run outside a container",
-	"":               "give the API a token and a fixed port; checking an agent's connections needs Linux 5.6",
-}
-
-func causeOf(limit scheduler.Limit) string {
-	for _, cause := range []string{undelegated, "no namespaces", "no Landlock", "no seccomp", "parts of /proc"} {
-		if strings.Contains(limit.Reason, cause) {
-			return cause
+func (e *exam) mendSandbox(f *finding, cause spawn.SandboxCause) {
+	switch cause {
+	case spawn.CauseOff: // the file has changed since
+		e.restart(f)
+	case spawn.CauseNotLinux:
+		f.mend("run only agents that you trust on this machine")
+	case spawn.CauseNotDelegated:
+		if cli.OfService(e.file) && e.daemon == nil {
+			f.mend("the service gets a cgroup of its own; start it, and run this again")
+			return
 		}
+		f.mend("run the gateway with a delegated cgroup, as the package's service does",
+			append([]string{"systemd-run", "--user", "--scope", "-p", "Delegate=yes"}, e.own("run")...)...)
+	case spawn.CauseNoCgroup:
+		f.mend("mount cgroup2, and add cgroup_enable=memory to the kernel's command line; a systemd unit needs Delegate=yes")
+	case spawn.CauseNoNamespaces:
+		f.mend("allow user namespaces: see the sysctls user.max_user_namespaces and kernel.apparmor_restrict_unprivileged_userns, and a unit's RestrictNamespaces")
+	case spawn.CauseNoLandlock:
+		f.mend("use Linux 5.13 or later, with landlock in lsm= on its command line")
+	case spawn.CauseNoSeccomp:
+		f.mend("use a kernel with CONFIG_SECCOMP_FILTER")
+	case spawn.CauseNoConnectCheck:
+		f.mend("give the API a token; checking an agent's connections needs Linux 5.6")
+	case spawn.CauseProcCovered:
+		f.mend("take ProtectKernelTunables and the like out of the unit, or run outside a container")
+	case spawn.CauseNoFixedPort:
+		f.mend("give api a fixed port, or the API a token")
 	}
-	if slices.Contains([]string{"memory", "cpu", "processes"}, limit.Name) {
-		return "cgroup"
-	}
-	return ""
 }

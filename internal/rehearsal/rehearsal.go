@@ -102,7 +102,7 @@ func (r *Rehearsal) Close() (err error) {
 }
 
 // Unenforced lists the sandbox's limits that keep agents offline, and that this host lacks.
-func (r *Rehearsal) Unenforced() (limits []scheduler.Limit) {
+func (r *Rehearsal) Unenforced() (limits []spawn.SandboxLimit) {
 	for _, l := range r.sched.Condition().Sandbox {
 		if !l.Enforced && (l.Name == "files" || l.Name == "network") {
 			limits = append(limits, l)

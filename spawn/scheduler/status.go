@@ -2,7 +2,7 @@ package scheduler
 
 import (
 	"harnessgateway/internal/task"
-	"harnessgateway/spawn/internal/sandbox"
+	"harnessgateway/spawn"
 )
 
 // Stats are a scheduler's present figures.
@@ -28,15 +28,12 @@ func (s *Scheduler) Stats() Stats {
 // Condition is what an operator should know of the agents.
 type Condition struct {
 	// Sandbox says, for each limit, whether this host enforces it.
-	Sandbox []Limit `json:"sandbox"`
+	Sandbox []spawn.SandboxLimit `json:"sandbox"`
 	// OutOfRotation gives the reason for each type that takes no tasks now.
 	OutOfRotation map[string]string `json:"out_of_rotation,omitempty"`
 	// Faults are the problems in files that the last load refused.
 	Faults []string `json:"faults,omitempty"`
 }
-
-// Limit has the Name of one of the sandbox's limits, whether it is Enforced, and if not the Reason.
-type Limit = sandbox.Limit
 
 // Condition returns the present state.
 func (s *Scheduler) Condition() Condition {

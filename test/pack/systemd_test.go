@@ -110,7 +110,7 @@ func (b board) status(api *client.Client) (s struct {
 
 func (b board) enforced(api *client.Client) {
 	b.t.Helper()
-	if limits := b.status(api).Sandbox; len(limits) == 0 || slices.ContainsFunc(limits, func(l scheduler.Limit) bool { return !l.Enforced }) {
+	if limits := b.status(api).Sandbox; len(limits) == 0 || slices.ContainsFunc(limits, func(l spawn.SandboxLimit) bool { return !l.Enforced }) {
 		b.t.Errorf("the sandbox: %+v", limits)
 	}
 }

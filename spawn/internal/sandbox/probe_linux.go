@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"harnessgateway/spawn"
 	"harnessgateway/spawn/internal/sandbox/internal/cgroup"
 	"harnessgateway/spawn/internal/sandbox/internal/warden"
 )
@@ -85,17 +86,25 @@ func (h *host) probe() (gaps, error) {
 	g := gaps{}
 	for name, controller := range map[string]string{limitMemory: cgroup.Memory, limitProcesses: cgroup.PIDs, limitCPU: cgroup.CPU} {
 		if err := cmp.Or(h.cgroups.Missing[controller], noLimits); err != nil {
-			g[name] = err.Error()
-			if name != limitCPU {
-				g[name] += "; the daemon checks up to a second late instead"
-			}
+			g.addCgroup(name, err)
 		}
 	}
 	g.addKernel(noNamespaces, noLandlock, noSeccomp, noBroker)
 	if last.sharedProc != "" {
-		g[limitProc] = fmt.Sprintf("parts of /proc are covered, so no new one can be mounted (%s): agents can list the host's processes", last.sharedProc)
+		g[limitProc] = gap{spawn.CauseProcCovered, fmt.Sprintf("parts of /proc are covered, so no new one can be mounted (%s): agents can list the host's processes", last.sharedProc)}
 	}
 	return g, nil
+}
+
+func (g gaps) addCgroup(name string, err error) {
+	missing := gap{spawn.CauseNoCgroup, err.Error()}
+	if errors.Is(err, cgroup.ErrNotDelegated) {
+		missing.cause = spawn.CauseNotDelegated
+	}
+	if name != limitCPU {
+		missing.reason += "; the daemon checks up to a second late instead"
+	}
+	g[name] = missing
 }
 
 // addKernel says what follows from each missing feature.
@@ -103,27 +112,31 @@ func (g gaps) addKernel(noNamespaces, noLandlock, noSeccomp, noBroker error) {
 	namespaces, landlock := fmt.Sprintf("no namespaces (%v)", noNamespaces), fmt.Sprintf("no Landlock (%v)", noLandlock)
 	switch {
 	case noNamespaces != nil && noLandlock != nil:
-		g[limitFiles] = namespaces + " and " + landlock + ": agents reach every file that the daemon can"
+		g[limitFiles] = gap{spawn.CauseNoNamespaces, namespaces + " and " + landlock + ": agents reach every file that the daemon can"}
 	case noNamespaces != nil:
-		g[limitFiles] = namespaces + ": Landlock protects the contents of files, but not their names, modes and times"
+		g[limitFiles] = gap{spawn.CauseNoNamespaces, namespaces + ": Landlock protects the contents of files, but not their names, modes and times"}
 	case noLandlock != nil:
-		g[limitFiles] = landlock + ": mounts protect files, except a hidden one that is replaced while an agent runs"
+		g[limitFiles] = gap{spawn.CauseNoLandlock, landlock + ": mounts protect files, except a hidden one that is replaced while an agent runs"}
 	}
 	if noNamespaces != nil {
-		g[limitIsolation] = namespaces + ": agents share the daemon's process ids and System V IPC"
-		g[limitProc] = namespaces + ": agents can list the host's processes"
+		g[limitIsolation] = gap{spawn.CauseNoNamespaces, namespaces + ": agents share the daemon's process ids and System V IPC"}
+		g[limitProc] = gap{spawn.CauseNoNamespaces, namespaces + ": agents can list the host's processes"}
 	}
 	if noSeccomp != nil {
-		g[limitCAN] = fmt.Sprintf("no seccomp (%v): an agent on the host's network can open a CAN socket", noSeccomp)
+		g[limitCAN] = gap{spawn.CauseNoSeccomp, fmt.Sprintf("no seccomp (%v): an agent on the host's network can open a CAN socket", noSeccomp)}
 	}
 	if noBroker != nil {
 		broker := fmt.Sprintf("the daemon cannot check an agent's connections (%v)", noBroker)
-		g[limitAPI] = broker + ": one on the host's network can reach the API's TCP port"
+		cause := spawn.CauseNoConnectCheck
+		if noSeccomp != nil {
+			cause = spawn.CauseNoSeccomp
+		}
+		g[limitAPI] = gap{cause, broker + ": one on the host's network can reach the API's TCP port"}
 		switch {
 		case noNamespaces != nil && noSeccomp != nil:
-			g[limitNetwork] = namespaces + " and no seccomp: every agent is on the host's network"
+			g[limitNetwork] = gap{spawn.CauseNoNamespaces, namespaces + " and no seccomp: every agent is on the host's network"}
 		case noNamespaces != nil:
-			g[limitNetwork] = namespaces + ", and " + broker + ": network:none holds, but a restricted agent can pass by the proxy"
+			g[limitNetwork] = gap{spawn.CauseNoNamespaces, namespaces + ", and " + broker + ": network:none holds, but a restricted agent can pass by the proxy"}
 		}
 	}
 }

@@ -72,7 +72,7 @@ func (s *Sandbox) start(spec Spec, program string, files []*os.File) (_ *Process
 	if listener != nil {
 		p.helpers.Go(func() { p.network.guard(listener, p.ended) })
 	}
-	if memory, tasks := s.gaps[limitMemory] != "", s.gaps[limitProcesses] != ""; !s.off && (memory || tasks) {
+	if memory, tasks := s.gaps.has(limitMemory), s.gaps.has(limitProcesses); !s.off && (memory || tasks) {
 		p.helpers.Go(func() { p.watch(memory, tasks) })
 	}
 	return p, nil

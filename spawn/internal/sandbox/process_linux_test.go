@@ -194,7 +194,7 @@ func TestAgentsDieWithTheDaemon(t *testing.T) {
 			}
 		}
 		s := open(t, Options{})
-		if left := cgroupsOf(daemon.Process.Pid, ""); left != nil || made == nil && s.gaps[limitMemory] == "" {
+		if left := cgroupsOf(daemon.Process.Pid, ""); left != nil || made == nil && !s.gaps.has(limitMemory) {
 			t.Errorf("of the killed daemon's cgroups %q, the next left %q", made, left)
 		}
 	}
@@ -202,7 +202,7 @@ func TestAgentsDieWithTheDaemon(t *testing.T) {
 
 // withoutCgroups leaves the daemon to watch the agents itself.
 func withoutCgroups(s *Sandbox) *Sandbox {
-	s.host.limits, s.gaps[limitMemory], s.gaps[limitProcesses] = false, "a test", "a test"
+	s.host.limits, s.gaps[limitMemory], s.gaps[limitProcesses] = false, gap{cause: spawn.CauseNoCgroup}, gap{cause: spawn.CauseNoCgroup}
 	return s
 }
 
@@ -257,7 +257,7 @@ func TestModes(t *testing.T) {
 	}
 	dir := tree(t, map[string]string{"file": "text"})
 	off := open(t, Options{Mode: "off"})
-	if slices.ContainsFunc(off.Report(), func(l Limit) bool { return l.Enforced || l.Reason == "" }) {
+	if slices.ContainsFunc(off.Report(), func(l spawn.SandboxLimit) bool { return l.Enforced || l.Cause != spawn.CauseOff || l.Reason == "" }) {
 		t.Errorf("with the sandbox off: %+v", off.Report())
 	}
 	succeeds(t, off, Spec{Command: []string{"cat", dir + "/file"}})

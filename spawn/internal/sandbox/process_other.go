@@ -8,12 +8,15 @@ import (
 	"sync"
 	"syscall"
 
+	"harnessgateway/spawn"
 	"harnessgateway/spawn/internal/sandbox/internal/warden"
 )
 
 type host struct{}
 
-func (*host) probe() (gaps, error) { return nothingEnforced("the sandbox needs Linux"), nil }
+func (*host) probe() (gaps, error) {
+	return nothingEnforced(spawn.CauseNotLinux, "the sandbox needs Linux"), nil
+}
 
 func (*host) close() {}
 

@@ -31,7 +31,7 @@ func open(tb testing.TB, o Options) *Sandbox {
 func need(t *testing.T, s *Sandbox, names ...string) {
 	t.Helper()
 	for _, name := range names {
-		if reason := s.gaps[name]; reason != "" {
+		if reason := s.gaps[name].reason; reason != "" {
 			t.Skipf("%s is not enforced here: %s", name, reason)
 		}
 	}

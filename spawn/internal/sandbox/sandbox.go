@@ -38,13 +38,6 @@ type Options struct {
 	Log   *slog.Logger
 }
 
-// Limit says whether this host enforces one kind of limit.
-type Limit struct {
-	Name     string `json:"name"`
-	Enforced bool   `json:"enforced"`
-	Reason   string `json:"reason,omitempty"`
-}
-
 // Network is how much of the network an agent reaches.
 type Network uint8
 
@@ -95,12 +88,19 @@ const (
 var limits = []string{limitMemory, limitCPU, limitProcesses, limitFiles, limitNetwork, limitCAN, limitAPI, limitIsolation, limitProc}
 
 // gaps says why, for each limit that is not enforced.
-type gaps map[string]string
+type gaps map[string]gap
 
-func nothingEnforced(reason string) gaps {
+type gap struct {
+	cause  spawn.SandboxCause
+	reason string
+}
+
+func (g gaps) has(name string) bool { return g[name].cause != "" }
+
+func nothingEnforced(cause spawn.SandboxCause, reason string) gaps {
 	g := gaps{}
 	for _, name := range limits {
-		g[name] = reason
+		g[name] = gap{cause, reason}
 	}
 	return g
 }
@@ -133,7 +133,7 @@ func New(o Options) (s *Sandbox, err error) {
 		}
 	}
 	if s.off {
-		s.gaps = nothingEnforced("the sandbox is off")
+		s.gaps = nothingEnforced(spawn.CauseOff, "the sandbox is off")
 		s.log.Warn("the sandbox is off: agents can reach all that this user can")
 		return s, nil
 	}
@@ -141,7 +141,7 @@ func New(o Options) (s *Sandbox, err error) {
 		return nil, err
 	}
 	if slices.Contains(s.api, 0) {
-		s.gaps[limitAPI] = "the API has no fixed port: an agent that may reach this machine can reach it"
+		s.gaps[limitAPI] = gap{spawn.CauseNoFixedPort, "the API has no fixed port: an agent that may reach this machine can reach it"}
 	}
 	var missing []string
 	for _, limit := range s.Report() {
@@ -161,10 +161,10 @@ func New(o Options) (s *Sandbox, err error) {
 }
 
 // Report says which limits this host enforces.
-func (s *Sandbox) Report() []Limit {
-	report := make([]Limit, len(limits))
+func (s *Sandbox) Report() []spawn.SandboxLimit {
+	report := make([]spawn.SandboxLimit, len(limits))
 	for i, name := range limits {
-		report[i] = Limit{Name: name, Enforced: s.gaps[name] == "", Reason: s.gaps[name]}
+		report[i] = spawn.SandboxLimit{Name: name, Enforced: !s.gaps.has(name), Cause: s.gaps[name].cause, Reason: s.gaps[name].reason}
 	}
 	return report
 }

@@ -29,6 +29,9 @@ const (
 	leaf = "daemon"
 )
 
+// ErrNotDelegated is in Host.Missing if the daemon may not write its own cgroup.
+var ErrNotDelegated = errors.New("not delegated to this user")
+
 // Host is one daemon's cgroups.
 type Host struct {
 	// Missing says why, for each controller that cannot be used.
@@ -112,7 +115,7 @@ func locate(membership, mounts, controller string) (dir string, v2 bool) {
 func (t *tree) claim() error {
 	own := t.dir
 	if err := unix.Access(own, unix.W_OK); err != nil {
-		return fmt.Errorf("the cgroup %s is not delegated to this user: %w", own, err)
+		return fmt.Errorf("the cgroup %s is %w: %w", own, ErrNotDelegated, err)
 	}
 	// Nobody may sweep between another's mkdir and its lock.
 	turn, err := lock(own, unix.LOCK_EX)
