@@ -5,19 +5,19 @@ type Code string
 
 // Why a request is refused. A task that the other end of the link refuses fails with the same code.
 const (
-	CodeInvalidRequest  Code = "INVALID_REQUEST"    // malformed, or a field out of range
-	CodeInvalidInput    Code = "INVALID_INPUT"      // input_data breaks the type's schema
-	CodeUnknownAgent    Code = "UNKNOWN_AGENT_TYPE" // no manifest has this type
-	CodeNoNode          Code = "NO_NODE"            // no node can meet the constraints
-	CodeKeyReused       Code = "KEY_REUSED"         // the idempotency key came with another body before
-	CodeTooLarge        Code = "TOO_LARGE"          // past a size limit
-	CodeQueueFull       Code = "QUEUE_FULL"         // the queue or the outbox has no room now
-	CodeUnavailable     Code = "UNAVAILABLE"        // the task cannot be stored now
-	CodeNotFound        Code = "NOT_FOUND"          // no such task or route
-	CodeUnauthorized    Code = "UNAUTHORIZED"       // credentials are missing or wrong
-	CodeExtensionFailed Code = "EXTENSION_FAILED"   // an extension is unknown, failed or took too long
-	CodeFinished        Code = "ALREADY_FINISHED"   // the task ended before it could be cancelled
-	CodeNotRetriable    Code = "NOT_RETRIABLE"      // the task has not failed, or cannot be repeated by itself
+	CodeInvalidRequest   Code = "INVALID_REQUEST"    // malformed, or a field out of range
+	CodeInvalidInput     Code = "INVALID_INPUT"      // input_data breaks the type's schema
+	CodeUnknownAgentType Code = "UNKNOWN_AGENT_TYPE" // no manifest has this type
+	CodeNoNode           Code = "NO_NODE"            // no node can meet the constraints
+	CodeKeyReused        Code = "KEY_REUSED"         // the idempotency key came with another body before
+	CodeTooLarge         Code = "TOO_LARGE"          // past a size limit
+	CodeQueueFull        Code = "QUEUE_FULL"         // the queue or the outbox has no room now
+	CodeUnavailable      Code = "UNAVAILABLE"        // the task cannot be stored now
+	CodeNotFound         Code = "NOT_FOUND"          // no such task or route
+	CodeUnauthorized     Code = "UNAUTHORIZED"       // credentials are missing or wrong
+	CodeExtensionFailed  Code = "EXTENSION_FAILED"   // an extension is unknown, failed or took too long
+	CodeAlreadyFinished  Code = "ALREADY_FINISHED"   // the task ended before it could be cancelled
+	CodeNotRetriable     Code = "NOT_RETRIABLE"      // the task has not failed, or cannot be repeated by itself
 )
 
 // Why a task fails.

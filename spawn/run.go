@@ -35,17 +35,17 @@ const (
 
 // Run is a task whose type is a workflow, seen step by step.
 type Run struct {
-	TaskID       string    `json:"task_id"`
-	Workflow     string    `json:"workflow"`
-	Version      string    `json:"version,omitempty"`
-	Status       RunStatus `json:"status"`
-	Degraded     bool      `json:"degraded,omitempty"`
-	State        string    `json:"state,omitempty"`
-	Token        string    `json:"consistency_token,omitempty"`
-	Origin       Origin    `json:"origin"`
-	ErrorCode    Code      `json:"error_code,omitempty"`
-	ErrorMessage string    `json:"error_message,omitempty"`
-	Steps        []RunStep `json:"steps"`
+	TaskID           string    `json:"task_id"`
+	Workflow         string    `json:"workflow"`
+	Version          string    `json:"version,omitempty"`
+	Status           RunStatus `json:"status"`
+	Degraded         bool      `json:"degraded,omitempty"`
+	State            string    `json:"state,omitempty"`
+	ConsistencyToken string    `json:"consistency_token,omitempty"`
+	Origin           Origin    `json:"origin"`
+	ErrorCode        Code      `json:"error_code,omitempty"`
+	ErrorMessage     string    `json:"error_message,omitempty"`
+	Steps            []RunStep `json:"steps"`
 }
 
 // RunStep is one step of a run.

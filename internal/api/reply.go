@@ -54,7 +54,7 @@ var statusOf = map[spawn.Code]int{
 	spawn.CodePermissionDenied: http.StatusForbidden,
 	spawn.CodeNotFound:         http.StatusNotFound,
 	spawn.CodeNoNode:           http.StatusConflict,
-	spawn.CodeFinished:         http.StatusConflict,
+	spawn.CodeAlreadyFinished:  http.StatusConflict,
 	spawn.CodeNotRetriable:     http.StatusConflict,
 	spawn.CodeTooLarge:         http.StatusRequestEntityTooLarge,
 	spawn.CodeKeyReused:        http.StatusUnprocessableEntity,

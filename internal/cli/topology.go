@@ -47,7 +47,7 @@ func health(a spawn.AgentContract) string {
 }
 
 // contract writes fields as `speed: number, note?: string`.
-func contract(fields []spawn.Field) string {
+func contract(fields []spawn.SchemaField) string {
 	var parts []string
 	for _, f := range fields {
 		parts = append(parts, f.Name+map[bool]string{false: "?"}[f.Required]+": "+f.Type)

@@ -84,7 +84,7 @@ func (s Session) printRun(run spawn.Run) error {
 	row("workflow", Phrases(run.Workflow, run.Version))
 	row("status", runStatus(run))
 	row("state", run.State)
-	row("token", run.Token)
+	row("token", run.ConsistencyToken)
 	row("origin", Phrases(run.Origin.Vehicle, run.Origin.Trigger, Time(run.Origin.Time)))
 	row("error", failureText(run.ErrorCode, run.ErrorMessage))
 	for _, step := range run.Steps {

@@ -21,7 +21,7 @@ func (s *Scheduler) Cancel(ctx context.Context, id string) (spawn.Task, error) {
 	}
 	t, err := s.view(ctx, r, false)
 	if err == nil && t.Status.Final() && t.ErrorCode != spawn.CodeCancelled {
-		return spawn.Task{}, &spawn.Error{Code: spawn.CodeFinished, Message: fmt.Sprintf("task %s has already %s", id, t.Status)}
+		return spawn.Task{}, &spawn.Error{Code: spawn.CodeAlreadyFinished, Message: fmt.Sprintf("task %s has already %s", id, t.Status)}
 	}
 	return t, err
 }

@@ -53,7 +53,7 @@ func (s *Scheduler) execute(ctx context.Context, p *progress) (outcome, error) {
 	if a != nil {
 		m = a.Manifest
 	} else if err != nil {
-		return s.failure(spawn.CodeUnknownAgent, err), nil
+		return s.failure(spawn.CodeUnknownAgentType, err), nil
 	}
 	c := within(r.Constraints, m)
 	if r.Fallback {

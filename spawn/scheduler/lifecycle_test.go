@@ -98,7 +98,7 @@ func TestCancel(t *testing.T) {
 
 	n.await(last)
 	_, err := n.Cancel(t.Context(), last)
-	if e, ok := errors.AsType[*spawn.Error](err); !ok || e.Code != spawn.CodeFinished {
+	if e, ok := errors.AsType[*spawn.Error](err); !ok || e.Code != spawn.CodeAlreadyFinished {
 		t.Errorf("cancelling a completed task gave %v", err)
 	}
 }

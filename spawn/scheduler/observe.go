@@ -117,7 +117,7 @@ func (s *Scheduler) logFailure(message string, r *task.Record, step task.Step) {
 	switch step.Code {
 	case spawn.CodeEvicted, spawn.CodeCancelled: // the outbox sums up the one, and the other was asked for
 		level = slog.LevelDebug
-	case spawn.CodeTimeout, spawn.CodeOutOfMemory, spawn.CodeExpired, spawn.CodeNoNode, spawn.CodeUnknownAgent, spawn.CodeDamaged:
+	case spawn.CodeTimeout, spawn.CodeOutOfMemory, spawn.CodeExpired, spawn.CodeNoNode, spawn.CodeUnknownAgentType, spawn.CodeDamaged:
 		attrs = append(attrs, slog.String("error", step.Reason))
 	default:
 		if !encrypted(r) && s.log.Enabled(s.ctx, slog.LevelDebug) {

@@ -53,7 +53,7 @@ func TestChangesAreNoticed(t *testing.T) {
 		}
 		return nil
 	})
-	want(t, "the removed type", n.refused("a_v1").Code, spawn.CodeUnknownAgent)
+	want(t, "the removed type", n.refused("a_v1").Code, spawn.CodeUnknownAgentType)
 }
 
 func TestReloadingUnderLoadFailsNoTask(t *testing.T) {
@@ -127,7 +127,7 @@ func TestRegister(t *testing.T) {
 	n.open()
 	want(t, "after a restart", result(n.run("a_v1"))+result(n.run("b_v1")), "{}{}")
 	rigtest.Check(t, n.Deregister("b_v1"))
-	want(t, "removed", n.refused("b_v1").Code, spawn.CodeUnknownAgent)
+	want(t, "removed", n.refused("b_v1").Code, spawn.CodeUnknownAgentType)
 }
 
 func TestOnlySignedAgentsRun(t *testing.T) {

@@ -96,7 +96,7 @@ func (h runHost) Save(ctx context.Context, checkpoint []byte) error {
 		return nil
 	})
 	if err != nil && unlessSettled(err) == nil {
-		return &spawn.Error{Code: spawn.CodeFinished, Message: "the run has ended"}
+		return &spawn.Error{Code: spawn.CodeAlreadyFinished, Message: "the run has ended"}
 	}
 	return err
 }

@@ -184,7 +184,7 @@ func TestDelivery(t *testing.T) {
 	retries(1)
 	wantRefusal(t, answer(t, run(d, "sender", via(spawn.Object{"fail": true}, "worker")), 1), spawn.CodeBusinessError, "ordered to fail")
 	retries(0)
-	wantRefusal(t, answer(t, run(d, "sender", via(nil, "wroker")), 1), spawn.CodeUnknownAgent, `did you mean "worker"`)
+	wantRefusal(t, answer(t, run(d, "sender", via(nil, "wroker")), 1), spawn.CodeUnknownAgentType, `did you mean "worker"`)
 
 	shared := map[string]spawn.Shared{"fast": {Value: 1}, "diary": {Value: 2}}
 	for trait, want := range map[string]string{"cautious": `{"context":{"fast":1}}`, "tall": `{}`} {

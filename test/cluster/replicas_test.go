@@ -136,7 +136,7 @@ func TestTheRegistryAndTheRoutesAreShared(t *testing.T) {
 	rigtest.Check(t, routes(http.MethodDelete, ""))
 	answers(b, echo, "file")
 	rigtest.Check(t, a.Client.Deregister(t.Context(), "new.one_v1"))
-	answers(b, "new.one_v1", string(spawn.CodeUnknownAgent))
+	answers(b, "new.one_v1", string(spawn.CodeUnknownAgentType))
 }
 
 const twoSteps = `

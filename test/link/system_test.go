@@ -137,7 +137,7 @@ func TestSystemPythonSubmitsATask(t *testing.T) {
 			t.Errorf("the cloud has %+v", task)
 		}
 	}
-	if out, err := submit("missing_v1", "{}"); err == nil || !strings.Contains(string(out), string(spawn.CodeUnknownAgent)) {
+	if out, err := submit("missing_v1", "{}"); err == nil || !strings.Contains(string(out), string(spawn.CodeUnknownAgentType)) {
 		t.Errorf("%v: %s", err, out)
 	}
 }

@@ -47,7 +47,7 @@ func TestARejectedTaskFailsWithTheReasonAndBlocksNothing(t *testing.T) {
 	f.link.Restore()
 
 	wantEnd(t, good, "", f.truck)
-	wantEnd(t, unknown, spawn.CodeUnknownAgent, f.cloud, f.truck)
+	wantEnd(t, unknown, spawn.CodeUnknownAgentType, f.cloud, f.truck)
 	for _, id := range []string{invalid, unheeded} {
 		if got := wantEnd(t, id, spawn.CodeInvalidInput, f.cloud, f.truck); !strings.Contains(got.ErrorMessage, "speed") {
 			t.Errorf("the reason is %q", got.ErrorMessage)

@@ -144,8 +144,8 @@ func (f fleet) judge(id, name, fail string) {
 	keys := map[string]string{}
 	for _, c := range f.of(name) {
 		first, again := keys[c.agent]
-		if keys[c.agent] = c.key; c.token != run.Token || again && (first != c.key || c.agent == "open" || c.agent == "close") {
-			t.Errorf("run %s, whose token is %s: %+v, after a call with key %q", name, run.Token, c, first)
+		if keys[c.agent] = c.key; c.token != run.ConsistencyToken || again && (first != c.key || c.agent == "open" || c.agent == "close") {
+			t.Errorf("run %s, whose token is %s: %+v, after a call with key %q", name, run.ConsistencyToken, c, first)
 		}
 		if c.agent == "close" && (c.input["id"] != "open-"+name || run.Steps[1].Rollback.NodeID != "cloud") {
 			t.Errorf("run %s: the ticket's rollback got %v: %s", name, c.input, jsonOf(run.Steps[1]))

@@ -173,7 +173,7 @@ func TestRoutingByCapability(t *testing.T) {
 	wantError(t, n.send("self", Child{}, m), spawn.CodeUnavailable, "no healthy agent")
 	unfit[2].Capabilities = nil
 	wantError(t, n.send("self", Child{}, m), spawn.CodePermissionDenied, "a privileged")
-	wantError(t, n.send("self", Child{}, spawn.Message{Capability: "fly"}), spawn.CodeUnknownAgent, `"fly"`)
+	wantError(t, n.send("self", Child{}, spawn.Message{Capability: "fly"}), spawn.CodeUnknownAgentType, `"fly"`)
 	wantError(t, n.send("self", Child{}, spawn.Message{}), spawn.CodeInvalidRequest, "either")
 	wantError(t, n.send("self", Child{}, spawn.Message{AgentType: "z", Task: strings.Repeat("x", maxEnvelope)}), spawn.CodeTooLarge, "32 KiB")
 	wantEqual(t, n.counted(t, "rejected"), 5)

@@ -56,7 +56,7 @@ func (n *node) Lookup(agentType string) (*Agent, error) {
 	if i := slices.IndexFunc(n.agents, func(a *Agent) bool { return a.Type == agentType }); i >= 0 {
 		return n.agents[i], nil
 	}
-	return nil, &spawn.Error{Code: spawn.CodeUnknownAgent}
+	return nil, &spawn.Error{Code: spawn.CodeUnknownAgentType}
 }
 
 func (n *node) Capable(capability string) []*Agent {

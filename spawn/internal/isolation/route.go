@@ -76,7 +76,7 @@ func (a *attempt) route(m *spawn.Message) (*parcel, *spawn.Error) {
 			return p, nil
 		}
 	}
-	return nil, cmp.Or(first, refusal(spawn.CodeUnknownAgent, ruleRoute, "no agent has the capability %.128q", m.Capability))
+	return nil, cmp.Or(first, refusal(spawn.CodeUnknownAgentType, ruleRoute, "no agent has the capability %.128q", m.Capability))
 }
 
 func (a *Agent) spare() bool { return a.Limit == 0 || a.Busy < a.Limit }

@@ -210,10 +210,10 @@ func (r *Registry) Lookup(agentType string) (*Manifest, error) {
 		return m, nil
 	}
 	if !spawn.ValidAgentType(agentType) {
-		return nil, &spawn.Error{Code: spawn.CodeUnknownAgent, Field: "agent_type", Rule: "pattern", Message: "must be up to 128 letters, digits, underscores, hyphens and dots"}
+		return nil, &spawn.Error{Code: spawn.CodeUnknownAgentType, Field: "agent_type", Rule: "pattern", Message: "must be up to 128 letters, digits, underscores, hyphens and dots"}
 	}
 	return nil, &spawn.Error{
-		Code: spawn.CodeUnknownAgent, Field: "agent_type", Rule: "known",
+		Code: spawn.CodeUnknownAgentType, Field: "agent_type", Rule: "known",
 		Message: `no manifest defines "` + agentType + `"` + suggest.Hint(agentType, slices.Collect(maps.Keys(r.byType))),
 	}
 }

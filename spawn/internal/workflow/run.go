@@ -139,7 +139,7 @@ func (r *run) open(s *Set, job Job) (err error) {
 	}
 	w := s.byName[job.Workflow]
 	if w == nil {
-		return &spawn.Error{Code: spawn.CodeUnknownAgent, Message: "workflow " + job.Workflow + " was removed before this run began"}
+		return &spawn.Error{Code: spawn.CodeUnknownAgentType, Message: "workflow " + job.Workflow + " was removed before this run began"}
 	}
 	r.plan, r.checkpoint = w.plan, &checkpoint{Format: checkpointVersion, Token: make([]byte, 16), Version: w.Version, Definition: w.stored}
 	rand.Read(r.Token)

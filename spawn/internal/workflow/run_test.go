@@ -46,7 +46,7 @@ func TestIncident(t *testing.T) {
 
 	f.reset(`{"speed_kph":20}`).behave["a"] = gives(`{"severity":0.7}`)
 	f.wantOutput(`{"triage":{"severity":0.7}}`)
-	if run := f.view(spawn.Completed); run.Steps[1].Status != spawn.StepSkipped || run.State != "draft" || run.Token == token {
+	if run := f.view(spawn.Completed); run.Steps[1].Status != spawn.StepSkipped || run.State != "draft" || run.ConsistencyToken == token {
 		t.Errorf("the second run: %+v", run)
 	}
 }

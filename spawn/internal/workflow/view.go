@@ -36,7 +36,7 @@ func (v View) Run() (spawn.Run, error) {
 	if err != nil {
 		return run, err
 	}
-	run.Version, run.State, run.Token = c.Version, c.State, c.token()
+	run.Version, run.State, run.ConsistencyToken = c.Version, c.State, c.token()
 	switch {
 	case t.Status.Final() && c.Failure != nil:
 		run.Status = c.finalStatus()
@@ -97,10 +97,10 @@ func Good(summary []byte, step string) (good, searched bool) {
 }
 
 // Fields lists the top-level fields that a schema declares.
-func Fields(s *registry.Schema) []spawn.Field {
-	shape, fields := s.Shape(), []spawn.Field{}
+func Fields(s *registry.Schema) []spawn.SchemaField {
+	shape, fields := s.Shape(), []spawn.SchemaField{}
 	for _, name := range shape.Names {
-		fields = append(fields, spawn.Field{Name: name, Type: shape.Field(name).Types.String(), Required: has(shape.Required, name)})
+		fields = append(fields, spawn.SchemaField{Name: name, Type: shape.Field(name).Types.String(), Required: has(shape.Required, name)})
 	}
 	return fields
 }
@@ -119,7 +119,7 @@ func (s *Set) Describe(agents *registry.Registry) []spawn.Workflow {
 		if w.States != nil {
 			others := slices.DeleteFunc(w.States.names(), func(name string) bool { return name == w.States.Initial })
 			for _, name := range append([]string{w.States.Initial}, others...) {
-				d.States = append(d.States, spawn.State{Name: name, AllowedTransitions: w.States.States[name].Allowed, Final: w.States.States[name].Final})
+				d.States = append(d.States, spawn.WorkflowState{Name: name, AllowedTransitions: w.States.States[name].Allowed, Final: w.States.States[name].Final})
 			}
 		}
 		all = append(all, d)
@@ -136,7 +136,7 @@ func typesOf(agents []*registry.Manifest) []string {
 }
 
 func (p *plan) describe(s *step, agents *registry.Registry) spawn.WorkflowStep {
-	d := spawn.WorkflowStep{Name: s.Name, Capability: s.Capability, Agents: []string{s.Agent}, Optional: s.Optional, Needs: []spawn.Need{}}
+	d := spawn.WorkflowStep{Name: s.Name, Capability: s.Capability, Agents: []string{s.Agent}, Optional: s.Optional, Needs: []spawn.StepNeed{}}
 	if s.Capability != "" {
 		d.Agents = typesOf(p.fitting(s, agents))
 	}
@@ -155,10 +155,10 @@ func (p *plan) describe(s *step, agents *registry.Registry) spawn.WorkflowStep {
 		}
 	}
 	if fields[inputRoot] != nil || s.action.inputs == nil || len(s.needs) == 0 {
-		d.Needs = append(d.Needs, spawn.Need{From: inputRoot, Fields: fields[inputRoot]})
+		d.Needs = append(d.Needs, spawn.StepNeed{From: inputRoot, Fields: fields[inputRoot]})
 	}
 	for _, n := range s.needs {
-		d.Needs = append(d.Needs, spawn.Need{From: n.Name, Fields: fields[n.Name]})
+		d.Needs = append(d.Needs, spawn.StepNeed{From: n.Name, Fields: fields[n.Name]})
 	}
 	return d
 }
