@@ -168,7 +168,7 @@ func Show[T any](p Program, use, short, route string, tabulate func(T, *Table)) 
 
 // show copies a route's answer with --json, and otherwise has each JSON value in it printed.
 func show[T any](s Session, route string, each func(T) error) error {
-	body, err := s.Open(s.Cmd.Context(), route)
+	body, err := s.Get(s.Cmd.Context(), route)
 	if err != nil {
 		return err
 	}

@@ -114,7 +114,7 @@ func showRefused(s cli.Session, args []string) error {
 	if len(args) == 2 {
 		route += "/" + url.PathEscape(args[1])
 	}
-	body, err := s.Open(s.Cmd.Context(), route)
+	body, err := s.Get(s.Cmd.Context(), route)
 	if err != nil {
 		return err
 	}

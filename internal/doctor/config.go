@@ -76,7 +76,7 @@ func (e *exam) status(ctx context.Context) (s *gateway.Status, err error) {
 		return nil, err
 	}
 	defer c.Close()
-	body, err := c.Open(ctx, "/v1/status")
+	body, err := c.Get(ctx, "/v1/status")
 	if err != nil {
 		return nil, err
 	}

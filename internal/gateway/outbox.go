@@ -50,7 +50,7 @@ func printOutbox(s cli.Session, whole bool) error {
 
 func waiting(s cli.Session, withInput bool) iter.Seq2[spawn.Task, error] {
 	return func(yield func(spawn.Task, error) bool) {
-		body, err := s.Open(s.Cmd.Context(), map[bool]string{false: "/v1/outbox", true: "/v1/outbox?input"}[withInput])
+		body, err := s.Get(s.Cmd.Context(), map[bool]string{false: "/v1/outbox", true: "/v1/outbox?input"}[withInput])
 		if cli.NotRunning(err) && s.File != "" {
 			err = waitingOnDisk(s, withInput, yield)
 		} else if err == nil {

@@ -231,7 +231,7 @@ func watchSignals(s cli.Session, args []string, interval time.Duration, count ui
 	for _, c := range chosen {
 		query.Add("name", c.Name)
 	}
-	body, err := s.Open(s.Cmd.Context(), "/v1/signals/watch?"+query.Encode())
+	body, err := s.Get(s.Cmd.Context(), "/v1/signals/watch?"+query.Encode())
 	if err != nil {
 		return err
 	}

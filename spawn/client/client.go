@@ -41,9 +41,9 @@ func New(address string, o Options) *Client {
 		t.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) { return unixsock.Dial(ctx, path) }
 	case strings.Contains(address, "://"):
 	case o.TLS != nil:
-		c.base = "https://" + address
+		c.base = "https://" + c.base
 	default:
-		c.base = "http://" + address
+		c.base = "http://" + c.base
 	}
 	return c
 }
@@ -51,12 +51,12 @@ func New(address string, o Options) *Client {
 // Close closes the idle connections.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
-// Open returns the body of any GET route, such as /v1/status. The caller closes it.
-func (c *Client) Open(ctx context.Context, route string) (io.ReadCloser, error) {
+// Get returns the body of any GET route, such as /v1/status. The caller closes it.
+func (c *Client) Get(ctx context.Context, route string) (io.ReadCloser, error) {
 	return c.Do(ctx, http.MethodGet, route, nil, nil)
 }
 
-// Do is Open for any method, with a JSON body and more headers. Both may be nil.
+// Do is Get for any method, with a JSON body and more headers. Both may be nil.
 func (c *Client) Do(ctx context.Context, method, route string, header http.Header, body []byte) (io.ReadCloser, error) {
 	req, err := http.NewRequestWithContext(ctx, method, c.base+route, bytes.NewReader(body))
 	if err != nil {

@@ -58,7 +58,7 @@ func (c *Client) Task(ctx context.Context, id string) (spawn.Task, error) {
 	return call[spawn.Task](ctx, c, http.MethodGet, "/v1/tasks/"+url.PathEscape(id), nil)
 }
 
-// Wait returns a task once it has completed or failed.
+// Wait returns a task once it has completed or failed. A task's failure is in its Status, and no error.
 func (c *Client) Wait(ctx context.Context, id string) (spawn.Task, error) {
 	for pause := 10 * time.Millisecond; ; pause = min(pause*3/2, time.Second) {
 		if t, err := c.Task(ctx, id); err != nil || t.Status.Final() {
@@ -115,7 +115,7 @@ func (c *Client) Page(ctx context.Context, f spawn.Filter) (spawn.Page, error) {
 // error; call it again with the last Cursor to resume.
 func (c *Client) Events(ctx context.Context, cursor string) iter.Seq2[spawn.Notice, error] {
 	return func(yield func(spawn.Notice, error) bool) {
-		body, err := c.Open(ctx, "/v1/events?after="+url.QueryEscape(cursor))
+		body, err := c.Get(ctx, "/v1/events?after="+url.QueryEscape(cursor))
 		if err != nil {
 			yield(spawn.Notice{}, err)
 			return

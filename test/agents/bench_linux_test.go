@@ -85,7 +85,7 @@ func BenchmarkSpawnLatency(b *testing.B) {
 	const interval, round = time.Second / 500, 5000
 	d, callers := triageGateway(b)
 	defer d.Stop()
-	events, err := d.Client.Open(b.Context(), "/v1/events")
+	events, err := d.Client.Get(b.Context(), "/v1/events")
 	rigtest.Check(b, err)
 	defer events.Close()
 	lines := bufio.NewScanner(events)
@@ -209,7 +209,7 @@ func (c *caller) spawn() (id string, err error) {
 func awaitCompleted(b *testing.B, d *rigtest.Daemon, tasks int) {
 	want := fmt.Sprintf("harness_spawn_tasks_total{agent_type=\"triage_v1\",status=\"completed\"} %v\n", float64(tasks))
 	rigtest.Eventually(b, func() error {
-		body, err := d.Client.Open(b.Context(), "/metrics")
+		body, err := d.Client.Get(b.Context(), "/metrics")
 		rigtest.Check(b, err)
 		defer body.Close()
 		if text, _ := io.ReadAll(body); !bytes.Contains(text, []byte(want)) {

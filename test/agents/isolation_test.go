@@ -91,7 +91,7 @@ func TestPermissions(t *testing.T) {
 		t.Errorf("the audit log should have five refusals: %s", log)
 	}
 
-	body, err := d.Client.Open(t.Context(), "/metrics")
+	body, err := d.Client.Get(t.Context(), "/metrics")
 	rigtest.Check(t, err)
 	defer body.Close()
 	metrics, _ := io.ReadAll(body)

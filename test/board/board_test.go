@@ -146,7 +146,7 @@ func (b *board) background(command string) *vm.Process {
 
 func (b *board) status() gateway.Status {
 	b.t.Helper()
-	body, err := b.Open(patient(b.t), "/v1/status")
+	body, err := b.Get(patient(b.t), "/v1/status")
 	check(b.t, err)
 	defer body.Close()
 	data, err := io.ReadAll(body)

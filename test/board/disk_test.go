@@ -127,7 +127,7 @@ func (b *board) refuses(reason string) {
 	if s := b.status().Storage; !says(s.Error) {
 		b.t.Errorf("want an error with %q, but the status is %s", reason, text(s))
 	}
-	if body, err := b.Open(patient(b.t), "/health"); err == nil {
+	if body, err := b.Get(patient(b.t), "/health"); err == nil {
 		body.Close()
 		b.t.Error("the gateway says that it is healthy")
 	}

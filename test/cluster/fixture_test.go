@@ -91,7 +91,7 @@ func wantOutput(tb testing.TB, t spawn.Task, key string, want any) {
 // metric sums the samples whose line starts with prefix.
 func metric(tb testing.TB, d *rigtest.Daemon, prefix string) (sum float64) {
 	tb.Helper()
-	body, err := d.Client.Open(tb.Context(), "/metrics")
+	body, err := d.Client.Get(tb.Context(), "/metrics")
 	rigtest.Check(tb, err)
 	defer body.Close()
 	text, err := io.ReadAll(body)

@@ -113,7 +113,7 @@ func BenchmarkSoak(b *testing.B) {
 			}
 		}
 		if len(rss)%150 == 0 {
-			scrape, err := f.truck.Client.Open(b.Context(), "/metrics")
+			scrape, err := f.truck.Client.Get(b.Context(), "/metrics")
 			rigtest.Check(b, err)
 			_, err = io.Copy(io.Discard, scrape)
 			rigtest.Check(b, errors.Join(err, scrape.Close()))

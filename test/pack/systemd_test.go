@@ -101,7 +101,7 @@ func (b board) status(api *client.Client) (s struct {
 },
 ) {
 	b.t.Helper()
-	body, err := api.Open(b.t.Context(), "/v1/status")
+	body, err := api.Get(b.t.Context(), "/v1/status")
 	rigtest.Check(b.t, err)
 	defer body.Close()
 	rigtest.Check(b.t, json.NewDecoder(body).Decode(&s))
@@ -185,7 +185,7 @@ func (b board) followGuide() {
 	// The main job: a braking on the bus becomes a task that the cloud runs, and the result comes back.
 	var id string
 	eventually(b.t, func() error {
-		body, err := b.gateway.Open(b.t.Context(), "/v1/tasks?agent_type=cloud_echo_v1&status=completed")
+		body, err := b.gateway.Get(b.t.Context(), "/v1/tasks?agent_type=cloud_echo_v1&status=completed")
 		if err != nil {
 			return err
 		}

@@ -180,7 +180,7 @@ func misbehave(t *testing.T, m *vm.Machine, user, command string, agents []agent
 	awaitFrames := func(least uint64) {
 		t.Helper()
 		err := rig.Wait(ctx, func(ctx context.Context) error {
-			body, err := c.Open(ctx, "/v1/status")
+			body, err := c.Get(ctx, "/v1/status")
 			if err != nil {
 				return err
 			}

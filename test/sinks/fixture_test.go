@@ -100,7 +100,7 @@ func wantCode(t *testing.T, err error, code spawn.Code, rule string) {
 }
 
 func metrics(t *testing.T, d *rigtest.Daemon) string {
-	body, err := d.Client.Open(t.Context(), "/metrics")
+	body, err := d.Client.Get(t.Context(), "/metrics")
 	rigtest.Check(t, err)
 	defer body.Close()
 	text, err := io.ReadAll(body)

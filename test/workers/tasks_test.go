@@ -66,7 +66,7 @@ func TestATaskKeepsItsContractOnAWorker(t *testing.T) {
 	if table := s.Run("workers"); !strings.Contains(table, "pool=gpu") || !strings.Contains(table, "w2") {
 		t.Errorf("workers:\n%s", table)
 	}
-	body, err := s.Client.Open(t.Context(), "/metrics")
+	body, err := s.Client.Get(t.Context(), "/metrics")
 	rigtest.Check(t, err)
 	defer body.Close()
 	if metrics, _ := io.ReadAll(body); !bytes.Contains(metrics, []byte(`harness_worker_backlog{agent_type="echo"} 0`)) {

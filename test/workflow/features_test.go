@@ -196,7 +196,7 @@ func TestRefusalsAndTheAudit(t *testing.T) {
 			t.Errorf("want %d runs that are %s:\n%s", n, status, list)
 		}
 	}
-	metrics, err := truck.Client.Open(t.Context(), "/metrics")
+	metrics, err := truck.Client.Get(t.Context(), "/metrics")
 	rigtest.Check(t, err)
 	defer metrics.Close()
 	text, err := io.ReadAll(metrics)

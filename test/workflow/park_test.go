@@ -12,7 +12,7 @@ import (
 )
 
 func goroutines(t *testing.T, d *rigtest.Daemon) (n int) {
-	body, err := d.Client.Open(t.Context(), "/metrics")
+	body, err := d.Client.Get(t.Context(), "/metrics")
 	rigtest.Check(t, err)
 	defer body.Close()
 	text, err := io.ReadAll(body)

@@ -211,7 +211,7 @@ func (d *Daemon) Await(id string) (t spawn.Task) {
 // Get decodes the JSON of a route, such as /v1/status.
 func Get[T any](d *Daemon, route string) (v T) {
 	d.tb.Helper()
-	body, err := d.Client.Open(d.tb.Context(), route)
+	body, err := d.Client.Get(d.tb.Context(), route)
 	Check(d.tb, err)
 	defer body.Close()
 	Check(d.tb, json.NewDecoder(body).Decode(&v))
