@@ -41,6 +41,9 @@ const maxEarly, earlyOverhead = 64 << 20, 256
 func (e *early) keep(subject string, offset int, data []byte) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	if old, repeated := e.pieces[subject][offset]; repeated {
+		e.bytes -= len(old) + earlyOverhead
+	}
 	if e.bytes += len(data) + earlyOverhead; e.pieces == nil || e.bytes > maxEarly {
 		e.pieces, e.bytes = map[string]map[int][]byte{}, len(data)+earlyOverhead
 	}
