@@ -1,11 +1,16 @@
 package jetstore
 
 import (
+	"bufio"
+	"context"
 	"errors"
 	"fmt"
+	"net"
 	"testing"
+	"testing/synctest"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"harnessgateway/internal/rig/rigtest"
 	"harnessgateway/internal/task"
@@ -59,4 +64,43 @@ func TestABatchWhoseAnswerWasLostIsStoredOnce(t *testing.T) {
 		w.seq, w.err = s.putAfter(t.Context(), s.tasks, w.msg, 0, true)
 		wantStored(t, s, w, true)
 	}
+}
+
+// mute is a NATS server that takes every message and answers none, as one does whose sync has failed.
+type mute struct{}
+
+func (mute) InProcessConn() (net.Conn, error) {
+	client, conn := net.Pipe()
+	go func() {
+		fmt.Fprint(conn, `INFO {"headers": true, "max_payload": 1048576}`+"\r\n")
+		for lines := bufio.NewScanner(conn); lines.Scan(); {
+			if lines.Text() == "PING" {
+				fmt.Fprint(conn, "PONG\r\n")
+			}
+		}
+	}()
+	return client, nil
+}
+
+func TestABatchThatIsNotConfirmedStopsTheStore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		nc, err := nats.Connect("", nats.InProcessServer(mute{}))
+		rigtest.Check(t, err)
+		defer nc.Close()
+		s := &Store{requests: make(chan struct{}, maxRequests)}
+		s.ctx, s.stop = context.WithCancelCause(t.Context())
+		s.js, err = jetstream.New(nc)
+		rigtest.Check(t, err)
+
+		round := firstVersions(t, 0)
+		s.putAll(round)
+		if cause := context.Cause(s.Context()); !errors.Is(cause, errUnconfirmed) {
+			t.Errorf("the store's end is %v", cause)
+		}
+		for _, w := range round {
+			if !errors.Is(w.err, errUnconfirmed) {
+				t.Errorf("%s was answered with %d and %v", w.msg.Subject, w.seq, w.err)
+			}
+		}
+	})
 }
