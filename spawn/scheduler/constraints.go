@@ -37,6 +37,35 @@ func over(a, b spawn.Constraints) spawn.Constraints {
 	return c
 }
 
+// without unsets what c has in common with a manifest's constraints, so that another manifest's can
+// apply. It keeps the sandbox and the permissions, which the request may have tightened to just those.
+func without(c, m spawn.Constraints) spawn.Constraints {
+	selector := maps.Clone(c.NodeSelector)
+	maps.DeleteFunc(selector, func(label, value string) bool { return m.NodeSelector[label] == value })
+	return spawn.Constraints{
+		CPU: unless(c.CPU, m.CPU), Memory: unless(c.Memory, m.Memory), GPU: unless(c.GPU, m.GPU),
+		TimeoutSec: unless(c.TimeoutSec, m.TimeoutSec), MaxRetries: unlessAt(c.MaxRetries, m.MaxRetries),
+		RetryPolicy: unless(c.RetryPolicy, m.RetryPolicy), FallbackAgent: unless(c.FallbackAgent, m.FallbackAgent),
+		Sandbox: c.Sandbox, Priority: unlessAt(c.Priority, m.Priority),
+		ExpiresSec: unless(c.ExpiresSec, m.ExpiresSec), NodeSelector: selector, Permissions: c.Permissions,
+		Reply: unless(c.Reply, m.Reply), MaxDelaySec: unlessAt(c.MaxDelaySec, m.MaxDelaySec),
+	}
+}
+
+func unless[T comparable](v, same T) (unset T) {
+	if v == same {
+		return unset
+	}
+	return v
+}
+
+func unlessAt[T comparable](v, same *T) *T {
+	if v != nil && same != nil && *v == *same {
+		return nil
+	}
+	return v
+}
+
 // widens refuses a request that asks for more rights than the manifest has.
 func widens(asked spawn.Constraints, m *registry.Manifest) error {
 	denied := func(field, what string) error {

@@ -37,13 +37,16 @@ func (p *placing) ruleFor(m *registry.Manifest) *routing.Rule {
 }
 
 // sideDoors keeps a caller from running a type that a route refuses by naming it as the fallback
-// or as an extension. What the node's own files name is not the caller's choice.
+// or as an extension. What the node's own files name, or a retry inherits, is not the caller's choice.
 func (p *placing) sideDoors() error {
-	if r := p.r; r.From != "" || r.Trigger != "" || r.Lineage.Parent != "" || r.Lineage.RetryOf != "" {
+	named := append([]string{p.req.Constraints.FallbackAgent}, p.req.Extensions...)
+	if r := p.r; r.Lineage.RetryOf != "" {
+		named = []string{p.newFallback}
+	} else if r.From != "" || r.Trigger != "" || r.Lineage.Parent != "" {
 		return nil
 	}
 	own := p.manifest()
-	for i, name := range append([]string{p.req.Constraints.FallbackAgent}, p.req.Extensions...) {
+	for i, name := range named {
 		m := p.catalog.Find(name)
 		if m == nil || name == own.Constraints.FallbackAgent && i == 0 || slices.Contains(own.Extensions, name) && i > 0 {
 			continue

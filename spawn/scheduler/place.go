@@ -25,6 +25,8 @@ type placing struct {
 	caller  Caller
 	r       *task.Record
 	config  spawn.Object // a child's
+	// newFallback is the fallback agent among a retry's changes.
+	newFallback string
 	// manifests are those whose contract the task must keep: the requested type's, and last the
 	// one that it has become.
 	manifests []*registry.Manifest

@@ -63,7 +63,11 @@ func (s *Scheduler) spawnRetry(ctx context.Context, caller Caller, failed *task.
 		return err
 	}
 	req := spawn.Request{AgentType: cmp.Or(failed.Requested, failed.AgentType), InputData: input, Constraints: failed.Constraints, Extensions: failed.Extensions}
-	if m := s.catalog.Load().Find(req.AgentType); m != nil {
+	c := s.catalog.Load()
+	if m := c.Find(failed.AgentType); m != nil && failed.Requested != "" {
+		req.Constraints = without(req.Constraints, m.Constraints)
+	}
+	if m := c.Find(req.AgentType); m != nil {
 		req.Constraints = within(req.Constraints, m)
 	}
 	req.Constraints = over(changes, req.Constraints)
@@ -75,7 +79,7 @@ func (s *Scheduler) spawnRetry(ctx context.Context, caller Caller, failed *task.
 	if s.cfg.Name == task.Cloud {
 		r.Vehicle = origin.Vehicle
 	}
-	_, err = s.submit(ctx, &placing{s: s, req: &req, caller: caller, r: r}, failed.Extensions)
+	_, err = s.submit(ctx, &placing{s: s, req: &req, caller: caller, r: r, newFallback: changes.FallbackAgent}, failed.Extensions)
 	return err
 }
 
