@@ -29,9 +29,6 @@ func (s *Scanner) Fail(err error) {
 	}
 }
 
-// Failed reports whether there is an error.
-func (s *Scanner) Failed() bool { return s.err != nil }
-
 // End returns the first error. Text after the first value is one.
 func (s *Scanner) End() error {
 	if s.Peek(); s.pos < len(s.data) {

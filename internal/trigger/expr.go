@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"harnessgateway/internal/formula"
+	"harnessgateway/internal/plainjson"
 	"harnessgateway/internal/signals"
 	"harnessgateway/spawn"
 )
@@ -57,7 +58,7 @@ func constant(kind signals.Kind, v float64) term {
 // value returns the term's value as task input data, which shares nothing with the table.
 func (t term) value(e *env) any {
 	if !t.kind.Scalar() {
-		return clone(t.data(e))
+		return plainjson.Clone(t.data(e))
 	}
 	switch v := t.scalar(e); {
 	case math.IsNaN(v):
@@ -67,24 +68,6 @@ func (t term) value(e *env) any {
 	default:
 		return v
 	}
-}
-
-func clone(v any) any {
-	switch v := v.(type) {
-	case []any:
-		list := make([]any, len(v))
-		for i, item := range v {
-			list[i] = clone(item)
-		}
-		return list
-	case spawn.Object:
-		object := make(spawn.Object, len(v))
-		for key, item := range v {
-			object[key] = clone(item)
-		}
-		return object
-	}
-	return v
 }
 
 // Compile checks an expression's names and types, and adds the signals it reads to the catalog.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"harnessgateway/internal/capture"
+	"harnessgateway/internal/plainjson"
 	"harnessgateway/internal/signals"
 	"harnessgateway/spawn"
 )
@@ -62,7 +63,7 @@ func (e *Engine) fire(i int) {
 	s.open = append(s.open, openCapture{Firing: f, full: math.MaxInt64})
 	e.deadlines.Set(len(e.triggers)+i, s.open[0].At+s.After)
 	if s.After > 0 {
-		f.Input = clone(f.Input).(spawn.Object)
+		f.Input = plainjson.Clone(f.Input).(spawn.Object)
 		if e.capture(&f); s.Raw != nil {
 			s.open[len(s.open)-1].full = fullAt(e.rings[s.recording], f.Raw.Size())
 		}

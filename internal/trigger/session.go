@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"harnessgateway/internal/plainjson"
 	"harnessgateway/internal/signals"
 	"harnessgateway/spawn"
 )
@@ -164,7 +165,7 @@ func (e *Engine) checkpoint(i int) {
 	ss := e.triggers[i].session
 	if ss.saved, ss.savedEnd = e.now, ss.phase == Ending; ss.savedEnd {
 		f := ss.summary
-		f.Input = clone(f.Input).(spawn.Object)
+		f.Input = plainjson.Clone(f.Input).(spawn.Object)
 		e.deadlines.Set(len(e.triggers)+i, signals.Never)
 		e.sink.Opened(f)
 		return
