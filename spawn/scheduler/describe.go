@@ -1,6 +1,9 @@
 package scheduler
 
 import (
+	"slices"
+
+	"harnessgateway/internal/plainjson"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/internal/registry"
 	"harnessgateway/spawn/internal/workflow"
@@ -18,12 +21,13 @@ func (s *Scheduler) Agents() []spawn.Agent {
 	return agents
 }
 
+// describe shares nothing with the manifest, since the caller may edit it.
 func (s *Scheduler) describe(c *catalog, m *registry.Manifest) spawn.Agent {
 	err := s.cannotRun(m, m.Constraints)
 	a := spawn.Agent{
-		AgentType: m.AgentType, Description: m.Description, InputSchema: m.InputSchema, OutputSchema: m.OutputSchema,
-		Constraints: m.Constraints, Extensions: m.Extensions, Priority: m.Priority, Capabilities: m.Capabilities, SLA: m.SLA,
-		ExternalDependencies: m.ExternalDependencies, BreakingChanges: m.BreakingChanges,
+		AgentType: m.AgentType, Description: m.Description, InputSchema: plainjson.Clone(m.InputSchema), OutputSchema: plainjson.Clone(m.OutputSchema),
+		Constraints: cloned(m.Constraints), Extensions: slices.Clone(m.Extensions), Priority: m.Priority, Capabilities: slices.Clone(m.Capabilities), SLA: copyOf(m.SLA),
+		ExternalDependencies: slices.Clone(m.ExternalDependencies), BreakingChanges: slices.Clone(m.BreakingChanges),
 		Local: err == nil, Healthy: c.healthy(m.AgentType), Problem: c.outOfRotation(m.AgentType),
 	}
 	if m.Run != nil {
@@ -44,7 +48,7 @@ func (s *Scheduler) Topology() spawn.Topology {
 		}
 		a := s.describe(c, m)
 		t.Agents = append(t.Agents, spawn.AgentContract{
-			AgentType: m.AgentType, Description: m.Description, Capabilities: m.Capabilities, SendsTo: m.SendsTo, Priority: m.Priority,
+			AgentType: m.AgentType, Description: m.Description, Capabilities: a.Capabilities, SendsTo: slices.Clone(m.SendsTo), Priority: m.Priority,
 			Local: a.Local, Healthy: a.Healthy, Problem: a.Problem, Takes: workflow.Fields(m.Input), Gives: workflow.Fields(m.Output),
 		})
 	}

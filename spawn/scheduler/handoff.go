@@ -16,7 +16,17 @@ import (
 	"harnessgateway/spawn/internal/registry"
 )
 
-// Isolation is the settings of hand-offs between agents. docs/isolation.md explains each.
+// Isolation is the settings of hand-offs between agents, which docs/isolation.md explains. Its
+// fields, with the defaults that zero stands for, are:
+//
+//	Mode       string        // of masking: full, partial, off, or an expression that gives one; full
+//	IDLifetime time.Duration // of a random message id; 1h
+//	Wait       time.Duration // for an answer, unless the sender says; 30s
+//	Retries    *int          // of a delivery; 5
+//	RetryDelay time.Duration // before the first of them, and doubled for each; 1s
+//	MaxDepth   int           // hand-offs in a chain; 8
+//	MaxFanOut  int           // messages from one attempt at a task; 32
+//	MaxRounds  int           // turns of one type in a chain; 3
 type Isolation = isolation.Config
 
 // runIsolated makes an attempt at a task that may be a hand-off, or make some.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"harnessgateway/internal/conf"
 	"harnessgateway/internal/task"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/internal/executor"
@@ -17,11 +18,11 @@ import (
 
 // Node is what local agents may use. It caps every manifest.
 type Node struct {
-	CPU         float64           `yaml:"cpu"`    // between them; 0 is every core
-	Memory      spawn.Size        `yaml:"memory"` // between them; 0 is 256Mi
-	GPU         string            `yaml:"gpu"`
-	Labels      map[string]string `yaml:"labels"`
-	Permissions map[string]Grant  `yaml:"permissions"`
+	CPU         float64           `yaml:"cpu"`         // cores between them; 0 is every core
+	Memory      spawn.Size        `yaml:"memory"`      // between them; 0 is 256Mi
+	GPU         string            `yaml:"gpu"`         // the kind that a task's gpu constraint must name
+	Labels      map[string]string `yaml:"labels"`      // what a node_selector is matched against
+	Permissions map[string]Grant  `yaml:"permissions"` // by the name that a manifest asks for
 	// Sandbox is auto (the default), which enforces what the host can; required; or off.
 	Sandbox string `yaml:"sandbox"`
 	// MaxSandbox is the widest sandbox that a manifest may ask for; network:restricted by default.
@@ -30,9 +31,15 @@ type Node struct {
 	Proxy string `yaml:"proxy"`
 }
 
-// Grant is what a permission gives an agent: paths to Read and Write, variables in Env, and
-// Secrets, which are variables read from files.
+// Grant is what a permission gives an agent. Its fields are:
+//
+//	Read, Write []Path            // files and folders
+//	Env         map[string]string // variables
+//	Secrets     map[string]Path   // variables, each with the file that holds its value
 type Grant = sandbox.Grant
+
+// Path is a string type, for the absolute name of a file or folder.
+type Path = conf.Path
 
 // vehicleLabel is the label that every vehicle has, with its name. The cloud routes by it.
 const vehicleLabel = "vehicle"

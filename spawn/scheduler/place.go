@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -230,8 +229,7 @@ func (s *Scheduler) Explain(caller Caller, req spawn.Request) spawn.Placement {
 	}}
 	err := p.admit()
 	r := p.r
-	answer.AgentType, answer.Route, answer.Constraints, answer.Extensions = cmp.Or(r.AgentType, req.AgentType), r.Route, r.Constraints, slices.Clone(r.Extensions)
-	answer.Constraints.NodeSelector = maps.Clone(r.Constraints.NodeSelector)
+	answer.AgentType, answer.Route, answer.Constraints, answer.Extensions = cmp.Or(r.AgentType, req.AgentType), r.Route, cloned(r.Constraints), slices.Clone(r.Extensions)
 	if err != nil {
 		answer.Refusal = refusal(err)
 	} else {

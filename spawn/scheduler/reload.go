@@ -15,7 +15,7 @@ import (
 func (s *Scheduler) Reload() (faults []string) {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
-	return s.reload()
+	return slices.Clone(s.reload())
 }
 
 func (s *Scheduler) reload() []string {

@@ -165,7 +165,7 @@ func newScheduler(cfg setup, problems *conf.Problems) (*Scheduler, *catalog) {
 	}
 	s.metrics = newMeters()
 	s.openAudit()
-	s.hub = isolation.New(cfg.Isolation, receivers{s}, s.metrics.registry, s.log, problems)
+	s.hub = isolation.New(cfg.Isolation, cfg.Wiring.At, receivers{s}, s.metrics.registry, s.log, problems)
 	if s.protector == nil {
 		s.protector = extension.New(extension.Config{}, cfg.Name, problems)
 	}

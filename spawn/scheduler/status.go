@@ -1,6 +1,8 @@
 package scheduler
 
 import (
+	"slices"
+
 	"harnessgateway/internal/task"
 	"harnessgateway/spawn"
 )
@@ -38,7 +40,7 @@ type Condition struct {
 // Condition returns the present state.
 func (s *Scheduler) Condition() Condition {
 	c := s.catalog.Load()
-	now := Condition{Sandbox: s.sandbox.Report(), OutOfRotation: map[string]string{}, Faults: c.faults}
+	now := Condition{Sandbox: s.sandbox.Report(), OutOfRotation: map[string]string{}, Faults: slices.Clone(c.faults)}
 	for name, a := range c.agents {
 		if trouble := a.trouble(); trouble != "" {
 			now.OutOfRotation[name] = trouble

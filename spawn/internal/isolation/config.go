@@ -16,7 +16,6 @@ import (
 
 // Config is the isolation section of a node's configuration. A zero field takes its default.
 type Config struct {
-	Pos conf.Pos
 	// Mode is full (the default), partial, off, or an expression that gives one for each message.
 	Mode       string        `yaml:"mode"`
 	IDLifetime time.Duration `yaml:"id_lifetime"` // of a random message id; 1h
@@ -28,12 +27,12 @@ type Config struct {
 	MaxRounds  int           `yaml:"max_rounds"`  // turns of one type in a chain; 3
 }
 
-func (c Config) checked(problems *conf.Problems) Config {
+func (c Config) checked(at conf.Pos, problems *conf.Problems) Config {
 	c.IDLifetime, c.Wait, c.RetryDelay = cmp.Or(c.IDLifetime, time.Hour), cmp.Or(c.Wait, 30*time.Second), cmp.Or(c.RetryDelay, time.Second)
 	c.Retries, c.MaxDepth, c.MaxFanOut, c.MaxRounds = cmp.Or(c.Retries, new(5)), cmp.Or(c.MaxDepth, 8), cmp.Or(c.MaxFanOut, 32), cmp.Or(c.MaxRounds, 3)
 	count := func(key string, n, least, most int) {
 		if n < least || n > most {
-			problems.Errorf(c.Pos.Key(key), "isolation.%s must be between %d and %d", key, least, most)
+			problems.Errorf(at.Entry("isolation", key), "isolation.%s must be between %d and %d", key, least, most)
 		}
 	}
 	count("retries", *c.Retries, 0, 16)
@@ -42,7 +41,7 @@ func (c Config) checked(problems *conf.Problems) Config {
 	count("max_rounds", c.MaxRounds, 1, 64)
 	duration := func(key string, d time.Duration) {
 		if d < 0 || d > 24*time.Hour {
-			problems.Errorf(c.Pos.Key(key), "isolation.%s must be above 0, and at most 24h", key)
+			problems.Errorf(at.Entry("isolation", key), "isolation.%s must be above 0, and at most 24h", key)
 		}
 	}
 	duration("id_lifetime", c.IDLifetime)

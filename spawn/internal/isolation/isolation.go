@@ -68,13 +68,13 @@ type Hub struct {
 	meters
 }
 
-// New returns a Hub, which must not be used if it adds to problems.
-func New(cfg Config, agents Directory, registry *metrics.Registry, log *slog.Logger, problems *conf.Problems) *Hub {
-	h := &Hub{cfg: cfg.checked(problems), agents: agents, log: log, meters: newMeters(registry)}
+// New returns a Hub, which must not be used if it adds to problems. at is the file that cfg is a section of.
+func New(cfg Config, at conf.Pos, agents Directory, registry *metrics.Registry, log *slog.Logger, problems *conf.Problems) *Hub {
+	h := &Hub{cfg: cfg.checked(at, problems), agents: agents, log: log, meters: newMeters(registry)}
 	h.ids = ids{lifetime: h.cfg.IDLifetime, bySeed: map[string]*alias{}}
 	var err error
 	if h.masking, err = compileMode(cfg.Mode); err != nil {
-		problems.Errorf(cfg.Pos.Key("mode"), "isolation.mode %v", err)
+		problems.Errorf(at.Entry("isolation", "mode"), "isolation.mode %v", err)
 	}
 	return h
 }

@@ -46,18 +46,21 @@ func TestModes(t *testing.T) {
 
 func TestBadConfiguration(t *testing.T) {
 	for text, want := range map[string]string{
-		`mode: partail`: `i.yaml:1: isolation.mode must be full, partial, off, or an expression that gives one of them in quotes (did you mean "partial"?)`,
+		`mode: partail`: `i.yaml:2: isolation.mode must be full, partial, off, or an expression that gives one of them in quotes (did you mean "partial"?)`,
 		`mode: 'sender.rol == "x" ? "off" : "full"'`: "has no field rol, at column 8",
 		`mode: 'depth > 1 ? "of" : "full"'`:          `not "of"`,
 		`mode: sender.role == "x"`:                   `not sender.role == "x"`,
-		"\nmax_depth: 65":                            "i.yaml:2: isolation.max_depth must be between 1 and 64",
+		`max_depth: 65`:                              "i.yaml:2: isolation.max_depth must be between 1 and 64",
 		`retries: -1`:                                "isolation.retries must be between 0 and 16",
 		`wait: 25h`:                                  "isolation.wait must be",
 	} {
-		var cfg Config
+		var file struct {
+			Pos       conf.Pos
+			Isolation Config `yaml:"isolation"`
+		}
 		var problems conf.Problems
-		conf.Parse("i.yaml", []byte(text), &cfg, &problems)
-		if New(cfg, nil, &metrics.Registry{}, nil, &problems); len(problems) != 1 || !strings.Contains(problems.Error(), want) {
+		conf.Parse("i.yaml", []byte("isolation:\n  "+text), &file, &problems)
+		if New(file.Isolation, file.Pos, nil, &metrics.Registry{}, nil, &problems); len(problems) != 1 || !strings.Contains(problems.Error(), want) {
 			t.Errorf("%s: got %q, want %q", text, problems.Error(), want)
 		}
 	}

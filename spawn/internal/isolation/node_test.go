@@ -34,7 +34,7 @@ type node struct {
 func newNode(tb rapid.TB, cfg Config, agents ...*Agent) *node {
 	var problems conf.Problems
 	n := &node{agents: agents}
-	if n.Hub = New(cfg, n, &n.registry, slog.New(slog.DiscardHandler), &problems); problems.Err() != nil {
+	if n.Hub = New(cfg, conf.Pos{}, n, &n.registry, slog.New(slog.DiscardHandler), &problems); problems.Err() != nil {
 		tb.Fatal(problems)
 	}
 	return n

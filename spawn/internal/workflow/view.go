@@ -119,7 +119,7 @@ func (s *Set) Describe(agents *registry.Registry) []spawn.Workflow {
 		if w.States != nil {
 			others := slices.DeleteFunc(w.States.names(), func(name string) bool { return name == w.States.Initial })
 			for _, name := range append([]string{w.States.Initial}, others...) {
-				d.States = append(d.States, spawn.WorkflowState{Name: name, AllowedTransitions: w.States.States[name].Allowed, Final: w.States.States[name].Final})
+				d.States = append(d.States, spawn.WorkflowState{Name: name, AllowedTransitions: slices.Clone(w.States.States[name].Allowed), Final: w.States.States[name].Final})
 			}
 		}
 		all = append(all, d)

@@ -1,0 +1,101 @@
+package scheduler_test
+
+import (
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+
+	"harnessgateway/internal/rig/rigtest"
+	"harnessgateway/spawn"
+	"harnessgateway/spawn/scheduler"
+)
+
+func asJSON[T any](t *testing.T, v T) string {
+	t.Helper()
+	text, err := spawn.Marshal(spawn.JSON, v)
+	rigtest.Check(t, err)
+	return string(text)
+}
+
+// wipe zeroes all that can be reached from v.
+func wipe(v reflect.Value) {
+	switch v.Kind() {
+	case reflect.Pointer, reflect.Interface:
+		wipe(v.Elem())
+	case reflect.Struct:
+		for f, field := range v.Fields() {
+			if f.IsExported() {
+				wipe(field)
+			}
+		}
+	case reflect.Slice, reflect.Map:
+		for _, element := range v.Seq2() {
+			wipe(element)
+		}
+		v.Clear()
+	}
+	if v.CanSet() {
+		v.SetZero()
+	}
+}
+
+func ownCopy[T any](t *testing.T, what string, get func() T) {
+	t.Helper()
+	before := asJSON(t, get())
+	wipe(reflect.ValueOf(get()))
+	want(t, what, asJSON(t, get()), before)
+}
+
+func TestACallerMayEditWhatItIsGiven(t *testing.T) {
+	var cfg setup
+	cfg.Node.Permissions = map[string]scheduler.Grant{"maps": {}}
+	n := prepare(t, cfg, rigtest.Files{
+		"agents/a_v1.yaml": `agent_type: a_v1
+input_schema: {properties: {a: {enum: [1, 2]}}}
+output_schema: {type: object}
+constraints: {permissions: [maps], node_selector: {vehicle: truck-1}, max_retries: 1, priority: 7, max_delay_sec: 2, sandbox: "network:restricted"}
+capabilities: [echo]
+sends_to: [echo]
+sla: {p99_ms: 60000}
+external_dependencies: [maps.example]
+breaking_changes: [a is a number]
+` + masked + "\n" + rigtest.Cat,
+		"workflows/w.yaml": `{name: w_v1, state_schema: {initial_state: new, states: {new: {allowed_transitions: open}, open: {}}},
+steps: [{name: open, agent: a_v1, next_state: open}]}`,
+	})
+	n.cfg.Workflows = filepath.Join(n.dir, "workflows")
+	n.open()
+	n.write(rigtest.Files{"agents/broken.yaml": "agent_type: ["})
+	wantText(t, strings.Join(n.Reload(), "\n"), "broken.yaml")
+	id := n.run("a_v1").TaskID
+
+	ownCopy(t, "Explain", func() spawn.Placement { return n.Explain(scheduler.Caller{}, request(t, "a_v1")) })
+	ownCopy(t, "Task", func() spawn.Task { return n.task(id) })
+	ownCopy(t, "Topology", n.Topology)
+	ownCopy(t, "Agents", n.Agents)
+	ownCopy(t, "Condition", n.Condition)
+	wipe(reflect.ValueOf(n.Reload()))
+	wantText(t, strings.Join(n.Condition().Faults, "\n"), "broken.yaml")
+}
+
+func TestAnotherModuleCanNameEveryTypeOfTheConfig(t *testing.T) {
+	aliased := map[reflect.Type]bool{reflect.TypeFor[scheduler.Grant](): true, reflect.TypeFor[scheduler.Path](): true, reflect.TypeFor[scheduler.Isolation](): true}
+	var check func(name string, typ reflect.Type)
+	check = func(name string, typ reflect.Type) {
+		if strings.Contains(typ.PkgPath(), "/internal/") && !aliased[typ] {
+			t.Errorf("%s has the internal type %v", name, typ)
+		}
+		switch typ.Kind() {
+		case reflect.Pointer, reflect.Slice, reflect.Map:
+			check(name, typ.Elem())
+		case reflect.Struct:
+			for f := range typ.Fields() {
+				if f.IsExported() {
+					check(name+"."+f.Name, f.Type)
+				}
+			}
+		}
+	}
+	check("Config", reflect.TypeFor[scheduler.Config]())
+}
