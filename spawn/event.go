@@ -38,10 +38,11 @@ type Event struct {
 	Omitted string `json:"omitted,omitempty"`
 }
 
-// The values of Event.Omitted.
+// The values of Event.Omitted, and of omitted in a sink's record.
 const (
 	OmittedEncrypted = "encrypted"
-	OmittedSize      = "size"
+	OmittedSize      = "size" // only in an event
+	OmittedLost      = "lost" // only in a record: the part was never sent, or is no longer readable
 )
 
 // Notice is an event and its place in a stream.

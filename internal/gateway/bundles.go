@@ -18,6 +18,7 @@ import (
 	"harnessgateway/internal/conf"
 	"harnessgateway/internal/rollout"
 	"harnessgateway/internal/signing"
+	"harnessgateway/internal/statedir"
 	"harnessgateway/internal/task"
 	"harnessgateway/internal/taskstore"
 	"harnessgateway/internal/vehicle"
@@ -62,7 +63,7 @@ func openBundles(g *gateway, store *taskstore.Store, plan *vehicle.Plan) (*bundl
 	b := &bundles{trial: trial{g: g}, g: g, cfg: g.cfg, plan: plan, live: make(chan struct{})}
 	b.ctx, b.cancel = context.WithCancel(context.Background())
 	b.Installer, err = rollout.Open(store, rollout.Options{
-		Dir: filepath.Join(string(g.cfg.StateDir), "bundles"), Keys: keys, MaxSize: cmp.Or(g.cfg.Bundles.MaxSize, 256*spawn.MiB),
+		Dir: filepath.Join(string(g.cfg.StateDir), statedir.Bundles), Keys: keys, MaxSize: cmp.Or(g.cfg.Bundles.MaxSize, 256*spawn.MiB),
 		Own: slices.DeleteFunc(own, func(path string) bool { return path == "" }), Gateway: b, Ask: b.ask, Log: g.log,
 	})
 	return b, err

@@ -84,30 +84,40 @@ func (s *Scheduler) outline(r *task.Record) (spawn.Task, error) {
 }
 
 func (s *Scheduler) list(ctx context.Context, f spawn.Filter, view func(*task.Record) (spawn.Task, error)) (spawn.Page, error) {
-	before, err := checkFilter(f)
+	tasks, weight := []spawn.Task{}, 0
+	next, err := s.page(ctx, f, func(r *task.Record) bool { return s.matches(f, r) }, func(r *task.Record) (bool, error) {
+		t, err := view(r)
+		tasks, weight = append(tasks, t), weight+weigh(t.InputData)+weigh(t.Output)
+		return len(tasks) == cmp.Or(f.Limit, spawn.DefaultLimit) || weight > pageWeight, err
+	})
 	if err != nil {
 		return spawn.Page{}, err
 	}
-	page := spawn.Page{Tasks: []spawn.Task{}}
-	var weight, reads int
+	return spawn.Page{Tasks: tasks, Next: next}, nil
+}
+
+// page adds the candidates that match until the page is full, and returns where the next one begins.
+func (s *Scheduler) page(ctx context.Context, f spawn.Filter, matches func(*task.Record) bool, add func(*task.Record) (full bool, err error)) (next string, err error) {
+	before, err := checkFilter(f)
+	if err != nil {
+		return "", err
+	}
+	reads, full := 0, false
 	for r, err := range s.candidates(ctx, f, before) {
 		if err != nil {
-			return spawn.Page{}, refusal(err)
+			return "", refusal(err)
 		}
-		match := s.matches(f, r)
-		if reads++; reads > pageReads || match && (len(page.Tasks) == cmp.Or(f.Limit, spawn.DefaultLimit) || weight > pageWeight) {
-			page.Next = strconv.FormatUint(r.Seq+1, 10)
-			break
+		match := matches(r)
+		if reads++; reads > pageReads || match && full {
+			return strconv.FormatUint(r.Seq+1, 10), nil
 		}
 		if match {
-			t, err := view(r)
-			if err != nil {
-				return spawn.Page{}, err
+			if full, err = add(r); err != nil {
+				return "", err
 			}
-			page.Tasks, weight = append(page.Tasks, t), weight+weigh(t.InputData)+weigh(t.Output)
 		}
 	}
-	return page, nil
+	return "", nil
 }
 
 func checkFilter(f spawn.Filter) (before uint64, err error) {

@@ -11,6 +11,7 @@ import (
 	"harnessgateway/internal/conf"
 	"harnessgateway/internal/durable"
 	"harnessgateway/internal/signing"
+	"harnessgateway/internal/statedir"
 	"harnessgateway/internal/task"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/internal/registry"
@@ -81,7 +82,7 @@ func (s *Scheduler) Register(manifest, signature []byte) (_ spawn.Agent, replace
 
 // rolledOut refuses to change a bundle, which would then no longer verify.
 func (s *Scheduler) rolledOut(c *catalog) error {
-	if rel, _ := filepath.Rel(filepath.Join(s.cfg.StateDir, "bundles"), c.from.agents); filepath.IsLocal(rel) {
+	if rel, _ := filepath.Rel(filepath.Join(s.cfg.StateDir, statedir.Bundles), c.from.agents); filepath.IsLocal(rel) {
 		return &spawn.Error{Code: spawn.CodePermissionDenied, Message: "this vehicle's agents come from a bundle, which only a roll-out can change"}
 	}
 	return nil

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strconv"
 
 	"harnessgateway/internal/codec"
 	"harnessgateway/internal/task"
@@ -40,31 +39,18 @@ func (s *Scheduler) Runs(ctx context.Context, f spawn.Filter) (spawn.RunPage, er
 			Message: "must be queued, running, compensating, completed, failed, compensated or compensation_failed",
 		}
 	}
-	before, err := checkFilter(f)
+	runs := []spawn.Run{}
+	next, err := s.page(ctx, f, func(r *task.Record) bool { return s.isRun(r) && s.matches(f, r) }, func(r *task.Record) (bool, error) {
+		run, err := s.viewRun(ctx, r, false)
+		if status == "" || status == spawn.RunFailed || status == run.Status {
+			runs = append(runs, run)
+		}
+		return len(runs) == cmp.Or(f.Limit, spawn.DefaultLimit), err
+	})
 	if err != nil {
 		return spawn.RunPage{}, err
 	}
-	page, reads := spawn.RunPage{Runs: []spawn.Run{}}, 0
-	for r, err := range s.candidates(ctx, f, before) {
-		if err != nil {
-			return spawn.RunPage{}, refusal(err)
-		}
-		match := s.isRun(r) && s.matches(f, r)
-		if reads++; reads > pageReads || match && len(page.Runs) == cmp.Or(f.Limit, spawn.DefaultLimit) {
-			page.Next = strconv.FormatUint(r.Seq+1, 10)
-			break
-		}
-		if match {
-			run, err := s.viewRun(ctx, r, false)
-			if err != nil {
-				return spawn.RunPage{}, err
-			}
-			if status == "" || status == spawn.RunFailed || status == run.Status {
-				page.Runs = append(page.Runs, run)
-			}
-		}
-	}
-	return page, nil
+	return spawn.RunPage{Runs: runs, Next: next}, nil
 }
 
 // isRun also knows the runs of a workflow whose file has gone.

@@ -47,9 +47,6 @@ func (s *Scheduler) checkSinkTypes(c *catalog, problems *conf.Problems) {
 	}
 }
 
-// omittedLost is beside spawn.OmittedEncrypted: the part was never sent, or is no longer readable.
-const omittedLost = "lost"
-
 // Finished returns a finished task with the chosen parts, and says why if it lacks one.
 func (w Wired) Finished(ctx context.Context, r *task.Record, parts task.Parts) (_ spawn.Task, omitted string, err error) {
 	s := w.core
@@ -62,7 +59,7 @@ func (w Wired) Finished(ctx context.Context, r *task.Record, parts task.Parts) (
 		default:
 			p, failure := stored(ctx, r)
 			if o, err = s.show(r, p, failure); o == nil {
-				omitted = omittedLost
+				omitted = spawn.OmittedLost
 			}
 		}
 		return o
