@@ -11,7 +11,7 @@ info:
     A JSON answer comes as CBOR, in the same data model, if `Accept` or else `Content-Type` names
     `application/cbor`. A stream's `x-itemSchema` is that of each line, or of each event's `data`.
 
-    An unknown path gives 404 and a wrong method 405, each with an `Error`.
+    An unknown path gives 404, a wrong method 405, and under `/v1` an unknown query parameter 400, each with an `Error`.
 servers:
   - url: "{scheme}://{api}"
     description: The address under `api` in the configuration. Without one, it is the Unix socket `api.sock` in `state_dir`.
@@ -486,6 +486,7 @@ paths:
       responses:
         "200": {$ref: '#/components/responses/Rollout'}
         "400": {$ref: '#/components/responses/Invalid'}
+        "413": {$ref: '#/components/responses/TooLarge'}
         "422": {$ref: '#/components/responses/KeyReused'}
         "429": {$ref: '#/components/responses/Full'}
         default: {$ref: '#/components/responses/Other'}
@@ -509,6 +510,7 @@ paths:
         "200": {$ref: '#/components/responses/Rollout'}
         "400": {$ref: '#/components/responses/Invalid'}
         "404": {$ref: '#/components/responses/NotFound'}
+        "413": {$ref: '#/components/responses/TooLarge'}
         default: {$ref: '#/components/responses/Other'}
     delete:
       operationId: deleteRollout
@@ -529,6 +531,7 @@ paths:
       responses:
         "200": {description: Those that the cloud lacks., content: {application/json: {schema: {$ref: '#/components/schemas/Hashes'}}}}
         "400": {$ref: '#/components/responses/Invalid'}
+        "413": {$ref: '#/components/responses/TooLarge'}
         default: {$ref: '#/components/responses/Other'}
   /v1/blobs/{sha256}:
     parameters: [{name: sha256, in: path, required: true, schema: {$ref: '#/components/schemas/SHA256'}}]

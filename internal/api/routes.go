@@ -3,7 +3,6 @@ package api
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -11,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"harnessgateway/internal/suggest"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/scheduler"
 )
@@ -19,10 +17,6 @@ import (
 func (s *server) spawn(w http.ResponseWriter, r *http.Request) {
 	// A caller who means a dry run must never get a real one.
 	q := r.URL.Query()
-	if err := onlyParameters(q, "dry_run"); err != nil {
-		refuse(w, r, err)
-		return
-	}
 	if q.Has("dry_run") && !slices.Contains([]string{"false", "0"}, q.Get("dry_run")) {
 		s.explain(w, r)
 		return
@@ -105,7 +99,7 @@ func (s *server) tasks(w http.ResponseWriter, r *http.Request) {
 	if withoutPayloads(q) {
 		list = s.Scheduler.Outlines
 	}
-	f, err := parseFilter(q, "payloads")
+	f, err := parseFilter(q)
 	if err == nil {
 		page, err = list(r.Context(), f)
 	}
@@ -116,23 +110,12 @@ func withoutPayloads(q url.Values) bool {
 	return slices.Contains([]string{"false", "0"}, strings.ToLower(q.Get("payloads")))
 }
 
-// onlyParameters refuses any other, since ignoring it would give a wrong answer with no sign of it.
-func onlyParameters(q url.Values, known ...string) error {
-	for _, name := range slices.Sorted(maps.Keys(q)) {
-		if !slices.Contains(known, name) {
-			return &spawn.Error{
-				Code: spawn.CodeInvalidRequest, Field: fmt.Sprintf("%.64s", name), Rule: "unknown",
-				Message: "is not a parameter of this route, which takes " + strings.Join(known, ", ") + suggest.Hint(name, known),
-			}
-		}
-	}
-	return nil
+// filterParameters are those that parseFilter reads, and others.
+func filterParameters(others ...string) []string {
+	return append([]string{"status", "agent_type", "vehicle", "since", "until", "limit", "next"}, others...)
 }
 
-func parseFilter(q url.Values, others ...string) (f spawn.Filter, err error) {
-	if err := onlyParameters(q, append([]string{"status", "agent_type", "vehicle", "since", "until", "limit", "next"}, others...)...); err != nil {
-		return f, err
-	}
+func parseFilter(q url.Values) (f spawn.Filter, err error) {
 	f = spawn.Filter{Status: spawn.Status(strings.ToLower(q.Get("status"))), AgentType: q.Get("agent_type"), Vehicle: q.Get("vehicle"), Next: q.Get("next")}
 	for name, t := range map[string]*time.Time{"since": &f.Since, "until": &f.Until} {
 		// An unescaped + in a zone offset arrives as a space.
@@ -149,10 +132,6 @@ func parseFilter(q url.Values, others ...string) (f spawn.Filter, err error) {
 }
 
 func (s *server) events(w http.ResponseWriter, r *http.Request) {
-	if err := onlyParameters(r.URL.Query(), "after"); err != nil {
-		refuse(w, r, err)
-		return
-	}
 	if !s.streams.TryAcquire(1) {
 		refuse(w, r, &spawn.Error{Code: spawn.CodeQueueFull, Rule: "limit", Message: fmt.Sprintf("%d event streams are open already", maxStreams)})
 		return
@@ -167,9 +146,7 @@ func (s *server) events(w http.ResponseWriter, r *http.Request) {
 		refuse(w, r, err)
 		return
 	}
-	w.Header().Set("Content-Type", "text/event-stream")
-	w.Header().Set("Cache-Control", "no-store")
-	send := func(frame []byte) bool { return write(w, frame) == nil && http.NewResponseController(w).Flush() == nil }
+	send := eventStream(w)
 	if !send([]byte(": open\n\n")) {
 		return
 	}

@@ -44,26 +44,26 @@ const (
 	maxStreams = 64
 )
 
-// Handler returns the routes, without any guard.
-func Handler(d Daemon) http.Handler {
+// handler returns the routes, without any guard.
+func handler(d Daemon) http.Handler {
 	s := &server{d, semaphore.NewWeighted(maxBodies), semaphore.NewWeighted(maxStreams)}
 
 	mux := http.NewServeMux()
-	mux.HandleFunc("POST /v1/spawn", s.spawn)
-	mux.HandleFunc("GET /v1/tasks/{id}", s.task)
-	mux.HandleFunc("POST /v1/tasks/{id}/cancel", s.cancel)
-	mux.HandleFunc("DELETE /v1/tasks/{id}", s.cancel)
-	mux.HandleFunc("POST /v1/tasks/{id}/retry", s.retry)
-	mux.HandleFunc("GET /v1/tasks", s.tasks)
-	mux.HandleFunc("GET /v1/events", s.events)
+	mux.HandleFunc("POST /v1/spawn", taking(s.spawn, "dry_run"))
+	mux.HandleFunc("GET /v1/tasks/{id}", taking(s.task, "payloads"))
+	mux.HandleFunc("POST /v1/tasks/{id}/cancel", taking(s.cancel))
+	mux.HandleFunc("DELETE /v1/tasks/{id}", taking(s.cancel))
+	mux.HandleFunc("POST /v1/tasks/{id}/retry", taking(s.retry))
+	mux.HandleFunc("GET /v1/tasks", taking(s.tasks, filterParameters("payloads")...))
+	mux.HandleFunc("GET /v1/events", taking(s.events, "after"))
 	mux.HandleFunc("GET /v1/agents", Serve(func() map[string][]spawn.Agent { return map[string][]spawn.Agent{"agents": d.Scheduler.Agents()} }))
 	mux.HandleFunc("GET /v1/extensions", Serve(func() map[string][]spawn.Extension {
 		return map[string][]spawn.Extension{"extensions": d.Scheduler.Extensions()}
 	}))
-	mux.HandleFunc("GET /v1/agents/{type}", s.agent)
-	mux.HandleFunc("POST /v1/agents", Admin(s.register))
-	mux.HandleFunc("DELETE /v1/agents/{type}", Admin(s.deregister))
-	mux.HandleFunc("POST /v1/reload", Admin(s.reload))
+	mux.HandleFunc("GET /v1/agents/{type}", taking(s.agent))
+	mux.HandleFunc("POST /v1/agents", Admin(taking(s.register)))
+	mux.HandleFunc("DELETE /v1/agents/{type}", Admin(taking(s.deregister)))
+	mux.HandleFunc("POST /v1/reload", Admin(taking(s.reload)))
 	s.workflowRoutes(mux)
 	mux.HandleFunc("GET /health", s.health)
 	mux.HandleFunc("GET /metrics", d.metrics)
@@ -76,7 +76,7 @@ func Handler(d Daemon) http.Handler {
 
 // Run serves the API until ctx ends.
 func Run(ctx context.Context, cfg Config, d Daemon) error {
-	g, err := newGuard(cfg, Handler(d), d.Log)
+	g, err := newGuard(cfg, handler(d), d.Log)
 	if err != nil {
 		return err
 	}

@@ -1,29 +1,29 @@
 package api
 
 import (
+	"context"
 	"errors"
 	"iter"
 	"net/http"
+	"net/url"
 
 	"harnessgateway/internal/audit"
 	"harnessgateway/spawn"
 )
 
 func (s *server) workflowRoutes(mux *http.ServeMux) {
-	mux.HandleFunc("GET /v1/workflows", func(w http.ResponseWriter, r *http.Request) {
-		var page spawn.RunPage
-		f, err := parseFilter(r.URL.Query())
-		if err == nil {
-			page, err = s.Scheduler.Runs(r.Context(), f)
-		}
-		answer(w, r, page, err)
-	})
-	mux.HandleFunc("GET /v1/workflows/{id}", func(w http.ResponseWriter, r *http.Request) {
-		run, err := s.Scheduler.Run(r.Context(), r.PathValue("id"))
-		answer(w, r, run, err)
-	})
+	mux.HandleFunc("GET /v1/workflows", Query(s.runs, filterParameters()...))
+	mux.HandleFunc("GET /v1/workflows/{id}", Respond(func(r *http.Request) (spawn.Run, error) { return s.Scheduler.Run(r.Context(), r.PathValue("id")) }))
 	mux.HandleFunc("GET /v1/topology", Serve(s.Scheduler.Topology))
-	mux.HandleFunc("GET /v1/audit", ServeLines(s.audit))
+	mux.HandleFunc("GET /v1/audit", ServeLines(s.audit, "task_id"))
+}
+
+func (s *server) runs(ctx context.Context, q url.Values) (spawn.RunPage, error) {
+	f, err := parseFilter(q)
+	if err != nil {
+		return spawn.RunPage{}, err
+	}
+	return s.Scheduler.Runs(ctx, f)
 }
 
 // audit shows a line that is not sound as an entry of its own, in its place.

@@ -136,7 +136,7 @@ func run(ctx context.Context, cfg *Config, plan *vehicle.Plan, log *slog.Logger)
 					return g.outbox.Waiting(r.Context(), sc.Wiring.Protector)
 				}
 				return g.outbox.Waiting(r.Context(), nil)
-			}),
+			}, "input"),
 		},
 	})
 }

@@ -127,6 +127,7 @@ func TestAFleetIsAsDescribed(t *testing.T) {
 
 	for program, tour := range map[string]tour{"cloud": cloud, "gateway": truck} {
 		tour.whoMayCall(program)
+		tour.strayParameters(program)
 	}
 	f.cloud.Kill()
 	truck.ask("GET /v1/outbox?input", "", 200, truck.spawn("heavy_v1"))
@@ -196,12 +197,14 @@ func (t tour) rollouts() {
 	t.ask("GET /v1/rollouts", "", 200, "winter")
 	t.ask("POST /v1/rollouts", string(again), 422)
 	t.ask("PATCH /v1/rollouts/7", `{"percent": 0}`, 400)
+	t.ask("PATCH /v1/rollouts/7", `{"stopped": true} {"stopped": false}`, 400, "after")
 	t.ask("PATCH /v1/rollouts/7", `{"stopped": true}`, 200)
 	t.ask("DELETE /v1/rollouts/7", "", 200)
 	t.ask("POST /v1/rollouts", string(again), 200)
 
 	hash := fmt.Sprintf("%x", sha256.Sum256([]byte("file")))
 	t.ask("POST /v1/blobs/missing", `{"sha256": ["`+hash+`"]}`, 200, hash)
+	t.ask("POST /v1/blobs/missing", strings.Repeat(" ", spawn.MaxSize)+"{}", 413)
 	t.ask("PUT /v1/blobs/"+hash, "another", 400)
 	t.ask("PUT /v1/blobs/"+hash, "file", 200)
 	t.ask("POST /v1/blobs/missing", `{"sha256": ["`+hash+`"]}`, 200, "[]")
@@ -219,4 +222,14 @@ func (t tour) whoMayCall(program string) {
 			t.Errorf("%s gives %d on the %s, and is described as served: %t, for the administrator: %t", route, r.status, program, served, admin)
 		}
 	}
+}
+
+// strayParameters includes one that net/url would drop without a word.
+func (t tour) strayParameters(program string) {
+	for route, op := range openAPI().operations {
+		if strings.Contains(route, " /v1/") && slices.Contains(op.at("tags").texts(), program) {
+			t.ask(parameter.ReplaceAllString(route, "x")+"?nonesuch=1", "", 400, `"field":"nonesuch"`)
+		}
+	}
+	t.ask("POST /v1/spawn?dry_run=true;", `{"agent_type": "fail_v1", "input_data": {}}`, 400, "query")
 }

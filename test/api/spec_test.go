@@ -151,7 +151,7 @@ func (s *spec) operation(req *http.Request) string {
 func (s *spec) check(req *http.Request, body string, r response) error {
 	op, described := s.operations[s.operation(req)]
 	answer := op.at("responses", strconv.Itoa(r.status))
-	if answer.value == nil && (slices.Contains([]int{401, 403, 503}, r.status) || r.unrouted()) {
+	if answer.value == nil && (slices.Contains([]int{401, 403, 503}, r.status) || r.unrouted() || strings.Contains(r.body, "is not a parameter")) {
 		answer = s.top().at("components", "responses", "Other")
 	} else if !described || answer.value == nil {
 		return fmt.Errorf("the status %d is not described", r.status)
