@@ -193,7 +193,7 @@ func (c *cloud) metrics(m api.Metrics) {
 	m.Certificate("api_auth", c.cfg.Auth.Files)
 	m.Certificate("mqtt", c.cfg.MQTT.Files)
 	m.Certificate("nats", c.cfg.NATS.Files)
-	m.Fleet(c.link.Load().Vehicles(), time.Now())
+	fleetMetrics(m, c.link.Load().Vehicles(), time.Now())
 	c.workerMetrics(m)
 	c.sinkMetrics(m, s.Sinks)
 	m.Gauge("replicas", "Replicas that this one takes to be alive.", float64(max(len(s.Replicas), 1)))

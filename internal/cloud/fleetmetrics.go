@@ -1,4 +1,4 @@
-package api
+package cloud
 
 import (
 	"cmp"
@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"harnessgateway/bridge"
+	"harnessgateway/internal/api"
 )
 
 const (
@@ -40,9 +41,9 @@ func kindOf(problem string) string {
 	return "other"
 }
 
-// Fleet passes on what the vehicles last reported, since few of them can be scraped. It
+// fleetMetrics passes on what the vehicles last reported, since few of them can be scraped. It
 // counts all of them, and names only those that need attention.
-func (m Metrics) Fleet(vehicles []bridge.Presence, now time.Time) {
+func fleetMetrics(m api.Metrics, vehicles []bridge.Presence, now time.Time) {
 	vehicles = slices.DeleteFunc(vehicles, func(v bridge.Presence) bool { return !v.Online && now.Sub(v.LastSeen) > retired })
 
 	// worst reports the vehicles with the highest figures, and counts all whose figure is above 0.
