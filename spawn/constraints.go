@@ -1,6 +1,9 @@
 package spawn
 
-import "slices"
+import (
+	"maps"
+	"slices"
+)
 
 // Constraints say what a task needs and how it is retried. What is left unset comes from the
 // agent's manifest.
@@ -19,6 +22,20 @@ type Constraints struct {
 	ExpiresSec    float64           `json:"expires_sec,omitempty"`   // bounds the wait in a queue
 	MaxDelaySec   *float64          `json:"max_delay_sec,omitempty"` // how long the link may hold it to share a batch
 	Reply         string            `json:"reply,omitempty"`         // ReplyResult if empty
+}
+
+// Clone returns constraints that share no memory with c.
+func (c Constraints) Clone() Constraints {
+	c.NodeSelector, c.Permissions = maps.Clone(c.NodeSelector), slices.Clone(c.Permissions)
+	c.MaxRetries, c.Priority, c.MaxDelaySec = copyOf(c.MaxRetries), copyOf(c.Priority), copyOf(c.MaxDelaySec)
+	return c
+}
+
+func copyOf[T int | float64](p *T) *T {
+	if p == nil {
+		return nil
+	}
+	return new(*p)
 }
 
 // The values of Constraints.Reply, which matters only to a task that crosses the link.

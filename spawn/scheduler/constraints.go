@@ -37,20 +37,6 @@ func over(a, b spawn.Constraints) spawn.Constraints {
 	return c
 }
 
-// cloned returns constraints that share no memory with c.
-func cloned(c spawn.Constraints) spawn.Constraints {
-	c.NodeSelector, c.Permissions = maps.Clone(c.NodeSelector), slices.Clone(c.Permissions)
-	c.MaxRetries, c.Priority, c.MaxDelaySec = copyOf(c.MaxRetries), copyOf(c.Priority), copyOf(c.MaxDelaySec)
-	return c
-}
-
-func copyOf[T any](p *T) *T {
-	if p == nil {
-		return nil
-	}
-	return new(*p)
-}
-
 // without unsets what c has in common with a manifest's constraints, so that another manifest's can
 // apply. It keeps the sandbox and the permissions, which the request may have tightened to just those.
 func without(c, m spawn.Constraints) spawn.Constraints {
@@ -131,5 +117,5 @@ func sameProcess(c spawn.Constraints, m *registry.Manifest) bool {
 
 func sameSet(a, b []string) bool {
 	set := func(list []string) []string { return slices.Compact(slices.Sorted(slices.Values(list))) }
-	return slices.Equal(set(a), set(b))
+	return slices.Equal(a, b) || slices.Equal(set(a), set(b))
 }

@@ -26,9 +26,12 @@ func (s *Scheduler) describe(c *catalog, m *registry.Manifest) spawn.Agent {
 	err := s.cannotRun(m, m.Constraints)
 	a := spawn.Agent{
 		AgentType: m.AgentType, Description: m.Description, InputSchema: plainjson.Clone(m.InputSchema), OutputSchema: plainjson.Clone(m.OutputSchema),
-		Constraints: cloned(m.Constraints), Extensions: slices.Clone(m.Extensions), Priority: m.Priority, Capabilities: slices.Clone(m.Capabilities), SLA: copyOf(m.SLA),
+		Constraints: m.Constraints.Clone(), Extensions: slices.Clone(m.Extensions), Priority: m.Priority, Capabilities: slices.Clone(m.Capabilities),
 		ExternalDependencies: slices.Clone(m.ExternalDependencies), BreakingChanges: slices.Clone(m.BreakingChanges),
 		Local: err == nil, Healthy: c.healthy(m.AgentType), Problem: c.outOfRotation(m.AgentType),
+	}
+	if m.SLA != nil {
+		a.SLA = new(*m.SLA)
 	}
 	if m.Run != nil {
 		if a.Mode = m.Run.Mode; err != nil && s.cannotPlace(m, m.Constraints) != nil {

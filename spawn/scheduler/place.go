@@ -229,7 +229,7 @@ func (s *Scheduler) Explain(caller Caller, req spawn.Request) spawn.Placement {
 	}}
 	err := p.admit()
 	r := p.r
-	answer.AgentType, answer.Route, answer.Constraints, answer.Extensions = cmp.Or(r.AgentType, req.AgentType), r.Route, cloned(r.Constraints), slices.Clone(r.Extensions)
+	answer.AgentType, answer.Route, answer.Constraints, answer.Extensions = cmp.Or(r.AgentType, req.AgentType), r.Route, r.Constraints.Clone(), slices.Clone(r.Extensions)
 	if err != nil {
 		answer.Refusal = refusal(err)
 	} else {
