@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"syscall"
 
 	"go.bug.st/serial"
 )
@@ -13,24 +14,23 @@ func openPort(device string, baud int) (serial.Port, error) {
 	if _, err := os.Stat(device); errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	return withCloseOnExec(func() (serial.Port, error) {
-		return serial.Open(device, &serial.Mode{BaudRate: baud})
+	return withPoller(device, func() (serial.Port, error) {
+		return withCloseOnExec(func() (serial.Port, error) { return serial.Open(device, &serial.Mode{BaudRate: baud}) })
 	})
 }
 
 func describeOpenError(err error) (State, string) {
-	if errors.Is(err, fs.ErrNotExist) {
+	portErr, ok := errors.AsType[*serial.PortError](err)
+	is := func(code serial.PortErrorCode) bool { return ok && portErr.Code() == code }
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
 		return StateAbsent, "the device does not exist; waiting for it to be plugged in"
-	}
-	if portErr, ok := errors.AsType[*serial.PortError](err); ok {
-		switch portErr.Code() {
-		case serial.PermissionDenied:
-			return StateError, "permission denied; add the user to the device's group, usually dialout"
-		case serial.InvalidSerialPort:
-			return StateError, "not a serial port, or not one that has this baud rate: " + err.Error()
-		case serial.PortBusy:
-			return StateError, "another program holds the port, perhaps gpsd or ModemManager"
-		}
+	case errors.Is(err, fs.ErrPermission) || is(serial.PermissionDenied):
+		return StateError, "permission denied; add the user to the device's group, usually dialout"
+	case errors.Is(err, syscall.EBUSY) || is(serial.PortBusy):
+		return StateError, "another program holds the port, perhaps gpsd or ModemManager"
+	case is(serial.InvalidSerialPort):
+		return StateError, "not a serial port, or not one that has this baud rate: " + err.Error()
 	}
 	return StateError, err.Error()
 }
