@@ -26,6 +26,8 @@ type commit struct {
 	done       chan error
 }
 
+func (c *commit) synced() bool { return c.durability == Synced }
+
 // Commit writes the ops in order, sharing one sync with all commits that wait beside it, and
 // returns the first op's ordinal. A power cut before it returns may keep any of them.
 func (j *Journal) Commit(d Durability, ops ...Op) (ord uint64, err error) {
@@ -68,6 +70,13 @@ const (
 	worthSync  = 256 << 10
 )
 
+// A sync that serves a crowd is not followed by another within crowdGap. A quick disk would
+// otherwise spend CPU and wear on a sync for every few commits. A slow one never waits.
+const (
+	crowd    = 12
+	crowdGap = 5 * time.Millisecond
+)
+
 // gathering is the Shared commits that wait for a sync. Whoever creates an item tends to come back
 // with another, so it waits for as many creators as the last sync has seen. A lone one never waits.
 type gathering struct {
@@ -108,6 +117,7 @@ func (j *Journal) run() {
 	defer close(j.stopped)
 	var g gathering
 	var prompt []*commit
+	var notBefore time.Time
 	take := func(c *commit) {
 		if c.durability == Shared {
 			g.add(c, time.Now())
@@ -131,11 +141,18 @@ func (j *Journal) run() {
 			}
 			drain()
 		}
+		if wait := time.Until(notBefore); wait > 0 && slices.ContainsFunc(prompt, (*commit).synced) {
+			time.Sleep(wait)
+			drain()
+		}
 		group, served := prompt, -1
 		prompt = nil
-		if len(g.commits) > 0 && (g.left(time.Now()) <= 0 || slices.ContainsFunc(group, func(c *commit) bool { return c.durability == Synced })) {
+		if len(g.commits) > 0 && (g.left(time.Now()) <= 0 || slices.ContainsFunc(group, (*commit).synced)) {
 			group, served = append(group, g.commits...), g.creators
 			g = gathering{last: time.Now()}
+		}
+		if len(group) >= crowd && slices.ContainsFunc(group, (*commit).synced) {
+			notBefore = time.Now().Add(crowdGap)
 		}
 		err := j.writeGroup(group)
 		if served >= 0 {

@@ -19,14 +19,16 @@ func (b *bench) waits(want time.Duration, d Durability, op Op) {
 }
 
 // crowd has n creators meet at one sync, which leaves the journal expecting them back.
-func (b *bench) crowd(n int) {
+func (b *bench) crowd(n int) { b.meet(n, Shared) }
+
+func (b *bench) meet(n int, d Durability) {
 	// The writer stays at the answer to this commit until it is taken.
 	blocker := &commit{done: make(chan error)}
 	b.commits <- blocker
 	synctest.Wait()
 	var all sync.WaitGroup
 	for range n {
-		all.Go(func() { b.waits(0, Shared, newItem) })
+		all.Go(func() { b.waits(0, d, newItem) })
 	}
 	synctest.Wait()
 	<-blocker.done
@@ -72,6 +74,17 @@ func TestASharedCommitHoldsUpNoOther(t *testing.T) {
 		synctest.Wait()
 		b.waits(0, Lazy, newItem)
 		time.Sleep(time.Millisecond)
+		b.waits(0, Synced, newItem)
+	})
+}
+
+func TestOnlyASyncAfterACrowdWaits(t *testing.T) {
+	inBubble(t, func(b *bench, _ *sync.WaitGroup) {
+		b.meet(crowd-1, Synced)
+		b.waits(0, Synced, newItem)
+		b.meet(crowd, Synced)
+		b.waits(0, Lazy, newItem)
+		b.waits(crowdGap, Synced, newItem)
 		b.waits(0, Synced, newItem)
 	})
 }

@@ -175,6 +175,12 @@ func (j *Journal) Named(name string) iter.Seq[Item] {
 	}
 }
 
+// Item returns an item as it is now.
+func (j *Journal) Item(ord uint64) (Item, bool) {
+	e, ok := j.entry(ord)
+	return e.item(), ok
+}
+
 func (e *entry) named(hash uint16) bool { return e.names[0] == hash || e.names[1] == hash }
 
 func (j *Journal) remember(e *entry) { j.recent[int(e.names[0])%len(j.recent)].Store(e.ord) }

@@ -58,7 +58,9 @@ func (j *Journal) recover() error {
 	if n := len(j.segments); n > 0 {
 		// What a killed process left in the page cache is about to be relied on. A disk that
 		// cannot sync must not stop the start; the first write will report it.
-		_ = syncPath(j.path(j.segments[n-1]))
+		last := j.segments[n-1]
+		_ = os.Truncate(j.path(last), last.size) // gives back what was allocated ahead
+		_ = syncPath(j.path(last))
 	}
 	if j.w.unsettled {
 		j.clean(j.allowance())

@@ -52,6 +52,7 @@ type writer struct {
 	head    []byte
 	pos     int64  // where the next record goes
 	nextOrd uint64 // of the next new item
+	room    int64  // of the file, that has been allocated
 	marked  int64  // the segment that markNewest named, or -1
 	// unsettled asks for a checkpoint, after which a loss is not reported again.
 	unsettled bool
@@ -61,9 +62,21 @@ func (w *writer) close() error {
 	if w.file == nil {
 		return nil
 	}
+	if w.room > w.seg.size {
+		_ = w.file.Truncate(w.seg.size) // the blocks would only stay until the segment goes
+	}
 	err := errors.Join(w.file.Sync(), w.file.Close())
-	w.file, w.seg = nil, nil
+	w.file, w.seg, w.room = nil, nil, 0
 	return err
+}
+
+// allocateAhead keeps most syncs from also writing the file system's maps of free blocks.
+func (w *writer) allocateAhead(segmentSize int64) {
+	if step := segmentSize / 4; w.room < min(w.seg.size+step/2, segmentSize) {
+		from := max(w.room, w.seg.size)
+		w.room = min(from+step, segmentSize)
+		allocate(w.file, from, w.room-from)
+	}
 }
 
 // append writes records and then shows them to readers.
@@ -125,6 +138,7 @@ func (j *Journal) write(records []*record, d Durability) (places []int64, err er
 			return nil, err
 		}
 	}
+	w.allocateAhead(j.opts.SegmentSize)
 	for _, r := range records {
 		places = append(places, w.pos)
 		w.head = r.appendHead(w.head[:0], w.pos)
@@ -205,6 +219,7 @@ func (j *Journal) abandonSegment() {
 	if j.w.file.Truncate(s.size) == nil && j.w.file.Sync() == nil {
 		j.w.pos = s.start + s.size
 	}
+	j.w.room = 0
 	_ = j.w.close() // the write's own error is the one reported
 	if s.size == 0 {
 		_ = os.Remove(j.path(s)) // if it stays, the next start deals with it
