@@ -59,7 +59,11 @@ func (s *session) submit(req pipe.Request[spawn.Object], limit time.Duration, pe
 	c := &call{id: req.ID, task: req.Type == pipe.TypeTask, limit: limit, sent: time.Now(), replies: make(chan reply, 1), peers: peers}
 	s.setDue(c, c.sent.Add(limit))
 	s.calls[c.id] = c
-	s.stdin.send(message, nil)
+	if len(s.calls) > 1 {
+		s.stdin.sendSoon(message)
+	} else {
+		s.stdin.send(message, nil)
+	}
 	return c, nil
 }
 

@@ -2,6 +2,8 @@ package executor
 
 import (
 	"os"
+	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -24,20 +26,29 @@ type unsent struct {
 }
 
 // send takes one off owed, if it is set, once the message is written.
-func (s *sender) send(message []byte, owed *atomic.Int32) {
+func (s *sender) send(message []byte, owed *atomic.Int32) { s.put(unsent{message, owed}, true) }
+
+// sendSoon is for an agent that has work in hand. The message shares a write, and a wake-up of the
+// agent, with those that are about to follow.
+func (s *sender) sendSoon(message []byte) { s.put(unsent{data: message}, false) }
+
+func (s *sender) put(m unsent, atOnce bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
 		return
 	}
 	if len(s.backlog) == 0 {
-		if message = message[s.writeNow(message):]; len(message) == 0 {
-			repay(owed)
+		if atOnce {
+			m.data = m.data[s.writeNow(m.data):]
+		}
+		if len(m.data) == 0 {
+			repay(m.owed)
 			return
 		}
 		s.flusher.Go(s.flush)
 	}
-	s.backlog = append(s.backlog, unsent{message, owed})
+	s.backlog = append(s.backlog, m)
 }
 
 func repay(owed *atomic.Int32) {
@@ -66,16 +77,26 @@ func (s *sender) writeNow(message []byte) (n int) {
 	return max(n, 0)
 }
 
+// maxJoined is a pipe's usual room.
+const maxJoined = 64 << 10
+
 func (s *sender) flush() {
+	runtime.Gosched() // for the senders that are ready to run
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for len(s.backlog) > 0 {
-		message := s.backlog[0]
+		data, n := slices.Clip(s.backlog[0].data), 1
+		for ; n < len(s.backlog) && len(data)+len(s.backlog[n].data) <= maxJoined; n++ {
+			data = append(data, s.backlog[n].data...)
+		}
+		joined := s.backlog[:n]
 		s.mu.Unlock()
-		_, _ = s.file.Write(message.data) // the agent's exit or its silence fails the call
-		repay(message.owed)
+		_, _ = s.file.Write(data) // the agent's exit or its silence fails the call
+		for _, m := range joined {
+			repay(m.owed)
+		}
 		s.mu.Lock()
-		s.backlog[0] = unsent{}
-		s.backlog = s.backlog[1:]
+		clear(s.backlog[:n])
+		s.backlog = s.backlog[n:]
 	}
 }
