@@ -63,20 +63,19 @@ func (o *Outbox) Create(ctx context.Context, r *task.Record) error {
 	if r.To == "" {
 		return o.Store.Create(ctx, r)
 	}
-	size, err := taskstore.Size(r)
-	if err != nil {
-		return err
-	}
-	size += markRoom
-	if err := o.admit(ctx, size, r.Priority()); err != nil {
-		return err
-	}
+	var admitted int64
 	defer func() {
 		o.mu.Lock()
 		defer o.mu.Unlock()
-		o.arriving -= size
+		o.arriving -= admitted
 	}()
-	return o.Store.Create(ctx, r)
+	return o.CreateIf(ctx, r, func(size int64) error {
+		err := o.admit(ctx, size+markRoom, r.Priority())
+		if err == nil {
+			admitted = size + markRoom
+		}
+		return err
+	})
 }
 
 func (o *Outbox) admit(ctx context.Context, size int64, priority int) error {
@@ -91,7 +90,7 @@ func (o *Outbox) admit(ctx context.Context, size int64, priority int) error {
 	copies := taskstore.Holders{Phase: task.Away, MaxPriority: spawn.MaxPriority}
 	victims := taskstore.Holders{Phase: task.Waiting, MaxPriority: priority}
 	for {
-		need := o.Status().Bytes + o.arriving + size - o.maxSize
+		need := room(o.Total(task.Waiting, task.Stub, task.Away)) + o.arriving + size - o.maxSize
 		from := copies
 		switch {
 		case need <= 0:

@@ -24,7 +24,7 @@ func (c *cloud) openFleet(ctx context.Context, w *task.Wiring) (*fleet.Fleet, er
 		return nil, err
 	}
 	f, err := fleet.Open(ctx, js, fleet.Options{
-		Log: c.log, Replicas: c.store.Replicas(),
+		Log: c.log, Replicas: c.store.Copies(),
 		Vehicles: func() (list []fleet.Vehicle) {
 			for _, v := range c.link.Load().Vehicles() {
 				list = append(list, fleet.Vehicle{Name: v.Vehicle, Online: v.Online, LastSeen: v.LastSeen, Labels: v.Health.Labels, Serial: v.Health.BundleSerial})

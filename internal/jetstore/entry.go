@@ -32,7 +32,7 @@ type entry struct {
 }
 
 func summarize(v *version, size int64) entry {
-	r := v.record()
+	r := task.Record{Head: v.Head, State: v.State}
 	e := entry{
 		id: r.ID, agentType: nobody, vehicle: nobody, peer: unique.Make(r.Peer()), owner: unique.Make(r.Owner),
 		first: v.First, base: v.Base, bytes: v.Bytes + size, timeMS: cmp.Or(r.Arose, r.Queued).WallMS,

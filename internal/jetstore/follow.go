@@ -7,6 +7,7 @@ import (
 	"iter"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -270,7 +271,7 @@ func (s *Store) Changes(ctx context.Context, from uint64) iter.Seq2[task.Change,
 			}
 			var v *version
 			if err == nil {
-				v, err = parse(m.seq, m.data)
+				v, err = s.parsed.of(m.seq, m.data)
 			}
 			if err != nil {
 				yield(task.Change{}, err)
@@ -281,4 +282,36 @@ func (s *Store) Changes(ctx context.Context, from uint64) iter.Seq2[task.Change,
 			}
 		}
 	}
+}
+
+// Observe implements task.Store. It reads the stream, which also has the other replicas' changes.
+func (s *Store) Observe(ctx context.Context, see func(task.Change)) (stop func(), err error) {
+	from, err := s.End(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var reader sync.WaitGroup
+	reader.Go(func() {
+		for logged, ok := "", true; ok; ok = sleep(ctx, time.Second) {
+			for c, err := range s.Changes(ctx, from) {
+				if err != nil {
+					if err.Error() != logged && ctx.Err() == nil {
+						logged = err.Error()
+						s.opts.Log.Error("cannot follow the tasks' changes; trying again", "error", err)
+					}
+					break
+				}
+				if from = c.Position; c.Record != nil {
+					from++
+				}
+				see(c)
+			}
+			see(task.Change{})
+		}
+	})
+	return func() {
+		cancel()
+		reader.Wait()
+	}, nil
 }

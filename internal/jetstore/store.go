@@ -65,6 +65,7 @@ type Store struct {
 	requests chan struct{}
 	batcher  batcher
 	index    *index
+	parsed   parsed
 	members  members
 	shared   shared
 	early    early
@@ -118,8 +119,8 @@ func identity(tasks jetstream.Stream) uint32 {
 	return uint32(tasks.CachedInfo().Created.UnixMilli()) | 1
 }
 
-// Replicas returns how many copies a stream is to have.
-func (s *Store) Replicas() int { return s.opts.Copies }
+// Copies returns how many copies a stream is to have.
+func (s *Store) Copies() int { return s.opts.Copies }
 
 // Stream creates a stream if it is missing. An existing one stays as its operator has set it up,
 // except that it gains the copies that it lacks.

@@ -123,11 +123,12 @@ func (s *Store) Update(ctx context.Context, id string, change func(*task.Record)
 	}
 	for ; err == nil; sure = true {
 		r := v.record()
+		done := r.Phase() == task.Done
 		r.Fresh = 0
 		refusal := change(r)
 		if refusal == nil {
 			// Retention may be about to drop a Done task's earlier messages.
-			if err := s.replace(ctx, v, r, v.record().Phase() == task.Done); !errors.Is(err, errConflict) {
+			if err := s.replace(ctx, v, r, done); !errors.Is(err, errConflict) {
 				return r, err
 			}
 		} else if sure {

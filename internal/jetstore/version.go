@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -84,6 +85,22 @@ func parse(seq uint64, data []byte) (*version, error) {
 	return v, nil
 }
 
+// parsed keeps small versions that were parsed lately, since the scheduler, the link and each reader
+// of changes come to the same one within moments. Nobody changes them.
+type parsed [4096]atomic.Pointer[version]
+
+func (p *parsed) of(seq uint64, data []byte) (*version, error) {
+	slot := &p[seq%uint64(len(p))]
+	if v := slot.Load(); v != nil && v.seq == seq {
+		return v, nil
+	}
+	v, err := parse(seq, data)
+	if err == nil && len(data) <= 2<<10 {
+		slot.Store(v)
+	}
+	return v, err
+}
+
 func parseMsg(m *jetstream.RawStreamMsg, err error) (*version, error) {
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return nil, task.ErrNotFound
@@ -94,15 +111,13 @@ func parseMsg(m *jetstream.RawStreamMsg, err error) (*version, error) {
 }
 
 func (v *version) record() *task.Record {
-	r := &task.Record{Head: v.Head, State: v.State, Seq: v.First}
-	r.Input.Data, r.Output.Data = nil, nil
-	return r
+	return (&task.Record{Head: v.Head, State: v.State, Seq: v.First}).Clone()
 }
 
 // at reads one message, from memory if it is recent.
 func (s *Store) at(ctx context.Context, seq uint64) (*version, error) {
 	if data := s.index.recent(seq); data != nil {
-		return parse(seq, data)
+		return s.parsed.of(seq, data)
 	}
 	m, err := ask(ctx, s, func(ctx context.Context) (*jetstream.RawStreamMsg, error) { return s.tasks.GetMsg(ctx, seq) })
 	if err == nil { // a task that comes out of a long queue is read several times

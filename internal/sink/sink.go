@@ -50,7 +50,7 @@ func Open(ctx context.Context, list Configs, from Source) (*Set, error) {
 	set := new(Set)
 	for _, c := range list {
 		s := &sink{Config: c, Source: from, log: from.Log.With("sink", c.Name), opened: end}
-		s.refused = &refusals{js: from.JetStream, bucket: "HARNESS_REFUSED_" + c.Name, copies: from.Store.Replicas()}
+		s.refused = &refusals{js: from.JetStream, bucket: "HARNESS_REFUSED_" + c.Name, copies: from.Store.Copies()}
 		s.shown.Store(new(progress))
 		s.look(ctx)
 		set.sinks = append(set.sinks, s)

@@ -31,6 +31,24 @@ const (
 	maxExact  = 1 << 53
 )
 
+// has reports whether a T is among an object's values, at any depth. Most objects have no array and
+// no column, and are spared a walk in the order of their keys.
+func has[T []any | []byte](v any) bool {
+	switch v := v.(type) {
+	case T:
+		return true
+	case spawn.Object:
+		for _, e := range v {
+			if has[T](e) {
+				return true
+			}
+		}
+	case []any:
+		return slices.ContainsFunc(v, has[T])
+	}
+	return false
+}
+
 // packColumns copies v with each array that a column holds exactly replaced by that column.
 func packColumns(v any, seen map[string]int) any {
 	switch v := v.(type) {

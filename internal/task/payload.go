@@ -29,7 +29,11 @@ const compressFrom = 512
 
 // Encode packs an object that is in normal form.
 func Encode(o spawn.Object) (Payload, error) {
-	data, err := codec.Marshal(packColumns(o, map[string]int{}))
+	var packed any = o
+	if o == nil || has[[]any](o) {
+		packed = packColumns(o, map[string]int{})
+	}
+	data, err := codec.Marshal(packed)
 	if err != nil {
 		return Payload{}, err
 	}
@@ -69,8 +73,10 @@ func (p Payload) Decode() (spawn.Object, error) {
 	if o == nil {
 		return nil, errors.New("it is not an object")
 	}
-	if _, err := (&unpacker{budget: budget}).unpack(o); err != nil {
-		return nil, err
+	if has[[]byte](o) {
+		if _, err := (&unpacker{budget: budget}).unpack(o); err != nil {
+			return nil, err
+		}
 	}
 	return spawn.Normalize(o)
 }

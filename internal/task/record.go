@@ -23,6 +23,15 @@ type Record struct {
 	Seq uint64
 }
 
+// Clone returns a copy without the payloads' Data, which a store keeps apart. It shares only the
+// byte strings and Fixed, which are replaced and never changed.
+func (r *Record) Clone() *Record {
+	c := *r
+	c.Input.Data, c.Output.Data = nil, nil
+	c.Constraints, c.Extensions, c.Steps = c.Constraints.Clone(), slices.Clone(c.Extensions), slices.Clone(c.Steps)
+	return &c
+}
+
 // Head is the part of a task that never changes.
 type Head struct {
 	ID          string            `cbor:"1,keyasint"`

@@ -45,6 +45,9 @@ type Store interface {
 	Changes(ctx context.Context, from uint64) iter.Seq2[Change, error]
 	// End returns the position that the next change will have, or one before it.
 	End(ctx context.Context) (uint64, error)
+	// Observe gives see each change from now on until stop, in order for each task and perhaps
+	// without its Position. It has one caller. see must not block, write, or change the record.
+	Observe(ctx context.Context, see func(Change)) (stop func(), err error)
 
 	Usage() Usage
 }

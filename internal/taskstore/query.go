@@ -46,7 +46,7 @@ func in(phases ...task.Phase) func(journal.Tag) bool {
 func (s *Store) records(items iter.Seq[journal.Item]) iter.Seq2[*task.Record, error] {
 	return func(yield func(*task.Record, error) bool) {
 		for it := range items {
-			if r, err := s.load(it.Ord); !errors.Is(err, task.ErrNotFound) && !yield(r, err) {
+			if r, err := s.load(it); !errors.Is(err, task.ErrNotFound) && !yield(r, err) {
 				return
 			}
 		}
@@ -145,7 +145,7 @@ func (s *Store) Changes(ctx context.Context, from uint64) iter.Seq2[task.Change,
 			}
 			change := task.Change{Position: uint64(c.Position), Created: c.Created}
 			if err == nil && c.Ord != 0 {
-				change.Record, err = s.version(c)
+				change.Record, err = s.after(c)
 			}
 			if !yield(change, err) {
 				return
@@ -154,8 +154,8 @@ func (s *Store) Changes(ctx context.Context, from uint64) iter.Seq2[task.Change,
 	}
 }
 
-// version returns the task as the change left it, or nil if the task has been forgotten.
-func (s *Store) version(c journal.Change) (*task.Record, error) {
+// after returns the task as the change left it, or nil if the task has been forgotten.
+func (s *Store) after(c journal.Change) (*task.Record, error) {
 	head, err := s.j.BaseMeta(c.Ord)
 	switch {
 	case errors.Is(err, journal.ErrGone):

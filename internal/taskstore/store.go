@@ -40,6 +40,9 @@ type Store struct {
 	trimming  sync.Mutex
 	forgotten atomic.Uint64
 	low       atomic.Bool
+	slack     slack
+	recent    recent
+	observer  atomic.Pointer[func(task.Change)]
 }
 
 // Open takes the state folder for this process and reads the journal in it.
@@ -77,11 +80,11 @@ func (s *Store) Health() journal.Health {
 	return h
 }
 
-func createOp(r *task.Record) (journal.Op, error) {
-	head := r.Head
-	head.Input.Data = nil
-	meta, err := codec.Marshal(&stored{Head: &head, Steps: r.Steps})
-	return journal.Create(tagOf(r), r.ID, string(r.Key), meta, r.Input.Data), err
+// createOp also returns the task as it will be read back.
+func createOp(r *task.Record) (journal.Op, *task.Record, error) {
+	first := (&task.Record{Head: r.Head, State: task.State{Steps: r.Steps, Fresh: len(r.Steps)}}).Clone()
+	meta, err := codec.Marshal(&stored{Head: &first.Head, Steps: first.Steps})
+	return journal.Create(tagOf(r), r.ID, string(r.Key), meta, r.Input.Data), first, err
 }
 
 // stored is a base record's metadata. A task may be born failed, which takes no patch.
@@ -92,12 +95,17 @@ type stored struct {
 
 // Size returns about what a new task will take on disk, and never less.
 func Size(r *task.Record) (int64, error) {
-	op, err := createOp(r)
+	op, _, err := createOp(r)
 	return op.Size(), err
 }
 
 // Create implements task.Store.
 func (s *Store) Create(ctx context.Context, r *task.Record) error {
+	return s.CreateIf(ctx, r, func(int64) error { return nil })
+}
+
+// CreateIf is Create for a caller who first has to agree to the task's Size.
+func (s *Store) CreateIf(ctx context.Context, r *task.Record, admit func(size int64) error) error {
 	defer s.tasks.Lock(r.ID)()
 	// An id that this node has just made cannot exist, and looking costs a pass over the index.
 	if r.From != "" {
@@ -107,15 +115,39 @@ func (s *Store) Create(ctx context.Context, r *task.Record) error {
 			return err
 		}
 	}
-	op, err := createOp(r)
+	op, first, err := createOp(r)
 	if err != nil {
+		return err
+	}
+	if err := admit(op.Size()); err != nil {
 		return err
 	}
 	if err := s.makeRoom(op.Size()); err != nil {
 		return err
 	}
-	r.Seq, err = s.j.Commit(synced(r), op)
-	return err
+	if r.Seq, err = s.j.Commit(synced(r), op); err != nil {
+		return err
+	}
+	first.Seq = r.Seq
+	s.committed(task.Change{Record: first, Created: true})
+	return nil
+}
+
+// committed needs the task's lock, and keeps the record.
+func (s *Store) committed(c task.Change) {
+	r := c.Record
+	if it, ok := s.j.Item(r.Seq); ok {
+		s.recent.put(it, r)
+	}
+	if see := s.observer.Load(); see != nil {
+		(*see)(c)
+	}
+}
+
+// Observe implements task.Store. Each writer tells of its own change, so nothing is read back.
+func (s *Store) Observe(_ context.Context, see func(task.Change)) (stop func(), err error) {
+	s.observer.Store(&see)
+	return func() { s.observer.Store(nil) }, nil
 }
 
 // synced lets a task for the link, which has far longer to wait anyway, spare the flash. A trigger's
@@ -125,38 +157,6 @@ func synced(r *task.Record) journal.Durability {
 		return journal.Shared
 	}
 	return journal.Synced
-}
-
-var errDiskFull = errors.New("the disk of state_dir is full")
-
-// makeRoom keeps a reserve free, because sending and finishing tasks, which is how room comes
-// back, also needs to write.
-func (s *Store) makeRoom(size int64) error {
-	short := func() int64 {
-		free, err := s.j.Free()
-		if err != nil {
-			return 0 // the write will tell
-		}
-		return size + s.reserve - free
-	}
-	if short() <= 0 {
-		s.low.Store(false)
-		return nil
-	}
-	_ = s.j.Reclaim() // if it fails, the disk is still full below
-	// History gives way to a new task, but only where that is enough.
-	if need, history := short(), s.j.Total(in(task.Done)).Bytes; need > 0 && history > need+s.reserve {
-		s.trim(history - need - s.reserve)
-		_ = s.j.Reclaim()
-	}
-	full := short() > 0
-	if was := s.low.Swap(full); full && !was {
-		s.opts.Log.Error("the disk of state_dir is full; new tasks are refused until there is room")
-	}
-	if full {
-		return errDiskFull
-	}
-	return nil
 }
 
 // Update implements task.Store.
@@ -172,15 +172,14 @@ func (s *Store) Update(ctx context.Context, id string, change func(*task.Record)
 		return r, err
 	}
 
-	state, output := r.State, r.Output.Data
-	state.Output.Data = nil
+	next, output := r.Clone(), r.Output.Data
 	fresh := output != nil
 	if !fresh && r.OutputSize > 0 { // a patch replaces the last one whole
 		if output, err = s.j.PatchBulk(r.Seq); err != nil && !errors.Is(err, journal.ErrDamaged) {
 			return nil, err
 		}
 	}
-	meta, err := codec.Marshal(&state)
+	meta, err := codec.Marshal(&next.State)
 	if err != nil {
 		return nil, err
 	}
@@ -202,38 +201,11 @@ func (s *Store) Update(ctx context.Context, id string, change func(*task.Record)
 	if _, err := s.j.Commit(durability, ops...); err != nil {
 		return nil, err
 	}
+	s.committed(task.Change{Record: next})
 	if r.Phase() == task.Done {
 		s.trim(int64(s.opts.History))
 	}
 	return r, nil
-}
-
-// trim forgets the oldest Done tasks. The last one stays whatever its size, to be seen at all.
-func (s *Store) trim(room int64) {
-	s.trimming.Lock()
-	defer s.trimming.Unlock()
-	done := s.j.Total(in(task.Done))
-	if done.Bytes <= room {
-		return
-	}
-	// Some way below the bound, so that the pass over a backlog is not made for each task.
-	room -= room / 32
-	// A task that waited for days is the oldest as it finishes, and must stay to be seen. So those
-	// written lately are spared, for as long as others can go.
-	end, anyLocal := s.j.End(), s.Total(task.Local).Items > 0
-	for _, lately := range []int64{room / 2, room / 64, 0} {
-		for it := range s.j.Oldest(in(task.Done), func(it journal.Item) bool { return it.Written < end-lately }) {
-			if done.Bytes <= room || done.Items == 1 {
-				return
-			}
-			if anyLocal && s.awaited(it.Ord) {
-				continue
-			}
-			s.j.Forget(it.Ord)
-			s.forgotten.Add(1)
-			done.Bytes, done.Items = done.Bytes-it.Size, done.Items-1
-		}
-	}
 }
 
 // Forget implements task.Store.
@@ -246,24 +218,17 @@ func (s *Store) Forget(ctx context.Context, id string) error {
 	return err
 }
 
-// awaited reports whether a task's parent runs here, and may yet read its result.
-func (s *Store) awaited(ord uint64) bool {
-	r, err := s.load(ord)
-	if err != nil || r.Lineage.Parent == "" {
-		return false
+func (s *Store) load(it journal.Item) (*task.Record, error) {
+	if r := s.recent.get(it); r != nil {
+		return r, nil
 	}
-	parent, err := s.Get(context.Background(), r.Lineage.Parent)
-	return err == nil && parent.Phase() == task.Local
-}
-
-func (s *Store) load(ord uint64) (*task.Record, error) {
-	head, state, err := s.j.Meta(ord)
+	head, state, err := s.j.Meta(it.Ord)
 	if errors.Is(err, journal.ErrGone) {
 		return nil, task.ErrNotFound
 	} else if err != nil {
 		return nil, err
 	}
-	return decode(ord, head, state)
+	return decode(it.Ord, head, state)
 }
 
 func decode(ord uint64, head, state []byte) (*task.Record, error) {
@@ -286,9 +251,12 @@ func (s *Store) named(name string, match func(*task.Record) bool) (*task.Record,
 		if it.Tag == noteTag {
 			continue
 		}
-		r, err := s.load(it.Ord)
-		if err == nil && match(r) || err != nil && !errors.Is(err, task.ErrNotFound) {
-			return r, err
+		r, err := s.load(it)
+		if err == nil && match(r) {
+			s.recent.put(it, r.Clone()) // an update is likely to follow
+			return r, nil
+		} else if err != nil && !errors.Is(err, task.ErrNotFound) {
+			return nil, err
 		}
 	}
 	return nil, task.ErrNotFound
@@ -296,6 +264,9 @@ func (s *Store) named(name string, match func(*task.Record) bool) (*task.Record,
 
 // Get implements task.Store.
 func (s *Store) Get(_ context.Context, id string) (*task.Record, error) {
+	if it, ok := s.j.Item(s.recent.ordOf(id)); ok {
+		return s.load(it)
+	}
 	return s.named(id, func(r *task.Record) bool { return r.ID == id })
 }
 

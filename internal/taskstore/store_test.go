@@ -6,7 +6,11 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"strconv"
+	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"harnessgateway/internal/golden"
 	"harnessgateway/internal/rig/rigtest"
@@ -98,4 +102,31 @@ func TestGoldenState(t *testing.T) {
 	if got, err := s.Get(t.Context(), want.ID); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)
 	}
+}
+
+func TestACalmStoreKeepsNoTaskInMemory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := open(t, t.TempDir(), spawn.MiB)
+		defer s.Close()
+		kept := func() int {
+			s.recent.mu.Lock()
+			defer s.recent.mu.Unlock()
+			return len(s.recent.young.byOrd) + len(s.recent.old.byOrd)
+		}
+		var creators sync.WaitGroup
+		for i := range 3 * recentRecords {
+			creators.Go(func() {
+				if err := s.Create(t.Context(), &task.Record{Head: task.Head{ID: strconv.Itoa(i)}}); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		if creators.Wait(); kept() != 2*recentRecords {
+			t.Errorf("a burst leaves %d tasks in memory", kept())
+		}
+		time.Sleep(2 * recentAge)
+		if synctest.Wait(); kept() != 0 {
+			t.Errorf("%d tasks stay in memory", kept())
+		}
+	})
 }

@@ -1,10 +1,11 @@
 package scheduler
 
 import (
-	"regexp"
+	"strings"
 
 	"harnessgateway/internal/metrics"
 	"harnessgateway/internal/task"
+	"harnessgateway/spawn"
 )
 
 // meters are the figures that have to be gathered as they happen.
@@ -34,15 +35,20 @@ func newMeters() *meters {
 	}
 }
 
-// knownCode keeps a code that another node made up from becoming a label.
-var knownCode = regexp.MustCompile(`^[A-Z_]{1,24}$`)
+// codeLabel keeps text that another node made up from becoming a label.
+func codeLabel(code spawn.Code) string {
+	if text := string(code); text != "" && len(text) <= 40 && strings.Trim(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") == "" {
+		return text
+	}
+	return "unknown"
+}
 
 func (m *meters) step(agentType string, step task.Step) {
 	m.tasks.Inc(agentType, string(step.Kind.Status()))
-	switch {
-	case step.Kind == task.Completed:
+	switch step.Kind {
+	case task.Completed:
 		m.duration.Observe(float64(step.MS)/1000, agentType)
-	case step.Kind == task.Failed && knownCode.MatchString(string(step.Code)):
-		m.failures.Inc(agentType, string(step.Code))
+	case task.Failed:
+		m.failures.Inc(agentType, codeLabel(step.Code))
 	}
 }

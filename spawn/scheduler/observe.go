@@ -53,23 +53,13 @@ func (w *watchers) tell(r *task.Record) {
 	}
 }
 
-// observe follows the store, which is the one place that sees every change: the outbox and the
+// observe is told by the store, which is the one place that sees every change: the outbox and the
 // link also end tasks.
-func (s *Scheduler) observe(from uint64) {
-	seen := false // the change at from
-	for ok := true; ok; ok = s.sleep(storeRetry) {
-		for c, err := range s.store.Changes(s.ctx, from) {
-			if err != nil {
-				break
-			}
-			if c.Record != nil && (!seen || c.Position != from) {
-				s.changed(c)
-			}
-			from, seen = c.Position, c.Record != nil
-			s.watchers.tell(c.Record)
-		}
-		s.watchers.tell(nil)
+func (s *Scheduler) observe(c task.Change) {
+	if c.Record != nil {
+		s.changed(c)
 	}
+	s.watchers.tell(c.Record)
 }
 
 func (s *Scheduler) changed(c task.Change) {
@@ -88,7 +78,7 @@ func (s *Scheduler) changed(c task.Change) {
 	}
 	if c.Created {
 		s.metrics.tasks.Inc(agentType, string(spawn.Requested))
-		s.log.Debug("a task was accepted", "task_id", r.ID, "agent_type", r.AgentType, "to", r.To)
+		s.debug("a task was accepted", r, slog.String("to", r.To))
 	}
 	for _, step := range r.Steps[len(r.Steps)-min(r.Fresh, len(r.Steps)):] {
 		s.metrics.step(agentType, step)
@@ -100,11 +90,16 @@ func (s *Scheduler) changed(c task.Change) {
 	if last := r.Steps[len(r.Steps)-1]; last.Kind == task.Failed {
 		s.logFailure("a task failed", r, last)
 	} else {
-		s.log.Debug("a task completed", "task_id", r.ID, "agent_type", r.AgentType, "duration_ms", last.MS)
+		s.debug("a task completed", r, slog.Int64("duration_ms", last.MS))
 	}
 	if finished := s.cfg.Wiring.Finished; finished != nil {
 		finished(func() spawn.Task { return r.View(s.clock, nil, nil) })
 	}
+}
+
+// debug allocates nothing while it is off, since each task passes here.
+func (s *Scheduler) debug(message string, r *task.Record, more slog.Attr) {
+	s.log.LogAttrs(s.ctx, slog.LevelDebug, message, slog.String("task_id", r.ID), slog.String("agent_type", r.AgentType), more)
 }
 
 // logFailure gives the reason only at debug level where it may quote the task's data.

@@ -9,8 +9,8 @@ import (
 // strayRound is how often a replica looks for tasks that nobody drives, beside when one goes.
 const strayRound = 2 * time.Second
 
-// joinCluster comes before any task is resumed, since that may be of a shared type.
-func (s *Scheduler) joinCluster() {
+// followShared comes before any task is resumed, since that may be of a shared type.
+func (s *Scheduler) followShared() {
 	cluster := s.cfg.Wiring.Cluster
 	if cluster == nil {
 		return
@@ -30,11 +30,10 @@ func (s *Scheduler) joinCluster() {
 			}
 		}
 	})
-	s.work.Go(func() { s.adoptStrays(cluster) })
 }
 
-func (s *Scheduler) adoptStrays(cluster task.Cluster) {
-	for {
+func (s *Scheduler) adoptStrays() {
+	for cluster := s.cfg.Wiring.Cluster; cluster != nil; {
 		reshuffled := cluster.Reshuffled()
 		for r, err := range cluster.Strays(s.ctx, s.queue.holds) {
 			if err != nil {

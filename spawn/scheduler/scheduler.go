@@ -1,5 +1,6 @@
-// Package scheduler accepts spawn requests, runs the ones that fit this node, and hands the others
-// to a link. The gateway and the cloud both use it, each with its own store.
+// Package scheduler accepts spawn requests, and runs the ones that fit this node. The gateway
+// and the cloud both use it, each with its own store, and hand the others to their link. One that Open
+// returns has no link, and refuses them with NO_NODE.
 //
 // An accepted task is on disk, resumes after a restart, and gets exactly one final event.
 package scheduler
@@ -92,6 +93,7 @@ type Scheduler struct {
 	queue     *queue
 	expiry    expiry
 	watchers  watchers
+	unobserve func()
 	vetting   chan struct{} // bounds the inputs from the link that are decompressed at once
 	extending chan struct{} // bounds the agents that run as extensions
 
@@ -101,7 +103,12 @@ type Scheduler struct {
 }
 
 // Open loads the manifests, resumes the unfinished tasks and starts to run them.
-func Open(cfg Config) (*Scheduler, error) { return open(setup{Config: cfg}) }
+func Open(cfg Config) (*Scheduler, error) {
+	if cfg.Name == task.Cloud {
+		return nil, fmt.Errorf("the node name %q is kept for harness-cloud", task.Cloud)
+	}
+	return open(setup{Config: cfg})
+}
 
 func open(cfg setup) (_ *Scheduler, err error) {
 	if !spawn.ValidNode(cfg.Name) {
@@ -129,20 +136,19 @@ func open(cfg setup) (_ *Scheduler, err error) {
 	if s.sandbox, err = sandbox.New(s.sandboxOptions()); err != nil {
 		return nil, err
 	}
-	from, err := s.store.End(s.ctx)
-	if err != nil {
+	s.install(c, new(catalog))
+	if s.unobserve, err = s.store.Observe(s.ctx, s.observe); err != nil {
 		return nil, err
 	}
-	s.install(c, new(catalog))
 	s.followWorkers()
-	s.joinCluster()
+	s.followShared()
 	for r, err := range s.store.Local(s.ctx) {
 		if err != nil {
 			return nil, err
 		}
 		s.resume(r)
 	}
-	s.work.Go(func() { s.observe(from) })
+	s.work.Go(s.adoptStrays)
 	s.work.Go(s.dispatch)
 	s.work.Go(s.expire)
 	s.work.Go(s.watchFiles)
@@ -199,6 +205,9 @@ func (s *Scheduler) Close() error {
 	s.reloading.Unlock()
 	for _, a := range last.agents {
 		s.work.Go(a.retire)
+	}
+	if s.unobserve != nil {
+		s.unobserve()
 	}
 	s.work.Wait()
 	_ = s.audit.Close() // each entry was synced

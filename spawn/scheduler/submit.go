@@ -33,14 +33,14 @@ func (s *Scheduler) Submit(ctx context.Context, caller Caller, req spawn.Request
 	}
 	if req.TaskID != "" {
 		if r.Key, r.Digest, err = identify(caller, &req); err != nil {
-			return "", refusal(err)
+			return "", s.refused(err)
 		}
 		// A repeat gets its task whatever has become of the manifests and routes since.
 		defer s.keys.Lock(string(r.Key))()
 		if id, err := s.firstWith(ctx, r); err == nil {
 			return id, nil
 		} else if !errors.Is(err, task.ErrNotFound) {
-			return "", refusal(err)
+			return "", s.refused(err)
 		}
 	}
 	return s.submit(ctx, &placing{s: s, req: &req, caller: caller, r: r}, nil)
@@ -84,11 +84,16 @@ func (s *Scheduler) submit(ctx context.Context, p *placing, applied []string) (s
 		p.r.ID, err = s.firstWith(ctx, p.r)
 	}
 	if err != nil {
-		e := refusal(err)
-		s.metrics.refused.Inc(string(e.Code))
-		return "", e
+		return "", s.refused(err)
 	}
 	return p.r.ID, nil
+}
+
+// refused counts a request that becomes no task.
+func (s *Scheduler) refused(err error) *spawn.Error {
+	e := refusal(err)
+	s.metrics.refused.Inc(string(e.Code))
+	return e
 }
 
 // admit validates a request, leaves its input in normal form, and places it.

@@ -40,7 +40,7 @@ func (w Wired) Fire(ctx context.Context, f task.Firing) (taskID string, err erro
 		return w.submit(ctx, p, nil)
 	}
 	if f.Request.InputData, err = w.open(p.r, f.Protected); err != nil {
-		return "", err
+		return "", w.refused(err)
 	}
 	return w.submit(ctx, p, f.Request.Extensions)
 }

@@ -53,6 +53,8 @@ func Run(t *testing.T, open Open) {
 		{"an update is all or nothing", spawn.GiB, updates},
 		{"queries select and order", spawn.GiB, queries},
 		{"changes come in order and resume", spawn.GiB, changes},
+		{"an observer sees each change once", spawn.GiB, observed},
+		{"a task that was read or written is its caller's own", spawn.GiB, ownCopies},
 		{"only done tasks are forgotten", 64 * spawn.KiB, retention},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -306,6 +308,54 @@ func changes(f *fixture) {
 			f.Errorf("a position from before a wipe gives %+v, %v, and no gap", c, err)
 		}
 		break
+	}
+}
+
+func observed(f *fixture) {
+	f.create()
+	seen := make(chan string, 8)
+	stop, err := f.Observe(f.ctx, func(c task.Change) {
+		if c.Record != nil {
+			seen <- fmt.Sprintf("%s %t %d %s", c.Record.ID, c.Created, c.Record.Fresh, c.Record.Status())
+		}
+	})
+	rigtest.Check(f.T, err)
+	r := f.create()
+	f.update(r, step(task.Assigned))
+	if _, err := f.Update(f.ctx, r.ID, func(*task.Record) error { return task.ErrUnchanged }); !errors.Is(err, task.ErrUnchanged) {
+		f.Fatal(err)
+	}
+	f.update(r, step(task.Failed))
+	for _, want := range []string{" true 0 requested", " false 1 assigned", " false 1 failed"} {
+		if got := <-seen; got != r.ID+want {
+			f.Errorf("saw %q, want %q", got, r.ID+want)
+		}
+	}
+	stop()
+	if f.create(); len(seen) > 0 {
+		f.Errorf("saw %q after the stop", <-seen)
+	}
+}
+
+func ownCopies(f *fixture) {
+	created := f.create(func(r *task.Record) {
+		r.Extensions, r.Constraints = []string{"masking"}, spawn.Constraints{Priority: new(7), NodeSelector: map[string]string{"zone": "a"}}
+	})
+	scribble := func(r *task.Record) {
+		r.Extensions[0], *r.Constraints.Priority, r.Constraints.NodeSelector["zone"] = "", 0, ""
+		clear(r.Steps)
+	}
+	scribble(created)
+	scribble(f.update(created, step(task.Assigned)))
+	scribble(f.get(created.ID))
+	_, _ = f.Update(f.ctx, created.ID, func(r *task.Record) error {
+		scribble(r)
+		return task.ErrUnchanged
+	})
+	fromMemory := f.get(created.ID)
+	f.reopen()
+	if stored := f.get(created.ID); !reflect.DeepEqual(fromMemory, stored) || stored.Priority() != 7 || stored.Status() != spawn.Assigned {
+		f.Errorf("before a restart %+v, and after it %+v", fromMemory, stored)
 	}
 }
 
