@@ -9,6 +9,7 @@ import (
 	"errors"
 	"iter"
 	"log/slog"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -142,6 +143,7 @@ func (e *End) each(n int, call func(i int) error) error {
 			}
 		}
 		g.Go(func() (err error) {
+			growStack()
 			if k >= ownCalls {
 				defer func() { <-e.borrowed }()
 			}
@@ -152,6 +154,15 @@ func (e *End) each(n int, call func(i int) error) error {
 		})
 	}
 	return g.Wait()
+}
+
+// growStack takes at once the stack that storing an entry needs. Growing it step by step, from deep
+// within the calls, costs a fifth as much as the calls themselves.
+//
+//go:noinline
+func growStack() {
+	var frame [12 << 10]byte
+	runtime.KeepAlive(&frame)
 }
 
 func (e *End) peer(name string) *peer {

@@ -150,6 +150,7 @@ func (c *Client) session(ctx context.Context) (time.Duration, error) {
 	po := paho.NewClientOptions().AddBroker(o.Broker.String()).SetProtocolVersion(4).
 		SetClientID(fmt.Sprintf("%s-%012x", o.Name, rand.Uint64()>>16)).SetUsername(username).SetPassword(password).
 		SetCleanSession(true).SetAutoReconnect(false).SetConnectRetry(false).
+		SetLogger(slog.New(slog.DiscardHandler)). // its own formats several lines for each packet, and drops them
 		SetKeepAlive(o.KeepAlive).SetPingTimeout(o.Timeout).SetWriteTimeout(o.Timeout).SetConnectTimeout(o.Timeout).
 		SetCustomOpenConnectionFn(func(*url.URL, paho.ClientOptions) (net.Conn, error) { return socket, nil }).
 		SetConnectionLostHandler(func(_ paho.Client, err error) { conn.fail(err) }).
