@@ -20,7 +20,7 @@ const (
 	// busyCycles in one second are more than the bursts of a few firings cause.
 	busyCycles = 10
 	// busyRoom is the garbage that a small heap may gather under load.
-	busyRoom = 8 << 20
+	busyRoom = 12 << 20
 	// A daemon is calm again once it allocates under calmBytes in a busyRound.
 	busyRound = 2 * time.Second
 	calmBytes = 8 << 20
@@ -123,7 +123,7 @@ func serveLoad(ctx context.Context) {
 }
 
 // busyPercent is Go's usual 100 for a large heap. The upper bound is for the floor, which grows with it.
-func busyPercent(live uint64) int { return 100 * int(min(max(busyRoom/max(live, 1), 1), 3)) }
+func busyPercent(live uint64) int { return 50 * int(min(max(2*busyRoom/max(live, 1), 2), 6)) }
 
 const (
 	allocs = "/gc/heap/allocs:bytes"
