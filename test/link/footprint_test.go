@@ -143,12 +143,14 @@ func sixths(values []float64) (medians []float64) {
 	return medians
 }
 
-// BenchmarkIdle watches a gateway whose cloud answers and whose bus is quiet, for HARNESS_IDLE_SEC.
+// BenchmarkIdle watches a gateway whose cloud answers and whose bus has gone quiet, for HARNESS_IDLE_SEC.
 func BenchmarkIdle(b *testing.B) {
 	f := car(b)
 	bus, err := os.OpenFile(filepath.Join(f.truck.Dir, "can.fifo"), os.O_RDWR, 0)
 	rigtest.Check(b, err)
 	defer bus.Close()
+	_, err = bus.WriteString("(1700000000.000000) can0 7FF#00\n")
+	rigtest.Check(b, err)
 	receiver, port, err := pty.Open()
 	rigtest.Check(b, err)
 	defer receiver.Close()

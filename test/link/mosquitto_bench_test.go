@@ -5,8 +5,12 @@ package link_test
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"io/fs"
+	"log/slog"
 	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"sync"
@@ -20,11 +24,13 @@ import (
 	"harnessgateway/internal/rig"
 	"harnessgateway/internal/rig/rigtest"
 	"harnessgateway/spawn"
+	"harnessgateway/spawn/client"
 )
 
 // The bridge's settings. Both have persistence, QoS 1 and a session that outlasts the connection.
 const (
 	// By default, messages past a queue of 1000 are dropped. Only that is changed, so that all arrive.
+	// Mosquitto 2.0.11 ignores the default of 20 messages in flight here, and 2.0.20 keeps to it.
 	defaultBridge = "max_queued_messages 0"
 	tunedBridge   = "max_queued_messages 0\nmax_inflight_messages 0\nautosave_interval 1"
 )
@@ -45,8 +51,8 @@ type finish struct {
 }
 
 // BenchmarkBesideMosquitto times 20,000 small tasks from the first one's acceptance until the far
-// side has the last on disk. The cloud validates each, and runs its agent meanwhile. Mosquitto
-// acknowledges from memory, and is told to save as soon as the last message has come.
+// side has the last on disk. There they wait: for an agent that is busy, or a reader that is away.
+// Mosquitto acknowledges from memory, and is told to save as soon as the last message has come.
 func BenchmarkBesideMosquitto(b *testing.B) {
 	reports := positionReports(rigtest.Setting(b, "HARNESS_TASKS", 20_000))
 	for _, c := range []struct {
@@ -74,6 +80,24 @@ func BenchmarkBesideMosquitto(b *testing.B) {
 				b.ReportMetric(float64(f.near)/1e6, side+"-near-MB")
 				b.ReportMetric(float64(f.far)/1e6, side+"-far-MB")
 			}
+		})
+	}
+}
+
+// BenchmarkBareHTTP is the least that accepting the same reports can take: the same callers, and a
+// server that only answers.
+func BenchmarkBareHTTP(b *testing.B) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body) // the caller notices a failure
+		w.WriteHeader(http.StatusAccepted)
+		_, _ = io.WriteString(w, `{"task_id":"1_truck-1_a"}`)
+	}))
+	defer server.Close()
+	reports, c := positionReports(rigtest.Setting(b, "HARNESS_TASKS", 20_000)), client.New(server.URL, client.Options{})
+	for b.Loop() {
+		sideBySide(b, 64, len(reports), func(i int) error {
+			_, err := c.Spawn(b.Context(), spawn.Request{AgentType: echo, InputData: reports[i]})
+			return err
 		})
 	}
 }
@@ -115,7 +139,7 @@ func soon(b *testing.B, is func() bool) {
 
 func (r race) gateway(b *testing.B) (end finish) {
 	f := newFleet(b, "")
-	f.cloud.Write(terse(b))
+	f.cloud.Write(rigtest.Agent(echo, "run: {command: [sleep, '3600'], concurrency: 1}", "constraints: {timeout_sec: 3600}"))
 	if f.link.SetShape(r.shape); r.backlog {
 		f.offline()
 	} else {
@@ -127,17 +151,13 @@ func (r race) gateway(b *testing.B) (end finish) {
 	}, func() {
 		soon(b, func() bool {
 			t := statusOf(f.cloud).Tasks
-			if t.Queued == 0 { // a task that has just finished may count as running too
-				return t.Finished == len(r.reports)
-			}
-			return t.Queued+t.Running+t.Finished == len(r.reports)
+			return t.Queued+t.Running == len(r.reports)
 		})
 	})
 	f.truck.Kill()
 	f.cloud.Kill()
 	end.sent, end.near, end.far = f.link.Traffic().Up, diskUse(b, f.truck.Dir+"/state"), diskUse(b, f.cloud.Dir+"/state")
 
-	f.cloud.Write(rigtest.Agent(echo, forever...))
 	seen := map[string]bool{}
 	for t, err := range f.cloud.Start().Client.Tasks(b.Context(), spawn.Filter{Limit: 1000}) {
 		rigtest.Check(b, err)
@@ -222,7 +242,7 @@ func (r race) mosquitto(b *testing.B, settings string) (end finish) {
 }
 
 func connectTo(b *testing.B, broker string, o *paho.ClientOptions) paho.Client {
-	c := paho.NewClient(o.AddBroker("tcp://" + broker).SetAutoReconnect(false))
+	c := paho.NewClient(o.AddBroker("tcp://" + broker).SetAutoReconnect(false).SetLogger(slog.New(slog.DiscardHandler)))
 	rigtest.Check(b, settled(c.Connect()))
 	b.Cleanup(func() { c.Disconnect(0) })
 	return c
