@@ -18,7 +18,8 @@ const (
 )
 
 // holdUntil returns when the picked tasks must go, or the zero time for now. Once anything goes,
-// all that was held goes with it, since the radio is awake and the headers are paid for.
+// all that was held goes with it, since the radio is awake and the headers are paid for. Only the
+// results that a full packet leaves behind gather anew, or the peer would sync for those few.
 func (p *peer) holdUntil(picked []*task.Record, crowded bool) (due time.Time) {
 	var wait, gap time.Duration
 	p.with(func(f *flow) {
@@ -28,17 +29,20 @@ func (p *peer) holdUntil(picked []*task.Record, crowded bool) (due time.Time) {
 			gap = resultGap - time.Since(f.bookedAt)
 		}
 	})
+	onlyResults := len(picked) > 0
 	for i, r := range picked {
 		left := p.end.patience(r)
 		if r.Phase() == task.Returning && r.Priority() < task.Urgent {
 			left = gap
+		} else {
+			onlyResults = false
 		}
 		if i == 0 || left < wait {
 			wait = left
 		}
 	}
 	p.with(func(f *flow) {
-		f.holding, f.releasing = wait > 0 && !crowded && !f.releasing, crowded
+		f.holding, f.releasing = wait > 0 && !crowded && !f.releasing, crowded && !onlyResults
 		if f.holding {
 			due = time.Now().Add(wait)
 		}
