@@ -10,6 +10,7 @@ import (
 	"harnessgateway/internal/conf"
 	"harnessgateway/internal/task"
 	"harnessgateway/internal/taskstore"
+	"harnessgateway/internal/wait"
 	"harnessgateway/spawn"
 )
 
@@ -107,10 +108,7 @@ func (m *meter) count(bytes int) {
 	n := int64(bytes)
 	m.total, m.used.Day, m.used.Month = m.total+n, m.used.Day+n, m.used.Month+n
 	if m.step > 0 && m.total > m.covered {
-		select {
-		case m.due <- struct{}{}:
-		default:
-		}
+		wait.Wake(m.due)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"harnessgateway/bridge/internal/mqtt"
 	"harnessgateway/bridge/internal/wire"
 	"harnessgateway/internal/task"
+	"harnessgateway/internal/wait"
 )
 
 // Roster keeps the vehicles' presence, and gives each a home among the cloud's replicas: the one
@@ -151,12 +152,7 @@ func (c *Cloud) Disconnected() {
 	}
 }
 
-func (c *Cloud) lookAgain() {
-	select {
-	case c.review <- struct{}{}:
-	default:
-	}
-}
+func (c *Cloud) lookAgain() { wait.Wake(c.review) }
 
 func (c *Cloud) isHome(vehicle string) bool { return c.roster.Home(vehicle) == c.roster.Replica() }
 

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"harnessgateway/bridge/internal/wire"
+	"harnessgateway/internal/wait"
 )
 
 // Presence is what the cloud knows of a vehicle.
@@ -108,10 +109,7 @@ func (c *Cloud) heard(name string, m wire.Message) {
 // unsave has a vehicle's presence stored soon. The caller holds mu.
 func (c *Cloud) unsave(v *vehicleState) {
 	v.saved, c.unsaved[v.Vehicle] = time.Now(), true
-	select {
-	case c.toSave <- struct{}{}:
-	default:
-	}
+	wait.Wake(c.toSave)
 }
 
 // keepSaved stores presence apart from the vehicles' messages, and only the latest of each, so that
@@ -128,10 +126,7 @@ func (c *Cloud) keepSaved(ctx context.Context) {
 		}
 		if err := c.saveAll(ctx); err != nil && ctx.Err() == nil {
 			c.parts.Log.Warn("cannot store the vehicles' presence; trying again", "error", err)
-			select {
-			case <-time.After(time.Second):
-			case <-ctx.Done():
-			}
+			wait.Sleep(ctx, time.Second)
 		}
 	}
 }

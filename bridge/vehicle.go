@@ -15,6 +15,7 @@ import (
 	"harnessgateway/bridge/internal/wire"
 	"harnessgateway/internal/task"
 	"harnessgateway/internal/taskstore"
+	"harnessgateway/internal/wait"
 )
 
 // Vehicle is the vehicle's end of the link.
@@ -176,10 +177,7 @@ func (v *Vehicle) Flush(ctx context.Context) {
 		v.end.Greet(task.Cloud)
 	}
 	for v.end.Pending(task.Cloud) {
-		select {
-		case <-time.After(20 * time.Millisecond):
-		case <-ctx.Done():
-		}
+		wait.Sleep(ctx, 20*time.Millisecond)
 		if ctx.Err() != nil || v.client.Status().Failures > before.Failures {
 			v.log.Info("stopping with tasks still in the outbox; they are sent after the next start")
 			return

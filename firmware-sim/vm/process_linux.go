@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"harnessgateway/firmware-sim/vm/internal/control"
+	"harnessgateway/internal/wait"
 )
 
 // Result is what a command printed and how it ended.
@@ -82,10 +83,7 @@ func (p *Process) record(e control.Event) {
 	if e.Done && e.Err == "" {
 		p.code = e.Code
 	}
-	select {
-	case p.changed <- struct{}{}:
-	default:
-	}
+	wait.Wake(p.changed)
 }
 
 // Output returns what the command has printed so far.

@@ -17,6 +17,7 @@ import (
 
 	"harnessgateway/internal/pki"
 	"harnessgateway/internal/unixsock"
+	"harnessgateway/internal/wait"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/scheduler"
 )
@@ -130,9 +131,7 @@ func listen(ctx context.Context, address string, d Daemon) (l net.Listener, err 
 		case !warned:
 			d.Log.Error("the API waits for a disk that can hold its socket", "error", err)
 		}
-		select {
-		case <-time.After(time.Second):
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, time.Second) {
 			return nil, nil
 		}
 	}

@@ -18,6 +18,7 @@ import (
 
 	"harnessgateway/bridge"
 	"harnessgateway/internal/pki"
+	"harnessgateway/internal/wait"
 )
 
 // embedded is NATS in this process: JetStream, and the listeners that are configured.
@@ -133,12 +134,7 @@ func (e *embedded) Check(c server.ClientAuthentication) bool {
 
 // dropRevoked ends the connections of vehicles that were revoked after they connected.
 func (e *embedded) dropRevoked(ctx context.Context) {
-	for e.mtls {
-		select {
-		case <-time.After(2 * time.Second):
-		case <-ctx.Done():
-			return
-		}
+	for e.mtls && wait.Sleep(ctx, 2*time.Second) {
 		e.mu.Lock()
 		for id, cert := range e.admitted {
 			if e.GetClient(id) == nil {

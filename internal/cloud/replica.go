@@ -20,6 +20,7 @@ import (
 	"harnessgateway/internal/jetstore"
 	"harnessgateway/internal/natsconf"
 	"harnessgateway/internal/rollout"
+	"harnessgateway/internal/wait"
 )
 
 const (
@@ -78,9 +79,7 @@ func (c *cloud) patiently(ctx context.Context, try func() (passing bool, err err
 			reported = err.Error()
 			c.log.Warn("waiting for NATS", "error", err)
 		}
-		select {
-		case <-time.After(250 * time.Millisecond):
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, 250*time.Millisecond) {
 			return ctx.Err()
 		}
 	}

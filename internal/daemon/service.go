@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"syscall"
 	"time"
+
+	"harnessgateway/internal/wait"
 )
 
 const (
@@ -77,14 +79,9 @@ func (s *Service) run(ctx context.Context, progress func() int64) {
 		}
 	}
 	s.send("READY=1")
-	for s.watchdog > 0 {
-		select {
-		case <-time.After(s.watchdog / checksPerWatchdog):
-			check()
-			s.send("WATCHDOG=1")
-		case <-ctx.Done():
-			return
-		}
+	for s.watchdog > 0 && wait.Sleep(ctx, s.watchdog/checksPerWatchdog) {
+		check()
+		s.send("WATCHDOG=1")
 	}
 }
 

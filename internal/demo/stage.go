@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"harnessgateway/internal/rig"
+	"harnessgateway/internal/wait"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/client"
 )
@@ -131,16 +132,12 @@ func (s *stage) driveOn(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	fmt.Fprintf(out, "\nThe car drives on until you press Ctrl-C.\n  vehicle  http://%s/\n  cloud    http://%s/\n", s.gatewayAPI, s.cloudAPI)
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(time.Second):
-		}
+	for wait.Sleep(ctx, time.Second) {
 		if err := s.failure(ctx); err != nil {
 			return err
 		}
 	}
+	return nil
 }
 
 // failure returns the error of a program that has ended with one.

@@ -18,6 +18,7 @@ import (
 	"harnessgateway/internal/task"
 	"harnessgateway/internal/taskstore"
 	"harnessgateway/internal/vehicle"
+	"harnessgateway/internal/wait"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/scheduler"
 )
@@ -156,12 +157,7 @@ func (f *firings) then(do func()) {
 	f.wake()
 }
 
-func (f *firings) wake() {
-	select {
-	case f.ready <- struct{}{}:
-	default:
-	}
-}
+func (f *firings) wake() { wait.Wake(f.ready) }
 
 func countSamples(input spawn.Object) (n int) {
 	signals, _ := input[capture.SignalsKey].(spawn.Object)

@@ -7,6 +7,7 @@ import (
 
 	"harnessgateway/internal/clock"
 	"harnessgateway/internal/taskstore"
+	"harnessgateway/internal/wait"
 )
 
 // timeKeeper stores what a boot learns of the time, so that its tasks can be corrected after the
@@ -47,9 +48,7 @@ func (k *timeKeeper) run(ctx context.Context) {
 			pause = time.Minute
 		}
 		k.save()
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, pause) {
 			k.save()
 			return
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"harnessgateway/internal/codec"
+	"harnessgateway/internal/wait"
 )
 
 const dutySubjects = tableSubjects + "duty."
@@ -61,7 +62,7 @@ func (c *Cursor) Save(ctx context.Context, value string) error {
 // what it did since its last Save may be done twice.
 func (s *Store) Duty(ctx context.Context, name string, perform func(context.Context, *Cursor) error) {
 	var reported string
-	for ok := true; ok; ok = sleep(ctx, s.beatEvery()) {
+	for ok := true; ok; ok = wait.Sleep(ctx, s.beatEvery()) {
 		err := s.serveTerm(ctx, dutySubjects+name, perform)
 		if err != nil && ctx.Err() == nil && err.Error() != reported {
 			s.opts.Log.Warn("a duty was interrupted; trying again", "duty", name, "error", err)
@@ -99,7 +100,7 @@ func (s *Store) serveTerm(ctx context.Context, subject string, perform func(cont
 	}
 	if err == nil {
 		watch.Go(func() {
-			for s.opts.Lease > 0 && sleep(ctx, s.beatEvery()) {
+			for s.opts.Lease > 0 && wait.Sleep(ctx, s.beatEvery()) {
 				if d, _, err := s.duty(ctx, subject); err == nil && d.Holder != s.opts.Replica {
 					depose()
 				}

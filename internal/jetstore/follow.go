@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"harnessgateway/internal/task"
+	"harnessgateway/internal/wait"
 )
 
 // feed is a part of a stream to read.
@@ -31,7 +32,7 @@ func (s *Store) read(ctx context.Context, f feed, seq uint64) iter.Seq2[message,
 				seq, failures = m.seq+1, 0
 				return yield(m, nil)
 			})
-			if err == nil || !sleep(ctx, 100*time.Millisecond<<min(failures, 3)) {
+			if err == nil || !wait.Sleep(ctx, 100*time.Millisecond<<min(failures, 3)) {
 				return
 			}
 			if failures == 3 {
@@ -51,7 +52,7 @@ func (s *Store) wiped(ctx context.Context) bool {
 	for range 5 {
 		once, cancel := context.WithTimeout(ctx, time.Second)
 		stream, err := s.js.Stream(once, tasksStream.Name)
-		if cancel(); !errors.Is(err, jetstream.ErrStreamNotFound) || !sleep(ctx, time.Second) {
+		if cancel(); !errors.Is(err, jetstream.ErrStreamNotFound) || !wait.Sleep(ctx, time.Second) {
 			return err == nil && identity(stream) != s.state
 		}
 	}
@@ -293,7 +294,7 @@ func (s *Store) Observe(ctx context.Context, see func(task.Change)) (stop func()
 	ctx, cancel := context.WithCancel(ctx)
 	var reader sync.WaitGroup
 	reader.Go(func() {
-		for logged, ok := "", true; ok; ok = sleep(ctx, time.Second) {
+		for logged, ok := "", true; ok; ok = wait.Sleep(ctx, time.Second) {
 			for c, err := range s.Changes(ctx, from) {
 				if err != nil {
 					if err.Error() != logged && ctx.Err() == nil {

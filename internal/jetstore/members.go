@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"harnessgateway/internal/task"
+	"harnessgateway/internal/wait"
 )
 
 const (
@@ -64,12 +65,7 @@ func (m *members) alive(replica string) bool {
 	return slices.Contains(m.live, replica)
 }
 
-func (m *members) hurry() {
-	select {
-	case m.poke <- struct{}{}:
-	default:
-	}
-}
+func (m *members) hurry() { wait.Wake(m.poke) }
 
 func (s *Store) beatEvery() time.Duration { return cmp.Or(s.opts.Lease/beatsPerLease, time.Second) }
 

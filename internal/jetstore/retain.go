@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"harnessgateway/internal/task"
+	"harnessgateway/internal/wait"
 )
 
 // sideBySide is how many writes of a bulk job are under way at once.
@@ -47,7 +48,7 @@ func (s *Store) retain(ctx context.Context, _ *Cursor) error {
 			case <-ctx.Done():
 			}
 		}
-		if !sleep(ctx, 250*time.Millisecond) {
+		if !wait.Sleep(ctx, 250*time.Millisecond) {
 			return nil
 		}
 	}

@@ -22,6 +22,7 @@ import (
 
 	"harnessgateway/internal/keylock"
 	"harnessgateway/internal/task"
+	"harnessgateway/internal/wait"
 	"harnessgateway/spawn"
 )
 
@@ -188,19 +189,9 @@ func ask[T any](ctx context.Context, s *Store, request func(context.Context) (T,
 		answer, err = request(once)
 		cancel()
 		<-s.requests
-		if !Passing(err) || time.Since(start) > persistence || s.ctx.Err() != nil || !sleep(ctx, 100*time.Millisecond) {
+		if !Passing(err) || time.Since(start) > persistence || s.ctx.Err() != nil || !wait.Sleep(ctx, 100*time.Millisecond) {
 			return answer, err
 		}
-	}
-}
-
-// sleep reports whether ctx has lasted.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 
@@ -234,7 +225,7 @@ func (s *Store) putAfter(ctx context.Context, stream jetstream.Stream, msg *nats
 			switch {
 			case err == nil:
 				return ack.Sequence, nil
-			case refused && e.ErrorCode == writeUnderWay && sleep(ctx, 5*time.Millisecond):
+			case refused && e.ErrorCode == writeUnderWay && wait.Sleep(ctx, 5*time.Millisecond):
 				continue
 			case refused && e.ErrorCode == writeUnderWay:
 				return 0, ctx.Err()

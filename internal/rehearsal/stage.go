@@ -10,6 +10,7 @@ import (
 	"harnessgateway/bridge"
 	"harnessgateway/internal/task"
 	"harnessgateway/internal/taskstore"
+	"harnessgateway/internal/wait"
 	"harnessgateway/spawn"
 )
 
@@ -126,9 +127,4 @@ func (s *stage) Update(ctx context.Context, id string, change func(*task.Record)
 	return r, err
 }
 
-func (s *stage) notify() {
-	select {
-	case s.changed <- struct{}{}:
-	default:
-	}
-}
+func (s *stage) notify() { wait.Wake(s.changed) }

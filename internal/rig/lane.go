@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"harnessgateway/internal/wait"
 )
 
 // Shape is the quality of a Link in each direction. The zero Shape is as fast as loopback.
@@ -135,10 +137,7 @@ func closeWrite(conn net.Conn) {
 
 func sleepUntil(ctx context.Context, t time.Time) bool {
 	if d := time.Until(t); d > 0 {
-		select {
-		case <-time.After(d):
-		case <-ctx.Done():
-		}
+		wait.Sleep(ctx, d)
 	}
 	return ctx.Err() == nil
 }

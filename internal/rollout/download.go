@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"harnessgateway/internal/codec"
+	"harnessgateway/internal/wait"
 	"harnessgateway/spawn"
 )
 
@@ -152,9 +153,7 @@ func (in *Installer) fetch(ctx context.Context, order Order, round int, f Fetch)
 			return nil, err
 		}
 		in.opts.Log.Warn("cannot fetch part of a bundle; trying again", "serial", order.Serial, "in", pause, "error", err)
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, pause) {
 			return nil, ctx.Err()
 		}
 	}

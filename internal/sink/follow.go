@@ -12,6 +12,7 @@ import (
 
 	"harnessgateway/internal/jetstore"
 	"harnessgateway/internal/task"
+	"harnessgateway/internal/wait"
 )
 
 // target is where a sink's records go. When send returns nil, they are there for good.
@@ -255,17 +256,15 @@ func (t *term) gap(why string) {
 }
 
 func (t *term) backOff(ctx context.Context, r *rejection) error {
-	wait := min(100*time.Millisecond<<min(t.setbacks, 16), t.MaxBackoff)
-	if wait -= rand.N(wait / 2); r != nil {
-		wait = max(wait, r.wait)
+	pause := min(100*time.Millisecond<<min(t.setbacks, 16), t.MaxBackoff)
+	if pause -= rand.N(pause / 2); r != nil {
+		pause = max(pause, r.wait)
 	}
 	t.setbacks++
-	select {
-	case <-time.After(wait):
-		return nil
-	case <-ctx.Done():
+	if !wait.Sleep(ctx, pause) {
 		return ctx.Err()
 	}
+	return nil
 }
 
 func (t *term) show() { t.shown.Store(new(t.p)) }

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"harnessgateway/internal/pki"
+	"harnessgateway/internal/wait"
 )
 
 // client posts batches to a collector. The SDK's own HTTP client would link all of gRPC.
@@ -87,9 +88,7 @@ func (c *client) deliver(body []byte) error {
 		if !again || pause > lastPause {
 			return err
 		}
-		select {
-		case <-time.After(pause):
-		case <-c.ctx.Done():
+		if !wait.Sleep(c.ctx, pause) {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"harnessgateway/can"
 	"harnessgateway/internal/clock"
 	"harnessgateway/internal/signals"
+	"harnessgateway/internal/wait"
 )
 
 const (
@@ -122,12 +123,7 @@ func (f *feed) waitForRoom(q *queue) bool {
 	return !f.closed
 }
 
-func (f *feed) notify() {
-	select {
-	case f.wake <- struct{}{}:
-	default:
-	}
-}
+func (f *feed) notify() { wait.Wake(f.wake) }
 
 // post queues something that happens now.
 func (f *feed) post(q *queue, apply func(*pipeline)) {

@@ -20,6 +20,7 @@ import (
 	"harnessgateway/can/socketcan"
 	"harnessgateway/internal/clock"
 	"harnessgateway/internal/property"
+	"harnessgateway/internal/wait"
 )
 
 // scriptedBus is an interface whose frames the test delivers.
@@ -113,10 +114,7 @@ func (b *board) Closed(f Firing) {
 	b.mu.Lock()
 	b.closed = append(b.closed, f)
 	b.mu.Unlock()
-	select {
-	case b.fired <- struct{}{}:
-	default:
-	}
+	wait.Wake(b.fired)
 	b.gate.Lock()
 	defer b.gate.Unlock()
 }

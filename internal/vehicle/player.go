@@ -12,6 +12,7 @@ import (
 	"harnessgateway/can"
 	"harnessgateway/can/canlog"
 	"harnessgateway/internal/conf"
+	"harnessgateway/internal/wait"
 	"harnessgateway/nmea"
 )
 
@@ -118,10 +119,8 @@ func (p *player) run(ctx context.Context, together *cue) {
 		} else {
 			p.setState(logFailed, err.Error(), patient)
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, retryOpen) {
 			return
-		case <-time.After(retryOpen):
 		}
 	}
 }

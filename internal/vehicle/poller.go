@@ -10,6 +10,7 @@ import (
 	"harnessgateway/can/obd"
 	"harnessgateway/can/socketcan"
 	"harnessgateway/internal/signals"
+	"harnessgateway/internal/wait"
 )
 
 // poller drives OBD-II on one interface, and is the only thing in the gateway that transmits. It
@@ -62,10 +63,7 @@ func (p *poller) tick(tell func(now time.Duration)) time.Duration {
 	}
 	next := p.obd.Tick(now, &p.out)
 	if next < p.next {
-		select {
-		case p.wake <- struct{}{}:
-		default:
-		}
+		wait.Wake(p.wake)
 	}
 	p.next = next
 	for i := range p.out.Frames {

@@ -15,6 +15,7 @@ import (
 	"harnessgateway/can/j1939"
 	"harnessgateway/can/obd"
 	"harnessgateway/internal/signals"
+	"harnessgateway/internal/wait"
 )
 
 // SignalInfo describes a signal under the name that an expression would use.
@@ -257,10 +258,8 @@ func (s *survey) messages(ctx context.Context, v *Vehicle) (*Plan, map[busMessag
 		}
 	}}, func(int) []can.Filter { return nil })
 	defer stop()
-	select {
-	case <-time.After(surveyTime):
+	if wait.Sleep(ctx, surveyTime) {
 		s.plan, s.heard, s.until = plan, heard, time.Now().Add(surveyLife)
-	case <-ctx.Done():
 	}
 	return plan, heard
 }

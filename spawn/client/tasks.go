@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"harnessgateway/internal/wait"
 	"harnessgateway/spawn"
 )
 
@@ -64,9 +65,7 @@ func (c *Client) Wait(ctx context.Context, id string) (spawn.Task, error) {
 		if t, err := c.Task(ctx, id); err != nil || t.Status.Final() {
 			return t, err
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, pause) {
 			return spawn.Task{}, ctx.Err()
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"harnessgateway/internal/audit"
 	"harnessgateway/internal/metrics"
 	"harnessgateway/internal/task"
+	"harnessgateway/internal/wait"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/internal/registry"
 )
@@ -85,7 +86,7 @@ func (s *Scheduler) audited(r *task.Record, m *registry.Manifest, attempt func()
 	}
 	out := attempt()
 	for e = outputEntry(r, m.AgentType, out.step, out.output); s.ctx.Err() == nil && s.audit.Append(e) != nil; {
-		s.sleep(storeRetry)
+		wait.Sleep(s.ctx, storeRetry)
 	}
 	return out, nil
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"harnessgateway/internal/task"
+	"harnessgateway/internal/wait"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/internal/executor"
 )
@@ -77,7 +78,7 @@ func (d *drive) input(ctx context.Context) (spawn.Object, error) {
 func insist[T any](ctx context.Context, s *Scheduler, read func() (T, error)) (T, error) {
 	for {
 		v, err := read()
-		if _, permanent := errors.AsType[*spawn.Error](err); err == nil || permanent || ctx.Err() != nil || !s.sleep(storeRetry) {
+		if _, permanent := errors.AsType[*spawn.Error](err); err == nil || permanent || ctx.Err() != nil || !wait.Sleep(s.ctx, storeRetry) {
 			return v, err
 		}
 	}

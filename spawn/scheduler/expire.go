@@ -6,6 +6,7 @@ import (
 
 	"harnessgateway/internal/clock"
 	"harnessgateway/internal/task"
+	"harnessgateway/internal/wait"
 )
 
 // expiry remembers only the next deadline, since a timer for each waiting task would cost memory.
@@ -25,7 +26,7 @@ func (e *expiry) within(c *clock.Clock, left time.Duration) {
 	defer e.mu.Unlock()
 	if at := c.Uptime() + min(max(left, time.Millisecond), recheck); e.next == 0 || at < e.next {
 		e.next = at
-		signal(e.sooner)
+		wait.Wake(e.sooner)
 	}
 }
 
@@ -46,7 +47,7 @@ func (e *expiry) due(c *clock.Clock) (bool, <-chan time.Time) {
 func (s *Scheduler) expire() {
 	for s.ctx.Err() == nil {
 		// A sweep reads every task that can expire, so it gets a hundredth of the time at most.
-		s.sleep(100 * s.sweep())
+		wait.Sleep(s.ctx, 100*s.sweep())
 		for due, at := s.expiry.due(s.clock); !due; due, at = s.expiry.due(s.clock) {
 			select {
 			case <-at:

@@ -1,6 +1,10 @@
 package scheduler
 
-import "slices"
+import (
+	"slices"
+
+	"harnessgateway/internal/wait"
+)
 
 // A host is a running job that waits for its hand-offs. It keeps its own part of the node, because
 // its process is still there, and lets one of them at a time, its guest, start whether or not it
@@ -22,7 +26,7 @@ func (q *queue) await(id, childID string) (end func()) {
 	if len(j.awaited) == 1 {
 		q.hosts = append(q.hosts, j)
 	}
-	signal(q.changed)
+	wait.Wake(q.changed)
 	return func() {
 		q.mu.Lock()
 		defer q.mu.Unlock()
@@ -30,7 +34,7 @@ func (q *queue) await(id, childID string) (end func()) {
 		if j.awaited = slices.Delete(j.awaited, i, i+1); len(j.awaited) == 0 {
 			q.hosts = slices.DeleteFunc(q.hosts, func(other *job) bool { return other == j })
 		}
-		signal(q.changed)
+		wait.Wake(q.changed)
 	}
 }
 

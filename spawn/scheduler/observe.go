@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"harnessgateway/internal/task"
+	"harnessgateway/internal/wait"
 	"harnessgateway/spawn"
 )
 
@@ -144,7 +145,7 @@ func (s *Scheduler) Wait(ctx context.Context, id string) (spawn.Task, error) {
 	changed := make(chan struct{}, 1)
 	defer s.watchers.watch(id, func(r *task.Record) {
 		if r == nil || r.Status().Final() {
-			signal(changed)
+			wait.Wake(changed)
 		}
 	})()
 	for {
@@ -157,7 +158,7 @@ func (s *Scheduler) Wait(ctx context.Context, id string) (spawn.Task, error) {
 		}
 		if e, ok := errors.AsType[*spawn.Error](err); ok && e.Code == spawn.CodeNotFound {
 			return t, err
-		} else if err != nil && ctx.Err() == nil && s.sleep(storeRetry) {
+		} else if err != nil && ctx.Err() == nil && wait.Sleep(s.ctx, storeRetry) {
 			continue
 		}
 		select {

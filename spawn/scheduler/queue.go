@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"harnessgateway/internal/task"
+	"harnessgateway/internal/wait"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/internal/registry"
 )
@@ -109,13 +110,6 @@ func newQueue(n Node, l Limits) *queue {
 	}
 }
 
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
 func (q *queue) needOf(c spawn.Constraints) resources { return needWithin(c, q.total) }
 
 // needWithin is capped, so that no task waits for more than its node has.
@@ -166,7 +160,7 @@ func (q *queue) enter(j *job) {
 	}
 	q.enterClass(j)
 	j.lane.ready.add(j)
-	signal(q.changed)
+	wait.Wake(q.changed)
 }
 
 // reserve takes a place for a job whose task is about to be stored. With force, it does so
@@ -236,11 +230,11 @@ func (q *queue) remove(id string) {
 	}
 	if j.index >= 0 {
 		j.lane.ready.remove(j, false)
-		signal(q.changed)
+		wait.Wake(q.changed)
 	}
 	delete(q.byID, id)
 	q.count(j, -1)
-	signal(q.freed)
+	wait.Wake(q.freed)
 }
 
 func (q *queue) holds(id string) bool {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"harnessgateway/internal/conf"
+	"harnessgateway/internal/wait"
 	"harnessgateway/spawn/internal/registry"
 	"harnessgateway/spawn/internal/routing"
 	"harnessgateway/spawn/internal/workflow"
@@ -53,10 +54,10 @@ const (
 )
 
 func (s *Scheduler) watchFiles() {
-	for s.sleep(pollFiles) {
+	for wait.Sleep(s.ctx, pollFiles) {
 		c := s.catalog.Load()
 		stamp := c.from.stamp(c)
-		if stamp != c.stamp && s.sleep(settleFiles) && stamp == c.from.stamp(c) || slices.ContainsFunc(c.draining, s.drained) {
+		if stamp != c.stamp && wait.Sleep(s.ctx, settleFiles) && stamp == c.from.stamp(c) || slices.ContainsFunc(c.draining, s.drained) {
 			s.Reload()
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"harnessgateway/internal/task"
+	"harnessgateway/internal/wait"
 	"harnessgateway/spawn/internal/registry"
 )
 
@@ -69,7 +70,7 @@ func (a *agent) timed(took time.Duration) {
 	a.mu.Unlock()
 	if late > 1 {
 		a.set(&a.slow, fmt.Sprintf("its SLA is broken: %d of its last %d runs took longer than %v", late, of, limit))
-		signal(a.breached)
+		wait.Wake(a.breached)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"harnessgateway/internal/task"
+	"harnessgateway/internal/wait"
 	"harnessgateway/spawn"
 )
 
@@ -65,7 +66,7 @@ func (s *Scheduler) carry(j *job, next <-chan *job) {
 		s.queue.stopped(j)
 		if !again {
 			s.queue.remove(j.id)
-		} else if s.sleep(retryIn) {
+		} else if wait.Sleep(s.ctx, retryIn) {
 			s.queue.push(j)
 		}
 		linger.Reset(50 * time.Millisecond)
@@ -184,7 +185,7 @@ func (s *Scheduler) record(id string, change func(*task.Record) error) *task.Rec
 		if err == nil {
 			return r
 		}
-		if unlessSettled(err) == nil || !s.sleep(storeRetry) {
+		if unlessSettled(err) == nil || !wait.Sleep(s.ctx, storeRetry) {
 			return nil
 		}
 	}

@@ -19,7 +19,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"harnessgateway/internal/audit"
 	"harnessgateway/internal/clock"
@@ -228,15 +227,5 @@ func (s *Scheduler) newID(now clock.Stamp) string {
 func (s *Scheduler) wake(r *task.Record) {
 	if r.Phase().Outgoing() && s.cfg.Wiring.Wake != nil {
 		s.cfg.Wiring.Wake(r.Peer())
-	}
-}
-
-// sleep reports whether the scheduler is still open afterwards.
-func (s *Scheduler) sleep(d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-s.ctx.Done():
-		return false
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"harnessgateway/internal/wait"
 	"harnessgateway/internal/work"
 )
 
@@ -65,7 +66,7 @@ func (q *queue) setWorkers(list []work.Worker) {
 		}
 		o.Worker, q.workers[w.Name] = w, o
 	}
-	if signal(q.changed); !same {
+	if wait.Wake(q.changed); !same {
 		q.reenter()
 	}
 }

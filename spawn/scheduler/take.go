@@ -3,6 +3,8 @@ package scheduler
 import (
 	"context"
 	"time"
+
+	"harnessgateway/internal/wait"
 )
 
 // serve hands each job to start as its turn comes, until ctx ends.
@@ -66,7 +68,7 @@ func (q *queue) begin(j *job) *job {
 	j.lane.ready.remove(j, len(q.shares) > 0)
 	j.running = true
 	q.running++
-	signal(q.freed)
+	wait.Wake(q.freed)
 	q.sit(j)
 	q.occupy(j)
 	return j
@@ -105,7 +107,7 @@ func (q *queue) vacate(j *job) {
 			q.used, q.shared, l.holds = q.used.minus(l.holds), q.shared.minus(l.holds), resources{}
 		}
 	}
-	signal(q.changed)
+	wait.Wake(q.changed)
 }
 
 // stopped gives back what take took. The job keeps its place.

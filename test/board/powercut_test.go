@@ -14,6 +14,7 @@ import (
 
 	"harnessgateway/internal/gateway"
 	"harnessgateway/internal/rig/rigtest"
+	"harnessgateway/internal/wait"
 	"harnessgateway/spawn"
 )
 
@@ -158,10 +159,7 @@ func (l *ledger) loadAndCut(b *board, n int, delay time.Duration) {
 			for ctx.Err() == nil {
 				id, err := l.submit(ctx, b, agentType)
 				if err == nil {
-					select {
-					case accepted <- struct{}{}:
-					default:
-					}
+					wait.Wake(accepted)
 					if agentType == light { // the board accepts these far faster than it runs them
 						_, err = b.Wait(ctx, id)
 					}

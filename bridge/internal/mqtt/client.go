@@ -19,6 +19,8 @@ import (
 	"time"
 
 	paho "github.com/eclipse/paho.mqtt.golang"
+
+	"harnessgateway/internal/wait"
 )
 
 // Options describe a client.
@@ -75,12 +77,7 @@ type connection struct {
 func New(opts Options) *Client { return &Client{opts: opts, hurry: make(chan struct{}, 1)} }
 
 // Hurry cuts the present or the next pause between two connections short.
-func (c *Client) Hurry() {
-	select {
-	case c.hurry <- struct{}{}:
-	default:
-	}
-}
+func (c *Client) Hurry() { wait.Wake(c.hurry) }
 
 // Drop ends the present connection, for a fresh one.
 func (c *Client) Drop(cause error) {

@@ -15,6 +15,7 @@ import (
 	"harnessgateway/bridge"
 	"harnessgateway/internal/clock"
 	"harnessgateway/internal/task"
+	"harnessgateway/internal/wait"
 	"harnessgateway/spawn"
 )
 
@@ -166,12 +167,10 @@ func (r *run) steady(ctx context.Context) {
 	r.begin()
 	start := time.Now()
 	for n := range int(math.Ceil(r.Rate * r.Duration.Seconds())) {
-		select {
-		case <-time.After(time.Until(start.Add(time.Duration(float64(n) / r.Rate * float64(time.Second))))):
-			r.spawn(r.vehicles[n%len(r.vehicles)])
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, time.Until(start.Add(time.Duration(float64(n)/r.Rate*float64(time.Second))))) {
 			return
 		}
+		r.spawn(r.vehicles[n%len(r.vehicles)])
 	}
 }
 
@@ -250,9 +249,7 @@ func (r *run) await(ctx context.Context) error {
 			told = time.Now()
 			r.Log.Info(state)
 		}
-		select {
-		case <-time.After(50 * time.Millisecond):
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, 50*time.Millisecond) {
 			return fmt.Errorf("interrupted; %s", state)
 		}
 	}

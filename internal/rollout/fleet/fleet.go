@@ -20,6 +20,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"harnessgateway/internal/rollout"
+	"harnessgateway/internal/wait"
 	"harnessgateway/spawn"
 )
 
@@ -172,10 +173,7 @@ func (f *Fleet) learn(entry jetstream.KeyValueEntry) error {
 	if name, ok := strings.CutPrefix(entry.Key(), vehiclePrefix); ok {
 		return keep(f.histories, name, entry)
 	}
-	select {
-	case f.wake <- struct{}{}:
-	default:
-	}
+	wait.Wake(f.wake)
 	serial, _ := strconv.ParseInt(strings.TrimPrefix(entry.Key(), rolloutPrefix), 10, 64)
 	return keep(f.rollouts, serial, entry)
 }

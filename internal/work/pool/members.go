@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"harnessgateway/internal/wait"
 	"harnessgateway/internal/work"
 	"harnessgateway/spawn"
 )
@@ -156,7 +157,7 @@ func (p *Pool) recall(ctx context.Context) error {
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
 			return nil
 		} else if err != nil {
-			if failures++; failures == 10 || !pause(ctx, time.Second) { // an election takes seconds
+			if failures++; failures == 10 || !wait.Sleep(ctx, time.Second) { // an election takes seconds
 				return fmt.Errorf("the remembered workers: %w", err)
 			}
 			continue
@@ -169,15 +170,6 @@ func (p *Pool) recall(ctx context.Context) error {
 		}
 		w.State, w.Load = work.Absent, work.Load{}
 		p.members[w.Name] = &member{Worker: w, saved: w.LastSeen}
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"harnessgateway/internal/task"
+	"harnessgateway/internal/wait"
 	"harnessgateway/internal/work"
 )
 
@@ -155,12 +156,7 @@ func (p *Pool) clock() (now time.Duration, next <-chan struct{}) {
 	return p.now, p.ticked
 }
 
-func (p *Pool) wake() {
-	select {
-	case p.poke <- struct{}{}:
-	default:
-	}
-}
+func (p *Pool) wake() { wait.Wake(p.poke) }
 
 func (p *Pool) keepTime() {
 	ticker := time.NewTicker(tick)

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"harnessgateway/internal/wait"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/internal/pipe"
 	"harnessgateway/spawn/internal/sandbox"
@@ -77,9 +78,7 @@ func (r *resident) supervise() {
 	var pause time.Duration
 	for {
 		s := r.current.Load()
-		select {
-		case <-time.After(time.Until(s.startAt)):
-		case <-r.ctx.Done():
+		if !wait.Sleep(r.ctx, time.Until(s.startAt)) {
 			return
 		}
 		began := time.Now()

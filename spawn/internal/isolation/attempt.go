@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"harnessgateway/internal/wait"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/internal/executor"
 )
@@ -116,10 +117,8 @@ func (a *attempt) Send(ctx context.Context, m spawn.Message) (messageID string, 
 			return messageID, nil
 		}
 		if pause, again := a.hub.Redeliver(err.Code, retries); again {
-			select {
-			case <-time.After(pause):
+			if wait.Sleep(ctx, pause) {
 				err = nil
-			case <-ctx.Done():
 			}
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"harnessgateway/internal/conf"
+	"harnessgateway/internal/wait"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/internal/executor"
 )
@@ -234,9 +235,7 @@ func (e *Engine) await(ctx context.Context, name string, wanted func(*pod) bool)
 		if p := cmp.Or(list.Items...); err == nil && wanted(p) {
 			return p, nil
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, pause) {
 			return nil, cmp.Or(err, ctx.Err())
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"harnessgateway/internal/codec"
 	"harnessgateway/internal/task"
+	"harnessgateway/internal/wait"
 	"harnessgateway/internal/work"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/internal/executor"
@@ -150,7 +151,7 @@ func (o *order) report(ctx context.Context, out executor.Outcome) error {
 
 func (o *order) renew(ctx context.Context) {
 	beat := o.w.cfg.Lease / beatsPerLease
-	for next := beat; pause(ctx, next); {
+	for next := beat; wait.Sleep(ctx, next); {
 		_ = o.msg.InProgress() // else it comes again, and is known
 		start := time.Now()
 		brief, cancel := context.WithTimeout(ctx, beat)
@@ -167,7 +168,7 @@ func (o *order) call(ctx context.Context, c work.Call) (work.Answer, error) {
 		a, err := o.ask(brief, c)
 		if cancel(); err == nil && a.Next == work.Go {
 			return a, nil
-		} else if !pause(ctx, retryPause) {
+		} else if !wait.Sleep(ctx, retryPause) {
 			return a, context.Cause(ctx)
 		}
 	}

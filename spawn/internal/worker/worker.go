@@ -14,6 +14,7 @@ import (
 	"harnessgateway/internal/conf"
 	"harnessgateway/internal/daemon"
 	"harnessgateway/internal/version"
+	"harnessgateway/internal/wait"
 	"harnessgateway/internal/work"
 	"harnessgateway/spawn/internal/executor"
 )
@@ -119,12 +120,7 @@ func (w *worker) become(state string) {
 	}
 }
 
-func (w *worker) tell() {
-	select {
-	case w.news <- struct{}{}:
-	default:
-	}
-}
+func (w *worker) tell() { wait.Wake(w.news) }
 
 func (w *worker) greet(ctx context.Context) {
 	for {
@@ -135,7 +131,7 @@ func (w *worker) greet(ctx context.Context) {
 			return
 		}
 		w.hello()
-		pause(ctx, retryPause)
+		wait.Sleep(ctx, retryPause)
 	}
 }
 
@@ -164,7 +160,7 @@ func (w *worker) hello() {
 // consume takes orders until the worker drains. Any trouble makes it start afresh, since its
 // consumer, or the stream, may be gone.
 func (w *worker) consume(js jetstream.JetStream) {
-	for last := ""; w.taking.Err() == nil; pause(w.taking, retryPause) {
+	for last := ""; w.taking.Err() == nil; wait.Sleep(w.taking, retryPause) {
 		if !w.nc.IsConnected() {
 			continue
 		}
@@ -235,14 +231,5 @@ func (w *worker) stop(msg *nats.Msg) {
 	defer w.mu.Unlock()
 	if stop := w.held[o.Lease]; stop != nil {
 		stop(errStopped)
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"harnessgateway/internal/wait"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/agent"
 )
@@ -52,10 +53,7 @@ func obey(ctx context.Context, task *agent.Task, o orders) (report, error) {
 		})
 	}
 	asking.Wait()
-	select {
-	case <-time.After(time.Duration(o.SleepMS) * time.Millisecond):
-	case <-ctx.Done():
-	}
+	wait.Sleep(ctx, time.Duration(o.SleepMS)*time.Millisecond)
 	if o.Fail {
 		return r, errors.New("ordered to fail")
 	}
