@@ -12,6 +12,9 @@ import (
 	"harnessgateway/internal/clock"
 )
 
+// ErrSubscription is in Probe's error when the broker takes the login, but not the subscription.
+var ErrSubscription = mqtt.ErrSubscription
+
 // Probe connects, logs in and subscribes once as the named vehicle would, for a configuration that
 // has passed Check. It returns the broker's certificate, if it was verified. The probe has its own
 // client id and publishes nothing, so neither a running gateway nor the cloud notices it.

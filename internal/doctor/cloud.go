@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"net"
@@ -18,13 +19,6 @@ import (
 	"harnessgateway/internal/conf"
 	"harnessgateway/internal/pki"
 )
-
-func (e *exam) certificateProblems() (problems conf.Problems) {
-	if c := e.cfg.Cloud; c != nil {
-		c.Files.Check(c.Pos, &problems)
-	}
-	return problems
-}
 
 func (e *exam) enrol(flags ...string) []string {
 	return append([]string{"harness-cloud", "pki", "enrol", e.cfg.Vehicle}, flags...)
@@ -45,20 +39,20 @@ func (e *exam) checkCloud(ctx context.Context, r *report) {
 
 func (e *exam) checkCertificates(r *report) {
 	c := e.cfg.Cloud
-	for _, p := range e.certificateProblems() {
-		f := r.add(levelOf(p), "%s", p.Message)
-		switch key, _, _ := strings.Cut(p.Message, ":"); {
-		case !p.Warning:
+	for _, fault := range c.Faults() {
+		f := r.add(failure, "%s", fault.Message)
+		if fault.Kind == pki.FileExpiring || fault.Kind == pki.FileExposed {
+			f.Status = warning
+		}
+		switch {
+		case fault.Kind == pki.FileUnusable:
 			f.mend("copy ca.pem, cert.pem and key.pem again from one enrolment, and let this user read them")
-		case key == "key":
+		case fault.Kind == pki.FileExposed:
 			f.mend("close it to others", "chmod", "o-rwx", string(c.Key))
-		case key == "cert":
+		case fault.Key == "cert":
 			f.mend("if the clock is right, get a new one where the authority is, and copy it here", e.enrol("--renew")...)
 		default:
 			f.mend("if the clock is right, move the fleet to a new authority")
-		}
-		if strings.Contains(p.Message, "expired on") || strings.HasSuffix(p.Message, "is revoked") {
-			f.Status = failure
 		}
 	}
 	config, err := pki.Client(c.Files, nil)
@@ -125,9 +119,11 @@ func (e *exam) checkBroker(ctx context.Context, r *report) {
 
 // mendBroker goes by the step that failed: the name, TCP, TLS, the login or the subscription.
 func (e *exam) mendBroker(f *finding, err error, broker *url.URL) {
-	says := func(text string) bool { return strings.Contains(err.Error(), text) }
 	op, _ := errors.AsType[*net.OpError](err)
 	_, unnamed := errors.AsType[*net.DNSError](err)
+	record, _ := errors.AsType[tls.RecordHeaderError](err)
+	invalid, _ := errors.AsType[x509.CertificateInvalidError](err)
+	_, unverified := errors.AsType[*tls.CertificateVerificationError](err)
 	secure := broker.Scheme == "mqtts" || broker.Scheme == "ssl" || broker.Scheme == "wss"
 	switch {
 	case unnamed:
@@ -136,17 +132,17 @@ func (e *exam) mendBroker(f *finding, err error, broker *url.URL) {
 		f.mend("nothing listens on that port: start harness-cloud or the broker, and check the port and its mqtt.listen")
 	case op != nil && op.Op == "dial":
 		f.mend("the host is out of reach: check the modem's connection, the route, and firewalls on the way", "ip", "route")
-	case says("does not look like a TLS handshake"):
+	case record.Conn != nil: // set only if the very first bytes are no TLS
 		f.mend("that port speaks no TLS: correct the port, or write mqtt://")
-	case says("the clock is the likely cause"):
+	case errors.Is(err, pki.ErrClock):
 		f.mend("set the clock", sudo("timedatectl", "set-ntp", "true")...)
-	case errors.As(err, new(x509.HostnameError)), says("x509: certificate has expired"):
+	case errors.As(err, new(x509.HostnameError)), invalid.Reason == x509.Expired:
 		f.mend("issue the server's certificate again, with every name that vehicles use", "harness-cloud", "pki", "server", broker.Hostname(), "--renew")
-	case says("x509:"):
+	case unverified:
 		f.mend("set ca to the authority of the broker's certificate: the ca.pem of this vehicle's enrolment")
-	case says("remote error: tls:"):
+	case op != nil && op.Op == "remote error": // a TLS alert
 		f.mend("get a certificate where the authority is, and set ca, cert and key to its files", e.enrol("--renew")...)
-	case says("refuses a subscription"):
+	case errors.Is(err, bridge.ErrSubscription):
 		f.mend("vehicle must be the name in the certificate, and the broker must let it read and write harness/v1/" + e.cfg.Vehicle + "/#")
 	case errors.Is(err, packets.ErrorRefusedNotAuthorised), errors.Is(err, packets.ErrorRefusedBadUsernameOrPassword):
 		f.mend("the broker refuses the login: check username and password_file, or that this certificate is enrolled and not revoked")

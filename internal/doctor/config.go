@@ -13,6 +13,7 @@ import (
 	"harnessgateway/internal/cli"
 	"harnessgateway/internal/conf"
 	"harnessgateway/internal/gateway"
+	"harnessgateway/internal/pki"
 )
 
 // patience is how long the daemon, and each step of a connection to the broker, may take.
@@ -34,11 +35,14 @@ func (e *exam) unreadable(problems conf.Problems) []*finding {
 
 func (e *exam) checkConfig(r *report, problems conf.Problems) {
 	const shown = 5
-	certificates := e.certificateProblems()
+	var certificates []pki.Fault
+	if e.cfg.Cloud != nil {
+		certificates = e.cfg.Cloud.Faults()
+	}
 	problems.Strict()
 	found := map[level][]conf.Problem{}
 	for _, p := range problems {
-		if l := levelOf(p); !slices.ContainsFunc(certificates, func(c conf.Problem) bool { return c.Message == p.Message }) {
+		if l := levelOf(p); !slices.ContainsFunc(certificates, func(c pki.Fault) bool { return c.Message == p.Message }) {
 			found[l] = append(found[l], p)
 		}
 	}

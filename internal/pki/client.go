@@ -66,6 +66,9 @@ func (m material) provablyPassed() time.Time {
 	return latest
 }
 
+// ErrClock is in what Explain returns when the server's certificate is not valid yet.
+var ErrClock = errors.New("the clock is the likely cause")
+
 // Explain adds the likely cause to the error of a connection made with [Client]'s settings, and
 // returns any other error as it is. trusted is what Client's now says. crypto/tls has no hook for
 // this short of turning its own verification off.
@@ -73,40 +76,40 @@ func Explain(err error, trusted bool) error {
 	if err == nil {
 		return nil
 	}
-	if cause := likelyCause(err, trusted); cause != "" {
-		return fmt.Errorf("%w (%s)", err, cause)
+	if cause := likelyCause(err, trusted); cause != nil {
+		return fmt.Errorf("%w (%w)", err, cause)
 	}
 	return err
 }
 
 // likelyCause goes by the text, because alerts have no exported type and MQTT clients do not
 // always wrap errors.
-func likelyCause(err error, trusted bool) string {
+func likelyCause(err error, trusted bool) error {
 	says := func(text string) bool { return strings.Contains(err.Error(), text) }
 	_, otherCA := errors.AsType[x509.UnknownAuthorityError](err)
 	badDate := says("x509: certificate has expired or is not yet valid")
 	switch {
 	case badDate && says(" is before ") && !trusted:
-		return "the clock is the likely cause: it is not set, and the server's certificate is newer than the last known good time; " +
-			"it needs a GNSS fix, NTP, or a server certificate from harness-cloud pki"
+		return fmt.Errorf("%w: it is not set, and the server's certificate is newer than the last known good time; "+
+			"it needs a GNSS fix, NTP, or a server certificate from harness-cloud pki", ErrClock)
 	case badDate && says(" is before "):
-		return "the clock is the likely cause, here or where the server's certificate was made"
+		return fmt.Errorf("%w, here or where the server's certificate was made", ErrClock)
 	case badDate && !trusted:
-		return "renew the server's certificate, unless the clock, which is not set, is ahead"
+		return errors.New("renew the server's certificate, unless the clock, which is not set, is ahead")
 	case badDate:
-		return "renew the server's certificate"
+		return errors.New("renew the server's certificate")
 	case otherCA:
-		return "ca does not hold the authority that issued the server's certificate"
+		return errors.New("ca does not hold the authority that issued the server's certificate")
 	case says("x509: certificate is valid for"), says("not valid for any names"), says("doesn't contain any IP SANs"):
-		return "connect by a name in the server's certificate, or issue it again with this one"
+		return errors.New("connect by a name in the server's certificate, or issue it again with this one")
 	case says("remote error: tls: certificate required"):
-		return "the server wants a client certificate: set cert and key"
+		return errors.New("the server wants a client certificate: set cert and key")
 	case says("remote error: tls: expired certificate"):
-		return "by the server's clock, this end's certificate has expired or is not yet valid"
+		return errors.New("by the server's clock, this end's certificate has expired or is not yet valid")
 	case says("remote error: tls: unknown certificate authority"):
-		return "the server does not trust the authority that issued this end's certificate"
+		return errors.New("the server does not trust the authority that issued this end's certificate")
 	case says("remote error: tls: bad certificate"), says("remote error: tls: revoked certificate"):
-		return "the server refused this end's certificate, which may be revoked"
+		return errors.New("the server refused this end's certificate, which may be revoked")
 	}
-	return ""
+	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"time"
@@ -66,30 +67,64 @@ func (f Files) loadAll() (material, error) {
 	return m, errors.Join(errs...)
 }
 
-// Check reads the files and reports what is wrong with them; at is the mapping that has the keys.
-// Dates give only warnings, because the clock may be what is wrong.
-func (f Files) Check(at conf.Pos, problems *conf.Problems) {
-	m := f.load(func(key string, err error) { problems.Errorf(at.Key(key), "%s: %v", key, err) })
+// Fault is something wrong with one of the files.
+type Fault struct {
+	Key     string // in the configuration
+	Kind    FaultKind
+	Message string // begins with Key
+}
+
+// FaultKind says what is wrong.
+type FaultKind int
+
+// Only with the first kind can no connection be tried.
+const (
+	FileUnusable FaultKind = iota
+	FileExpiring
+	FileExpired
+	FileRevoked
+	FileExposed // every user can read it
+)
+
+// Faults reads the files and returns what is wrong with them.
+func (f Files) Faults() (faults []Fault) {
+	add := func(key string, kind FaultKind, format string, args ...any) {
+		faults = append(faults, Fault{key, kind, key + ": " + fmt.Sprintf(format, args...)})
+	}
+	m := f.load(func(key string, err error) { add(key, FileUnusable, "%v", err) })
 	checkExpiry := func(key string, cert *x509.Certificate) {
 		name, end := cert.Subject.CommonName, cert.NotAfter.Format(time.DateOnly)
 		if left := time.Until(cert.NotAfter); left < 0 {
-			problems.Warnf(at.Key(key), "%s: by this machine's clock, the certificate of %q expired on %s", key, name, end)
+			add(key, FileExpired, "by this machine's clock, the certificate of %q expired on %s", name, end)
 		} else if left < expiryNotice {
-			problems.Warnf(at.Key(key), "%s: the certificate of %q expires on %s", key, name, end)
+			add(key, FileExpiring, "the certificate of %q expires on %s", name, end)
 		}
 	}
 	if len(m.cas) == 1 { // a bundle may well hold some that are past their time
 		checkExpiry("ca", m.cas[0])
 	}
 	if m.pair == nil {
-		return
+		return faults
 	}
 	checkExpiry("cert", m.pair.Leaf)
 	if m.revoked.has(m.pair.Leaf) {
-		problems.Warnf(at.Key("cert"), "cert: %s is revoked", f.Cert)
+		add("cert", FileRevoked, "%s is revoked", f.Cert)
 	}
 	if info, err := os.Stat(string(f.Key)); err == nil && info.Mode()&0o004 != 0 {
-		problems.Warnf(at.Key("key"), "key: every user can read %s; chmod 600 it", f.Key)
+		add("key", FileExposed, "every user can read %s; chmod 600 it", f.Key)
+	}
+	return faults
+}
+
+// Check reports the Faults; at is the mapping that has the keys. Dates give only warnings, because
+// the clock may be what is wrong.
+func (f Files) Check(at conf.Pos, problems *conf.Problems) {
+	for _, fault := range f.Faults() {
+		if fault.Kind == FileUnusable {
+			problems.Errorf(at.Key(fault.Key), "%s", fault.Message)
+		} else {
+			problems.Warnf(at.Key(fault.Key), "%s", fault.Message)
+		}
 	}
 }
 

@@ -128,6 +128,9 @@ func (c *Client) Run(ctx context.Context) {
 	}
 }
 
+// ErrSubscription ends a connection on which the broker took the login, but not the subscription.
+var ErrSubscription = errors.New("the broker refuses a subscription")
+
 // session makes one connection, and returns how long it was up and why it ended.
 func (c *Client) session(ctx context.Context) (time.Duration, error) {
 	o := c.opts
@@ -172,7 +175,7 @@ func (c *Client) session(ctx context.Context) (time.Duration, error) {
 	const refused = 0x80
 	for _, code := range sub.(*paho.SubscribeToken).Result() {
 		if code == refused {
-			return 0, fmt.Errorf("the broker refuses a subscription to %s; check its access rules and this node's name", o.Subscription)
+			return 0, fmt.Errorf("%w to %s; check its access rules and this node's name", ErrSubscription, o.Subscription)
 		}
 	}
 
