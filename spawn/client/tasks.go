@@ -62,8 +62,12 @@ func (c *Client) Task(ctx context.Context, id string) (spawn.Task, error) {
 // Wait returns a task once it has completed or failed. A task's failure is in its Status, and no error.
 func (c *Client) Wait(ctx context.Context, id string) (spawn.Task, error) {
 	for pause := 10 * time.Millisecond; ; pause = min(pause*3/2, time.Second) {
-		if t, err := c.Task(ctx, id); err != nil || t.Status.Final() {
+		t, err := call[spawn.Task](ctx, c, http.MethodGet, "/v1/tasks/"+url.PathEscape(id)+"?payloads=false", nil)
+		if err != nil {
 			return t, err
+		}
+		if t.Status.Final() {
+			return c.Task(ctx, id)
 		}
 		if !wait.Sleep(ctx, pause) {
 			return spawn.Task{}, ctx.Err()
