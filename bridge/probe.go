@@ -30,8 +30,11 @@ func (c Config) Probe(ctx context.Context, vehicle string, now *clock.Clock, tim
 		if config != nil {
 			verify := config.VerifyConnection
 			config.VerifyConnection = func(cs tls.ConnectionState) error {
-				server = cs.PeerCertificates[0]
-				return verify(cs)
+				err := verify(cs)
+				if err == nil {
+					server = cs.PeerCertificates[0]
+				}
+				return err
 			}
 		}
 		return config, username, password, err

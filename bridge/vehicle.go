@@ -56,7 +56,7 @@ func loadStates(store *taskstore.Store) (*taskstore.Note[states], error) {
 	return note, nil
 }
 
-// NewVehicle prepares the link of the named vehicle; p.Store is the outbox.
+// NewVehicle prepares the link of the named vehicle. The outbox takes the place of p.Store.
 func NewVehicle(name string, cfg Config, budget Budget, outbox *Outbox, p Parts, health func() Health) (*Vehicle, error) {
 	m, err := newMeter(budget, outbox.Store, p.Clock, p.Log)
 	if err != nil {
@@ -68,6 +68,7 @@ func NewVehicle(name string, cfg Config, budget Budget, outbox *Outbox, p Parts,
 	}
 	v := &Vehicle{cfg: cfg.withDefaults(), meter: m, health: health, log: p.Log, state: note.Value.Own, states: note}
 
+	p.Store = outbox
 	lc := v.cfg.linkConfig(p)
 	lc.MinPriority, lc.Hello, lc.Heard = m.minPriority, v.hello, v.heard
 	o := v.cfg.clientOptions(name, p)

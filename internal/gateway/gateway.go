@@ -111,7 +111,7 @@ func run(ctx context.Context, cfg *Config, plan *vehicle.Plan, log *slog.Logger)
 	defer g.bundles.start()()
 
 	if cfg.Cloud != nil {
-		parts := bridge.Parts{Store: g.outbox, Scheduler: g.sched, Clock: g.clock, Log: log}
+		parts := bridge.Parts{Scheduler: g.sched, Clock: g.clock, Log: log}
 		link, err := bridge.NewVehicle(cfg.Vehicle, cfg.Cloud.Config, cfg.Cloud.Budget, g.outbox, parts, g.health)
 		if err != nil {
 			return err
