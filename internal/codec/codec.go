@@ -1,4 +1,4 @@
-// Package codec sets the CBOR modes, once, for the API, the disk and the link.
+// Package codec sets the CBOR modes and zstd compression, once, for the API, the disk and the link.
 package codec
 
 import (

@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
+	"harnessgateway/internal/task"
 	"harnessgateway/spawn"
 )
 
@@ -89,23 +90,22 @@ func (s *Store) published(ctx context.Context) (uint64, error) {
 		return 0, err
 	}
 	_, cursor, err := s.lastEvent(ctx, d.Cursor)
-	text, _, _ := strings.Cut(cursor, ".")
-	position, _ := strconv.ParseUint(text, 10, 64) // 0 holds everything back
-	return position, err
+	at, _ := task.ParseCursor(cursor) // 0 holds everything back
+	return at.Position, err
 }
 
-// EventSource yields the events after a cursor. It passes on no payload that is encrypted, and need
+// eventSource yields the events after a cursor. It passes on no payload that is encrypted, and need
 // not read one that is stored in more than maxSize bytes.
-type EventSource func(ctx context.Context, cursor string, maxSize int) (iter.Seq2[spawn.Notice, error], error)
+type eventSource func(ctx context.Context, cursor string, maxSize int) (iter.Seq2[spawn.Notice, error], error)
 
 // PublishEvents copies the events to their stream, on one of the replicas, until ctx ends.
-func (s *Store) PublishEvents(ctx context.Context, source EventSource) {
+func (s *Store) PublishEvents(ctx context.Context, source eventSource) {
 	s.Duty(ctx, "events", func(ctx context.Context, c *Cursor) error { return s.publishEvents(ctx, c, source) })
 }
 
 // publishEvents writes each event only at the place that follows the one before it. A rival that has
 // yet to learn of its deposal would put the same event there, so none is doubled or skipped.
-func (s *Store) publishEvents(ctx context.Context, c *Cursor, source EventSource) error {
+func (s *Store) publishEvents(ctx context.Context, c *Cursor, source eventSource) error {
 	const window, headroom = 512, 1024
 	seq, cursor, err := s.lastEvent(ctx, c.Value())
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 	"harnessgateway/spawn/internal/workflow"
 )
 
-// catalog is all that reloads: the types, and the routes. It does not change once in force.
+// catalog is all that reloads: the types, workflows and routes. It does not change once in force.
 type catalog struct {
 	*registry.Registry
 	from      sources

@@ -2,7 +2,6 @@ package scheduler
 
 import (
 	"context"
-	"fmt"
 	"iter"
 
 	"harnessgateway/internal/task"
@@ -50,19 +49,18 @@ func (w Wired) Published(ctx context.Context, cursor string, maxSize int) (iter.
 type viewer func(r *task.Record, withInput bool) (spawn.Task, error)
 
 func (s *Scheduler) events(ctx context.Context, cursor string, view viewer) (iter.Seq2[spawn.Notice, error], error) {
-	var from uint64
-	var seen int
-	var err error
+	from, ok := task.ParseCursor(cursor)
 	if cursor == "" {
-		if from, err = s.store.End(ctx); err != nil {
+		var err error
+		if from.Position, err = s.store.End(ctx); err != nil {
 			return nil, refusal(err)
 		}
-	} else if _, err = fmt.Sscanf(cursor+"\n", "%d.%d\n", &from, &seen); err != nil && cursor != spawn.Oldest {
+	} else if !ok && cursor != spawn.Oldest {
 		return nil, &spawn.Error{Code: spawn.CodeInvalidRequest, Field: "after", Rule: "format", Message: "must be 0 or the id of an earlier event"}
 	}
 	return func(yield func(spawn.Notice, error) bool) {
 		inGap := cursor == spawn.Oldest // whoever asks for what is kept has missed nothing
-		for c, err := range s.store.Changes(ctx, from) {
+		for c, err := range s.store.Changes(ctx, from.Position) {
 			var events []spawn.Event
 			if err == nil && c.Record != nil {
 				events, err = news(c, view)
@@ -72,13 +70,13 @@ func (s *Scheduler) events(ctx context.Context, cursor string, view viewer) (ite
 				return
 			}
 			if c.Record == nil {
-				if seen = 0; !inGap && !yield(spawn.Notice{Event: spawn.Event{Type: spawn.EventGap, Time: s.clock.Now().Time()}}, nil) {
+				if from.Seen = 0; !inGap && !yield(spawn.Notice{Event: spawn.Event{Type: spawn.EventGap, Time: s.clock.Now().Time()}}, nil) {
 					return
 				}
 			}
 			inGap = c.Record == nil
 			for i, e := range events {
-				if (c.Position != from || i >= seen) && !yield(spawn.Notice{Cursor: fmt.Sprintf("%d.%d", c.Position, i+1), Event: e}, nil) {
+				if (c.Position != from.Position || i >= from.Seen) && !yield(spawn.Notice{Cursor: task.Cursor{Position: c.Position, Seen: i + 1}.String(), Event: e}, nil) {
 					return
 				}
 			}

@@ -1,13 +1,10 @@
 package scheduler
 
 import (
-	"context"
-	"errors"
 	"log/slog"
 	"sync"
 
 	"harnessgateway/internal/task"
-	"harnessgateway/internal/wait"
 	"harnessgateway/spawn"
 )
 
@@ -137,36 +134,4 @@ func (p payloadLog) LogValue() slog.Value {
 	const limit = 4 << 10
 	text, _ := spawn.Marshal(spawn.JSON, spawn.Object(p)) // it is in normal form
 	return slog.StringValue(string(text[:min(max(len(text)-1, 0), limit)]))
-}
-
-// Wait returns a task once it has completed or failed, without its input. Its errors are
-// *spawn.Error, or the context's.
-func (s *Scheduler) Wait(ctx context.Context, id string) (spawn.Task, error) {
-	changed := make(chan struct{}, 1)
-	defer s.watchers.watch(id, func(r *task.Record) {
-		if r == nil || r.Status().Final() {
-			wait.Wake(changed)
-		}
-	})()
-	for {
-		var t spawn.Task
-		r, err := s.get(ctx, id)
-		if err == nil && r.Status().Final() {
-			if t, err = s.view(ctx, r, false); err == nil {
-				return t, nil
-			}
-		}
-		if e, ok := errors.AsType[*spawn.Error](err); ok && e.Code == spawn.CodeNotFound {
-			return t, err
-		} else if err != nil && ctx.Err() == nil && wait.Sleep(s.ctx, storeRetry) {
-			continue
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return spawn.Task{}, ctx.Err()
-		case <-s.ctx.Done():
-			return spawn.Task{}, &spawn.Error{Code: spawn.CodeUnavailable, Message: "the scheduler is closing"}
-		}
-	}
 }

@@ -49,18 +49,6 @@ func (s *Scheduler) park(j *job) bool {
 	return true
 }
 
-// Away leaves out the cloud, where a run must be at work to notice that another replica has it.
-func (h runHost) Away(ctx context.Context, key string) (string, bool) {
-	if h.s.cfg.Name == task.Cloud {
-		return "", false
-	}
-	r, err := h.s.store.Get(ctx, h.s.childID(h.task.ID, key))
-	if err != nil {
-		return "", false
-	}
-	return r.ID, r.To != "" && !r.Status().Final()
-}
-
 // ranFor returns how long ago a task that is driven again began.
 func (s *Scheduler) ranFor(r *task.Record) time.Duration {
 	ran := s.clock.Since(r.Queued)

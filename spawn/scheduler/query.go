@@ -11,6 +11,7 @@ import (
 	"strconv"
 
 	"harnessgateway/internal/task"
+	"harnessgateway/internal/wait"
 	"harnessgateway/spawn"
 )
 
@@ -21,6 +22,38 @@ func (s *Scheduler) Task(ctx context.Context, id string) (spawn.Task, error) {
 		return spawn.Task{}, err
 	}
 	return s.view(ctx, r, true)
+}
+
+// Wait returns a task once it has completed or failed, without its input. Its errors are
+// *spawn.Error, or the context's.
+func (s *Scheduler) Wait(ctx context.Context, id string) (spawn.Task, error) {
+	changed := make(chan struct{}, 1)
+	defer s.watchers.watch(id, func(r *task.Record) {
+		if r == nil || r.Status().Final() {
+			wait.Wake(changed)
+		}
+	})()
+	for {
+		var t spawn.Task
+		r, err := s.get(ctx, id)
+		if err == nil && r.Status().Final() {
+			if t, err = s.view(ctx, r, false); err == nil {
+				return t, nil
+			}
+		}
+		if e, ok := errors.AsType[*spawn.Error](err); ok && e.Code == spawn.CodeNotFound {
+			return t, err
+		} else if err != nil && ctx.Err() == nil && wait.Sleep(s.ctx, storeRetry) {
+			continue
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return spawn.Task{}, ctx.Err()
+		case <-s.ctx.Done():
+			return spawn.Task{}, &spawn.Error{Code: spawn.CodeUnavailable, Message: "the scheduler is closing"}
+		}
+	}
 }
 
 func (s *Scheduler) get(ctx context.Context, id string) (*task.Record, error) {

@@ -11,7 +11,7 @@ import (
 	"harnessgateway/spawn/internal/workflow"
 )
 
-// Reload reads the manifests and routes again, as the scheduler also does by itself within
+// Reload reads the manifests, workflows and routes again, as the scheduler also does by itself within
 // seconds of a change. It returns the faults that it found; what they touch stays as it was.
 func (s *Scheduler) Reload() (faults []string) {
 	s.reloading.Lock()

@@ -164,6 +164,18 @@ func (h runHost) Find(ctx context.Context, key string) (string, error) {
 	return r.ID, nil
 }
 
+// Away leaves out the cloud, where a run must be at work to notice that another replica has it.
+func (h runHost) Away(ctx context.Context, key string) (string, bool) {
+	if h.s.cfg.Name == task.Cloud {
+		return "", false
+	}
+	r, err := h.s.store.Get(ctx, h.s.childID(h.task.ID, key))
+	if err != nil {
+		return "", false
+	}
+	return r.ID, r.To != "" && !r.Status().Final()
+}
+
 func (h runHost) Await(ctx context.Context, id string, impatient bool) (workflow.Result, error) {
 	s := h.s
 	r, err := s.get(ctx, id)
