@@ -41,6 +41,14 @@ func Check(tb testing.TB, err error) {
 	}
 }
 
+// Read returns the text of a file, whose path may come in parts.
+func Read(tb testing.TB, path ...string) string {
+	tb.Helper()
+	data, err := os.ReadFile(filepath.Join(path...))
+	Check(tb, err)
+	return string(data)
+}
+
 // FreeAddr returns a loopback host:port for a server that may be restarted.
 func FreeAddr(tb testing.TB) string {
 	tb.Helper()

@@ -72,8 +72,7 @@ func (t tree) daemon(name string, programs []string) error {
 	return errors.Join(
 		t.write("lib/systemd/system/"+name+".service", []byte(strings.ReplaceAll(string(unit), "/usr/", t.prefix+"/"))),
 		t.write(doc+"/copyright", copyright),
-		t.copy(doc, "README.md", "LICENSE"),
-		t.copy(doc+"/docs", "docs/*.md"),
+		t.manual(os.DirFS("."), doc),
 		t.copy(share, shared[name]...),
 		t.copy(share, "packaging/config/"+strings.TrimPrefix(name, "harness-")+".yaml"),
 		t.copy(share+"/schemas", "packaging/schemas/*.schema.json"),
