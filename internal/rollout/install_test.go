@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -16,6 +15,7 @@ import (
 
 	"harnessgateway/internal/codec"
 	"harnessgateway/internal/golden"
+	"harnessgateway/internal/rig/rigtest"
 	"harnessgateway/internal/taskstore"
 	"harnessgateway/spawn"
 )
@@ -132,12 +132,6 @@ func (k *truck) expect(o Order, wantError string, wantRuns int64) {
 	}
 }
 
-func noise(seed byte, size int) string {
-	data := make([]byte, size)
-	_, _ = rand.NewChaCha8([32]byte{seed}).Read(data)
-	return string(data)
-}
-
 func version(n int, more ...string) files {
 	fs := files{"bundle.yaml": fmt.Sprint("# ", n), "agents/a/empty": "", "agents/a/run": "#!", "agents/a/link": "-> run"}
 	for pair := range slices.Chunk(more, 2) {
@@ -165,7 +159,7 @@ func TestRefusals(t *testing.T) {
 			t.Error("an untrusted index was kept")
 		}
 		k.expect(k.order(version(3, "bad", "x"), 3, 1), "it fails the check: bad: is bad", 2)
-		k.expect(k.order(version(3, "big", noise(1, 2<<20)), 3, 1), "max_size is 2Mi", 2)
+		k.expect(k.order(version(3, "big", string(rigtest.Noise(1, 2<<20))), 3, 1), "max_size is 2Mi", 2)
 		other := k.order(version(3, "agents/a/a", elf("riscv64")), 3, 1)
 		k.expect(other, "only for riscv64", 2)
 		other.Indexes = map[string]Blob{Arch(): other.Indexes["riscv64"]}
@@ -177,7 +171,7 @@ func TestRefusals(t *testing.T) {
 			}
 			return nil
 		}
-		k.expect(k.order(version(2, "x", noise(1, 1000)), 3, 1), "does not match the signed hash", 2)
+		k.expect(k.order(version(2, "x", string(rigtest.Noise(1, 1000))), 3, 1), "does not match the signed hash", 2)
 
 		k.opts.Keys = nil
 		k.boot()
@@ -188,7 +182,7 @@ func TestRefusals(t *testing.T) {
 func TestDownloadResumesAndSkips(t *testing.T) {
 	const slack = 2000 // the index and the small files
 	inTruck(t, func(t *testing.T, k *truck) {
-		model, factory := noise(1, 4*ChunkSize+5), noise(2, ChunkSize)
+		model, factory := string(rigtest.Noise(1, 4*ChunkSize+5)), string(rigtest.Noise(2, ChunkSize))
 		k.opts.Own = []string{files{"deep/old-name": factory}.write(t)}
 		k.boot()
 		o := k.order(version(1, "a-model", model, "copy", model[:10], "same", model[:10], "agents/a/factory", factory), 1, 1)

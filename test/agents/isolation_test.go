@@ -1,7 +1,6 @@
 package agents
 
 import (
-	"io"
 	"strings"
 	"testing"
 
@@ -42,7 +41,7 @@ func TestNoIdentityReachesAMaskedAgent(t *testing.T) {
 				}
 			}
 			// With masking off each of these shows, which proves that the test would see it.
-			own := tasksOf(d, spy)[0]
+			own := d.Tasks(spy)[0]
 			for _, identity := range []string{own.Parent, own.TaskID, "boss_v1", "founder_v1", "rank:4711", "chief", "truck-1", root.TraceID.String()} {
 				if want := mode == "off" || mode == "partial" && identity == "chief"; strings.Contains(given, identity) != want {
 					t.Errorf("%s, %s: %q shows: %v, in %s", spy, mode, identity, !want, given)
@@ -78,28 +77,20 @@ func TestPermissions(t *testing.T) {
 
 	// Neither an agent in between, nor a fallback, nor an extension takes the label off.
 	masked := answer(t, run(d, "trusted", labelled("trusted", via(nil, "public"))), 2)
-	if wantRefusal(t, masked, denied, "a permission that public lacks"); strings.Contains(text(masked), "trusted") {
-		t.Errorf("a masked agent's error names its sender: %s", text(masked))
+	if wantRefusal(t, masked, denied, "a permission that public lacks"); strings.Contains(rigtest.JSON(masked), "trusted") {
+		t.Errorf("a masked agent's error names its sender: %s", rigtest.JSON(masked))
 	}
 	wantRefusal(t, answer(t, run(d, "trusted", labelled("frail", nil)), 1), denied, "a permission that public lacks")
 	wantRefusal(t, answer(t, run(d, "trusted", labelled("extended", nil)), 1), spawn.CodeExtensionFailed, "a permission that public lacks")
-	if public, atlas := tasksOf(d, "public"), tasksOf(d, "atlas"); len(public) != 0 || len(atlas) != 1 {
-		t.Errorf("a refused message became a task: %s", text(append(public, atlas...)))
+	if public, atlas := d.Tasks("public"), d.Tasks("atlas"); len(public) != 0 || len(atlas) != 1 {
+		t.Errorf("a refused message became a task: %s", rigtest.JSON(append(public, atlas...)))
 	}
 
 	if log := d.Run("audit", "list", "--json"); strings.Count(log, string(denied)) != 5 {
 		t.Errorf("the audit log should have five refusals: %s", log)
 	}
 
-	body, err := d.Client.Get(t.Context(), "/metrics")
-	rigtest.Check(t, err)
-	defer body.Close()
-	metrics, _ := io.ReadAll(body)
-	for _, want := range []string{`harness_handoff_rejected_total{reason="permission"} 2`, `harness_handoff_rejected_total{reason="label"} 3`} {
-		if !strings.Contains(string(metrics), want) {
-			t.Errorf("the metrics lack %s", want)
-		}
-	}
+	rigtest.Contains(t, d.Metrics(), `harness_handoff_rejected_total{reason="permission"} 2`, `harness_handoff_rejected_total{reason="label"} 3`)
 }
 
 func TestALoopEndsItsTasks(t *testing.T) {
@@ -109,7 +100,7 @@ func TestALoopEndsItsTasks(t *testing.T) {
 		agent("ping", "max_retries: 2", once, sends, "config: {send: [{agent_type: pong}]}"),
 		agent("pong", "", single, sends, "config: {send: [{agent_type: ping}]}"))
 	run(d, "ping", nil)
-	tasks := append(tasksOf(d, "ping"), tasksOf(d, "pong")...)
+	tasks := append(d.Tasks("ping"), d.Tasks("pong")...)
 	for _, task := range tasks {
 		if task.ErrorCode != spawn.CodeHandoffLimit || task.RetryCount > 0 ||
 			!strings.HasSuffix(task.ErrorMessage, "(isolation.max_rounds): ping -> pong -> ping -> pong -> ping -> pong -> ping") {
@@ -138,9 +129,9 @@ func TestAgentsThatWaitOnEachOtherFinish(t *testing.T) {
 		wantSuccess(t, d.Await(id))
 	}
 	// The leaf is in no circle, so nothing excuses a second task in it.
-	for _, task := range tasksOf(d, "leaf") {
-		if text(task.Output["beside"]) != "0" {
-			t.Errorf("concurrency: 1 was exceeded: %s", text(task.Output))
+	for _, task := range d.Tasks("leaf") {
+		if rigtest.JSON(task.Output["beside"]) != "0" {
+			t.Errorf("concurrency: 1 was exceeded: %s", rigtest.JSON(task.Output))
 		}
 	}
 }
@@ -159,7 +150,7 @@ func TestWaitingSendersDoNotOverfillTheNode(t *testing.T) {
 
 	d.Run("cancel", first)
 	wantSuccess(t, d.Await(second))
-	for _, task := range tasksOf(d, "sleeper") {
+	for _, task := range d.Tasks("sleeper") {
 		if task.ErrorCode != spawn.CodeCancelled {
 			t.Errorf("a cancelled sender's message is %s %s", task.Status, task.ErrorCode)
 		}
@@ -176,7 +167,7 @@ func TestDelivery(t *testing.T) {
 		agent("cautious", "", rigtest.Cat, review, "traits: [cautious]", "depends_on: [fast]"))
 	retries := func(want int) {
 		t.Helper()
-		if got := tasksOf(d, "worker")[0].RetryCount; got != want {
+		if got := d.Tasks("worker")[0].RetryCount; got != want {
 			t.Errorf("%d retries, want %d", got, want)
 		}
 	}
@@ -188,13 +179,13 @@ func TestDelivery(t *testing.T) {
 
 	shared := map[string]spawn.Shared{"fast": {Value: 1}, "diary": {Value: 2}}
 	for trait, want := range map[string]string{"cautious": `{"context":{"fast":1}}`, "tall": `{}`} {
-		if got := text(answer(t, run(d, "sender", ask(spawn.Message{Capability: "review", Traits: []string{trait}, Context: shared})), 1)); got != want {
+		if got := rigtest.JSON(answer(t, run(d, "sender", ask(spawn.Message{Capability: "review", Traits: []string{trait}, Context: shared})), 1)); got != want {
 			t.Errorf("%s: got %s, want %s", trait, got, want)
 		}
 	}
 
-	if wantSuccess(t, run(d, "hasty", nil)); len(tasksOf(d, "sink")) != 3 {
-		t.Errorf("a sender that read no reply left %s", text(tasksOf(d, "sink")))
+	if wantSuccess(t, run(d, "hasty", nil)); len(d.Tasks("sink")) != 3 {
+		t.Errorf("a sender that read no reply left %s", rigtest.JSON(d.Tasks("sink")))
 	}
 
 	// A sender that stops waiting, and completes, leaves its message to run.
@@ -213,8 +204,8 @@ func TestAHandoffSurvivesARestartAndIsNotRepeated(t *testing.T) {
 		stop(d.Server)
 		d.Write(agent("worker", "", rigtest.Cat))
 		d.Restart()
-		if got := text(answer(t, d.Await(id), 1)); got != `{"n":1}` || len(tasksOf(d, "worker")) != 1 {
-			t.Errorf("%s: got %s from %s", name, got, text(tasksOf(d, "worker")))
+		if got := rigtest.JSON(answer(t, d.Await(id), 1)); got != `{"n":1}` || len(d.Tasks("worker")) != 1 {
+			t.Errorf("%s: got %s from %s", name, got, rigtest.JSON(d.Tasks("worker")))
 		}
 	}
 }

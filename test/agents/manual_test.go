@@ -38,9 +38,7 @@ func TestSystemManual(t *testing.T) {
 	defer gateway.Kill()
 
 	for _, page := range []string{"writing-agents.md", "isolation.md"} {
-		text, err := os.ReadFile(filepath.Join(root, "docs", page))
-		rigtest.Check(t, err)
-		for _, m := range step.FindAllStringSubmatch(string(text), -1) {
+		for _, m := range step.FindAllStringSubmatch(rigtest.Read(t, root, "docs", page), -1) {
 			if file := filepath.Join(dir, m[1]); m[1] != "" {
 				rigtest.Check(t, os.MkdirAll(filepath.Dir(file), 0o755))
 				rigtest.Check(t, os.WriteFile(file, []byte(m[2]), 0o644))

@@ -1,7 +1,6 @@
 package agents
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
@@ -28,9 +27,7 @@ func agent(agentType, constraints string, lines ...string) rigtest.Files {
 }
 
 func puppet(t *testing.T) rigtest.Files {
-	program, err := os.ReadFile(rigtest.Program(t, "./test/agents/internal/puppet"))
-	rigtest.Check(t, err)
-	return rigtest.Files{"agents/puppet": string(program)}
+	return rigtest.Files{"agents/puppet": rigtest.Read(t, rigtest.Program(t, "./test/agents/internal/puppet"))}
 }
 
 func start(t *testing.T, d *rigtest.Daemon, config string) *rigtest.Daemon {
@@ -65,37 +62,25 @@ func answer(t *testing.T, task spawn.Task, hops int) spawn.Object {
 	for range hops {
 		answers, _ := output["answers"].([]any)
 		if len(answers) == 0 {
-			t.Fatalf("no answer in %s %s %s", text(task.Output), task.ErrorCode, task.ErrorMessage)
+			t.Fatalf("no answer in %s %s %s", rigtest.JSON(task.Output), task.ErrorCode, task.ErrorMessage)
 		}
 		output, _ = answers[0].(spawn.Object)
 	}
 	return output
 }
 
-func text[T any](v T) string {
-	data, err := json.Marshal(v)
-	if err != nil {
-		panic(err)
-	}
-	return string(data)
-}
-
 func wantRefusal(t *testing.T, got spawn.Object, code spawn.Code, why string) {
 	t.Helper()
 	if got["code"] != string(code) || !strings.Contains(fmt.Sprint(got["error"]), why) {
-		t.Errorf("got %s, want %s with %q", text(got), code, why)
+		t.Errorf("got %s, want %s with %q", rigtest.JSON(got), code, why)
 	}
 }
 
 func wantSuccess(t *testing.T, task spawn.Task) {
 	t.Helper()
-	if task.Status != spawn.Completed || strings.Contains(text(task.Output), `"code"`) {
-		t.Errorf("got %s %s %s", text(task.Output), task.ErrorCode, task.ErrorMessage)
+	if task.Status != spawn.Completed || strings.Contains(rigtest.JSON(task.Output), `"code"`) {
+		t.Errorf("got %s %s %s", rigtest.JSON(task.Output), task.ErrorCode, task.ErrorMessage)
 	}
-}
-
-func tasksOf(d *rigtest.Daemon, agentType string) []spawn.Task {
-	return rigtest.Get[spawn.Page](d, "/v1/tasks?agent_type="+agentType).Tasks
 }
 
 // awaitStart waits until a task of this type runs.

@@ -150,10 +150,8 @@ func TestEachAlertIsTestedBothWaysAndDocumented(t *testing.T) {
 			firing[m.Alertname], quiet[m.Alertname] = firing[m.Alertname] || m.Firing != nil, quiet[m.Alertname] || m.Firing == nil
 		}
 	}
-	page, err := os.ReadFile(root + "docs/monitoring.md")
-	rigtest.Check(t, err)
 	for _, a := range alerts(t) {
-		if documented := strings.Contains(string(page), "`"+a.name+"`"); !firing[a.name] || !quiet[a.name] || !documented {
+		if documented := strings.Contains(rigtest.Read(t, root+"docs/monitoring.md"), "`"+a.name+"`"); !firing[a.name] || !quiet[a.name] || !documented {
 			t.Errorf("%s: tested firing: %t, tested quiet: %t, in monitoring.md: %t", a.name, firing[a.name], quiet[a.name], documented)
 		}
 	}

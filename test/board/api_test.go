@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	"harnessgateway/internal/rig/rigtest"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/client"
 )
@@ -52,18 +53,18 @@ func echoed(task spawn.Task) error {
 	case task.Status != spawn.Completed:
 		return fmt.Errorf("%s is %s: %s %s", task.TaskID, task.Status, task.ErrorCode, task.ErrorMessage)
 	case slices.IndexFunc(task.Events, final) != len(task.Events)-1:
-		return fmt.Errorf("%s must have one final event, its last, and has %.2000s", task.TaskID, text(task.Events))
-	case task.InputData != nil && text(task.Output) != text(task.InputData): // a full outbox drops inputs that the cloud has
-		return fmt.Errorf("%s gave %.500s for %.500s", task.TaskID, text(task.Output), text(task.InputData))
+		return fmt.Errorf("%s must have one final event, its last, and has %.2000s", task.TaskID, rigtest.JSON(task.Events))
+	case task.InputData != nil && rigtest.JSON(task.Output) != rigtest.JSON(task.InputData): // a full outbox drops inputs that the cloud has
+		return fmt.Errorf("%s gave %.500s for %.500s", task.TaskID, rigtest.JSON(task.Output), rigtest.JSON(task.InputData))
 	}
 	return nil
 }
 
 // agree checks the cloud's view of a finished task against the vehicle's.
 func agree(vehicle, cloud spawn.Task) error {
-	if text(vehicle.Output) != text(cloud.Output) || text(vehicle.Origin) != text(cloud.Origin) {
+	if rigtest.JSON(vehicle.Output) != rigtest.JSON(cloud.Output) || rigtest.JSON(vehicle.Origin) != rigtest.JSON(cloud.Origin) {
 		return fmt.Errorf("%s has %s and %.500s on the vehicle, but %s and %.500s in the cloud",
-			vehicle.TaskID, text(vehicle.Origin), text(vehicle.Output), text(cloud.Origin), text(cloud.Output))
+			vehicle.TaskID, rigtest.JSON(vehicle.Origin), rigtest.JSON(vehicle.Output), rigtest.JSON(cloud.Origin), rigtest.JSON(cloud.Output))
 	}
 	return echoed(cloud)
 }

@@ -5,7 +5,6 @@ package board
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"syscall"
@@ -24,17 +23,13 @@ import (
 // way to a trigger.
 func BenchmarkLiveBusBesideCandump(b *testing.B) {
 	path := corpus.Path(b, "drives", "toyota_rav4_highway.log")
-	log, err := os.ReadFile(path)
-	check(b, err)
-	drive := string(log)
+	drive := rigtest.Read(b, path)
 	frames := strings.Count(drive, "\n")
-	triggers, err := os.ReadFile("testdata/rav4.yaml")
-	check(b, err)
 	m := boot(b, 32, map[string]string{"/drive.log": path, "/etc/gateway/toyota.dbc": corpus.Path(b, "dbc", "toyota_2017.dbc")})
 	m.vehicle = "rav4"
 	m.authority.Run("pki", "enrol", m.vehicle)
 
-	m.start(string(triggers))
+	m.start(rigtest.Read(b, "testdata/rav4.yaml"))
 	defer m.daemon.Signal(syscall.SIGKILL)
 	m.awaitBus("up")
 	// The emulator translates code when it first runs, which a board does not.
@@ -54,7 +49,7 @@ func BenchmarkLiveBusBesideCandump(b *testing.B) {
 	bus, fired := after.Buses[0], after.Tasks.Finished-before.Tasks.Finished
 	read := bus.Frames - before.Buses[0].Frames
 	if sent := bus.Traffic.Frames - before.Buses[0].Traffic.Frames; sent != uint64(frames) || bus.Used != bus.Frames || fired == 0 {
-		b.Fatalf("of %d frames the interface counted %d, and %d tasks finished: %s", frames, sent, fired, text(after))
+		b.Fatalf("of %d frames the interface counted %d, and %d tasks finished: %s", frames, sent, fired, rigtest.JSON(after))
 	}
 	var known uint64
 	for id := range strings.FieldsSeq("024 025 0AA 0B4 1AA 1C4 1D3 228 260 320 3B7 420 610 614") {

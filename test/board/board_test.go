@@ -7,9 +7,7 @@ import (
 	"io"
 	"maps"
 	"net/netip"
-	"os"
 	"path"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -96,9 +94,7 @@ cloud: {broker: "mqtts://%s:%d", ca: ca.pem, cert: cert.pem, key: key.pem, max_b
 %s
 `, b.vehicle, vm.Host, b.port(), sections)}
 	for _, name := range []string{"ca.pem", "cert.pem", "key.pem"} {
-		pem, err := os.ReadFile(filepath.Join(b.authority.Dir, "pki/vehicles", b.vehicle, name))
-		check(b.t, err)
-		files[name] = string(pem)
+		files[name] = rigtest.Read(b.t, b.authority.Dir, "pki/vehicles", b.vehicle, name)
 	}
 	script := []byte("umask 077; cd " + path.Dir(configFile) + "\n")
 	for name, content := range files {

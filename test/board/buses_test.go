@@ -13,6 +13,7 @@ import (
 
 	"harnessgateway/firmware-sim/vm"
 	"harnessgateway/internal/gateway"
+	"harnessgateway/internal/rig/rigtest"
 	"harnessgateway/spawn"
 )
 
@@ -66,7 +67,7 @@ steps: [{speed_kph: 80, for: 3s}, {brake_pct: 100, for: 1s}, {speed_kph: 80, for
 		got := parse[struct {
 			KPH, Lat, Lon float64
 			Capture       captures
-		}](t, text(b.finished(task.TaskID).Output))
+		}](t, rigtest.JSON(b.finished(task.TaskID).Output))
 		if got.KPH <= 20 || got.KPH > 82 || got.Lat > -0.099 || got.Lat < -0.2 || math.Abs(got.Lon+70.5) > 0.001 {
 			t.Errorf("%s is not on the route, or at no speed of the drive: %+v", task.Origin.Trigger, got)
 		}
@@ -75,7 +76,7 @@ steps: [{speed_kph: 80, for: 3s}, {brake_pct: 100, for: 1s}, {speed_kph: 80, for
 		}
 	}
 	if s := b.status(); s.Buses[0].Dropped > 0 || s.TimeSource != spawn.TimeGNSS {
-		t.Errorf("want no frame dropped and the receiver's time: %s", text(s))
+		t.Errorf("want no frame dropped and the receiver's time: %s", rigtest.JSON(s))
 	}
 	if n := b.transmitted("vcan0") - before; n != sent {
 		t.Errorf("the bus carried %d frames, and the car sent %d", n, sent)
@@ -83,7 +84,7 @@ steps: [{speed_kph: 80, for: 3s}, {brake_pct: 100, for: 1s}, {speed_kph: 80, for
 
 	// The program's own client finds the daemon.
 	id := parse[spawn.Task](t, b.Run(program+" spawn -c "+configFile+` --json echo_heavy_v1 '{"big": 9007199254740993}'`)).TaskID
-	if got := text(b.finished(id).Output); got != `{"big":9007199254740993}` {
+	if got := rigtest.JSON(b.finished(id).Output); got != `{"big":9007199254740993}` {
 		t.Errorf("a 64-bit number came back as %s", got)
 	}
 }
@@ -109,8 +110,8 @@ func (b *board) pulse(bus string, n int) spawn.Task {
 	b.t.Helper()
 	b.Run(speedFrame(bus, 50) + speedFrame(bus, 100+n))
 	tasks := b.fired("pulse", n)
-	if got := text(tasks[n-1].InputData["kph"]); len(tasks) != n || got != strconv.Itoa(100+n) {
-		b.t.Fatalf("pulse %d gave %s", n, text(tasks))
+	if got := rigtest.JSON(tasks[n-1].InputData["kph"]); len(tasks) != n || got != strconv.Itoa(100+n) {
+		b.t.Fatalf("pulse %d gave %s", n, rigtest.JSON(tasks))
 	}
 	return tasks[n-1]
 }
@@ -160,7 +161,7 @@ steps: [{faults: ["100:1"], for: 2s}, {faults: ["100:1", "111:1", "3226:4"], for
 	b.fired("running", 1)
 	sent := park(t, truck)
 	for i, want := range []string{`{"codes":["100-1"]}`, `{"codes":["100-1","111-1","3226-4"]}`} {
-		if got := text(b.finished(faults[i].TaskID).Output); got != want {
+		if got := rigtest.JSON(b.finished(faults[i].TaskID).Output); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
@@ -195,7 +196,7 @@ triggers:
 		DTCs []string
 		VIN  string
 		KPH  float64
-	}](t, text(b.finished(b.fired("misfire", 1)[0].TaskID).Output))
+	}](t, rigtest.JSON(b.finished(b.fired("misfire", 1)[0].TaskID).Output))
 	if strings.Join(got.DTCs, " ") != "P0301 P0420 U0121" || got.VIN != "HARNESS0S1M000042" || math.Abs(got.KPH-50) > 3 {
 		t.Errorf("got %+v", got)
 	}

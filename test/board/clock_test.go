@@ -12,6 +12,7 @@ import (
 
 	"harnessgateway/firmware-sim/vm"
 	"harnessgateway/internal/gateway"
+	"harnessgateway/internal/rig/rigtest"
 	"harnessgateway/spawn"
 )
 
@@ -76,7 +77,7 @@ func testBootIn1970(t *testing.T, b *board) {
 	if sent.TimeSource != spawn.TimeGNSS || age < from.Sub(waiting.Origin.Time)-slack || age > to.Sub(waiting.Origin.Time)+slack {
 		t.Errorf("made at %v, sent as %+v; between %v and %v it was truly %v", waiting.Origin.Time, sent, from, to, s.Time)
 	}
-	if now := b.finished(early.TaskID).Origin; text(now) != text(early.Origin) {
+	if now := b.finished(early.TaskID).Origin; rigtest.JSON(now) != rigtest.JSON(early.Origin) {
 		t.Errorf("a task that had been sent changed from %+v to %+v", early.Origin, now)
 	}
 }
@@ -116,7 +117,7 @@ func testClockSteps(t *testing.T, b *board) {
 	s := b.status()
 	if tick, once, never := s.Triggers[1], s.Triggers[2], s.Triggers[3]; float64(tick.Firings+tick.Skipped) > time.Since(began).Seconds()+1 ||
 		once.Firings != 1 || never.Firings != 0 || !never.Active {
-		t.Errorf("after %v the triggers are %s", time.Since(began), text(s.Triggers))
+		t.Errorf("after %v the triggers are %s", time.Since(began), rigtest.JSON(s.Triggers))
 	}
 	b.link.Restore() // with the clock before the certificates begin
 	b.finished(expiring)

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"harnessgateway/internal/gateway"
+	"harnessgateway/internal/rig/rigtest"
 	"harnessgateway/spawn"
 	"harnessgateway/spawn/client"
 )
@@ -42,7 +43,7 @@ triggers:
 	// The journal counts bytes once their commit is over; this test does nothing to sync them.
 	s := until(t, "the firing to be journalled", b.status, func(s gateway.Status) bool { return s.Storage.DiskBytes > idle })
 	if tasks := b.list(); s.Triggers[0].Capturing != 1 || len(tasks) > 0 {
-		t.Fatalf("the capture is not open: %s, %s", text(s.Triggers), text(tasks))
+		t.Fatalf("the capture is not open: %s, %s", rigtest.JSON(s.Triggers), rigtest.JSON(tasks))
 	}
 	b.PowerCut()
 	b.PowerOn()
@@ -53,7 +54,7 @@ triggers:
 	got := parse[struct {
 		KPH     float64
 		Capture captures
-	}](t, text(task.Output))
+	}](t, rigtest.JSON(task.Output))
 	if got.KPH != 2 || !slices.Equal(got.Capture["SPEED.SPEED"].V, []float64{90, 60, 2}) {
 		t.Errorf("got %+v", got)
 	}
@@ -65,7 +66,7 @@ triggers:
 	b.PowerOn()
 	b.start(crash)
 	if tasks := b.list(); len(tasks) != 1 {
-		t.Errorf("after another cut the firing has the tasks %s", text(tasks))
+		t.Errorf("after another cut the firing has the tasks %s", rigtest.JSON(tasks))
 	}
 }
 
@@ -125,7 +126,7 @@ func (b *board) refuses(reason string) {
 		}
 	}
 	if s := b.status().Storage; !says(s.Error) {
-		b.t.Errorf("want an error with %q, but the status is %s", reason, text(s))
+		b.t.Errorf("want an error with %q, but the status is %s", reason, rigtest.JSON(s))
 	}
 	if body, err := b.Get(patient(b.t), "/health"); err == nil {
 		body.Close()
@@ -143,6 +144,6 @@ func (b *board) recovers(waiting ...string) {
 	until(b.t, "healthy storage", b.status, func(s gateway.Status) bool { return s.Storage.Error == "" && s.Storage.LostItems == 0 })
 	b.finished(b.spawn(light, spawn.Object{"made": "after"}))
 	if tasks := b.list(); len(tasks) != len(waiting)+1 {
-		b.t.Errorf("accepted %d tasks, and has %s", len(waiting)+1, text(tasks))
+		b.t.Errorf("accepted %d tasks, and has %s", len(waiting)+1, rigtest.JSON(tasks))
 	}
 }

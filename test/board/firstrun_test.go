@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"harnessgateway/internal/gateway"
+	"harnessgateway/internal/rig/rigtest"
 	"harnessgateway/nmea"
 	"harnessgateway/spawn"
 )
@@ -52,10 +53,10 @@ func testFirstRun(t *testing.T, b *board) {
 	b.awaitAPI()
 	got := parse[struct {
 		KPH float64 `json:"speed_kph"`
-	}](t, text(b.finished(b.fired("snapshot", 1)[0].TaskID).Output))
+	}](t, rigtest.JSON(b.finished(b.fired("snapshot", 1)[0].TaskID).Output))
 	s := until(t, "a fix", b.status, func(s gateway.Status) bool { return s.GNSS.Receiver.State == nmea.StateFix })
 	if got.KPH < 75 || got.KPH > 85 || s.GNSS.Receiver.Device != receiver || s.TimeSource != spawn.TimeGNSS {
-		t.Errorf("%v km/h, and %s", got.KPH, text(s.GNSS))
+		t.Errorf("%v km/h, and %s", got.KPH, rigtest.JSON(s.GNSS))
 	}
 	// On a busy host, the car may take longer than doctor listens to send its slowest message.
 	lines := until(t, "every message", func() string { return b.doctor("root", file) }, func(lines string) bool { return strings.Contains(lines, "ok dbc vcan0: every message") })

@@ -66,18 +66,9 @@ func until[T any](t testing.TB, what string, get func() T, ok func(T) bool) T {
 			return v
 		}
 		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s; last saw %.4000s", what, text(v))
+			t.Fatalf("gave up waiting for %s; last saw %.4000s", what, rigtest.JSON(v))
 		}
 	}
-}
-
-// text is JSON, in which equal user data reads the same whatever types hold it.
-func text[T any](v T) string {
-	data, err := json.Marshal(v)
-	if err != nil {
-		panic(err)
-	}
-	return string(data)
 }
 
 func parse[T any](t testing.TB, text string) (v T) {

@@ -47,7 +47,7 @@ func TestSystemPowerCuts(t *testing.T) {
 			startTook = time.Since(began)
 			s := b.status().Storage
 			if damaged += s.DamagedRecords; s.Error != "" || s.LostItems > 0 || s.MissingSegments > 0 {
-				t.Fatalf("the gateway started with storage %s", text(s))
+				t.Fatalf("the gateway started with storage %s", rigtest.JSON(s))
 			}
 		}
 		for cut := 1; cut <= cuts; cut++ {
@@ -141,7 +141,7 @@ func (l *ledger) submit(ctx context.Context, b *board, agentType string) (id str
 func (l *ledger) announce(e spawn.Event) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	result := text([]any{e.Type, e.Time, e.DurationMS, e.ErrorCode})
+	result := rigtest.JSON([]any{e.Type, e.Time, e.DurationMS, e.ErrorCode})
 	if first, known := l.results[e.TaskID]; known && first != result {
 		l.problems = append(l.problems, fmt.Errorf("%s ended twice: %s, then %s", e.TaskID, first, result))
 	}
@@ -223,7 +223,7 @@ func (l *ledger) audit(b *board) (summary string) {
 	for id, req := range l.accepted {
 		if task, kept := vehicle[id]; !kept {
 			problem("%s was accepted, and is lost", id)
-		} else if text(task.Output) != text(req.InputData) {
+		} else if rigtest.JSON(task.Output) != rigtest.JSON(req.InputData) {
 			problem("the result of %s is not what request %s gave", id, req.TaskID)
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -40,10 +39,9 @@ func TestSystemRealDrive(t *testing.T) {
 	t.Parallel()
 	dbc, drive := corpus.Path(t, "dbc", "toyota_2017.dbc"), corpus.Path(t, "drives", "toyota_rav4_highway.log")
 	boot(t, 32, map[string]string{"/etc/gateway/toyota.dbc": dbc, "/drive.log": drive}).run("rav4", func(t *testing.T, b *board) {
-		original, err := os.ReadFile(drive)
-		check(t, err)
-		stamps := speedStamps(t, string(original))
-		want := replay(t, dbc, string(original))
+		original := rigtest.Read(t, drive)
+		stamps := speedStamps(t, original)
+		want := replay(t, dbc, original)
 		if len(want) != 2 || math.Abs(want[0].Time-stamps[0]-6.55) > 0.01 || math.Abs(want[1].Time-stamps[0]-40.19) > 0.01 {
 			t.Fatalf("replay gives %+v, want requests 6.55 s and 40.19 s after %f", want, stamps[0])
 		}
@@ -60,11 +58,11 @@ func TestSystemRealDrive(t *testing.T) {
 
 		s := until(t, "the last frame", b.status, func(s gateway.Status) bool { return s.Buses[0].Frames+s.Buses[0].Dropped >= uint64(len(stamps)) })
 		if bus := s.Buses[0]; bus.Frames != uint64(len(stamps)) || bus.Dropped > 0 {
-			t.Errorf("the kernel's filter must pass the %d frames of SPEED, and no other: %s", len(stamps), text(bus))
+			t.Errorf("the kernel's filter must pass the %d frames of SPEED, and no other: %s", len(stamps), rigtest.JSON(bus))
 		}
 		tasks, again := b.fired("fast", int(s.Triggers[0].Firings)), replay(t, dbc, heard)
 		if len(tasks) != 2 || len(again) != 2 {
-			t.Fatalf("the gateway made %s, and a replay of what it heard %+v", text(tasks), again)
+			t.Fatalf("the gateway made %s, and a replay of what it heard %+v", rigtest.JSON(tasks), again)
 		}
 		heardStamps := speedStamps(t, heard)
 		for i, task := range tasks {
@@ -77,7 +75,7 @@ func TestSystemRealDrive(t *testing.T) {
 				t.Errorf("request %d began at frame %d on vcan, and %d in the recording", i+1, got, want)
 			}
 		}
-		if got, want := s.Buses[0].Traffic.Frames, strings.Count(string(original), "\n"); got != uint64(want) {
+		if got, want := s.Buses[0].Traffic.Frames, strings.Count(original, "\n"); got != uint64(want) {
 			t.Errorf("the interface counted %d frames of %d", got, want)
 		}
 		watchUnused(t, b)
@@ -112,7 +110,7 @@ func replay(t *testing.T, dbc, log string) (requests []request) {
 }
 
 func asRequest(t *testing.T, task spawn.Task) request {
-	r := parse[request](t, text(task))
+	r := parse[request](t, rigtest.JSON(task))
 	r.Time = float64(task.Origin.Time.UnixMilli()) / 1000
 	return r
 }

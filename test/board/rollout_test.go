@@ -4,7 +4,6 @@ package board
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"testing"
@@ -27,8 +26,7 @@ func TestSystemRolloutThroughPowerCuts(t *testing.T) {
 		cloud.Run("keygen", "signing")
 		public, err := os.ReadFile(filepath.Join(cloud.Dir, "signing.pub"))
 		check(t, err)
-		model := make([]byte, modelSize)
-		_, _ = rand.NewChaCha8([32]byte{}).Read(model)
+		model := rigtest.Noise(1, modelSize)
 		rollOut := func(word, trial string) fleet.Report {
 			cloud.Write(rigtest.Files{
 				"b/agents/tell/agent.yaml":     "agent_type: tell_v1\nrun: {command: [./run]}",
@@ -53,7 +51,7 @@ func TestSystemRolloutThroughPowerCuts(t *testing.T) {
 			check(t, err)
 			task, err := b.Wait(patient(t), id)
 			if s := b.status().Bundle; err != nil || task.Output["word"] != want || s.Name != want || s.Problem != "" {
-				t.Fatalf("%s answers %s, %v; want %s", text(s), text(task), err, want)
+				t.Fatalf("%s answers %s, %v; want %s", rigtest.JSON(s), rigtest.JSON(task), err, want)
 			}
 		}
 

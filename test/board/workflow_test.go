@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"harnessgateway/internal/rig/rigtest"
 	"harnessgateway/spawn"
 )
 
@@ -28,12 +29,12 @@ END`)
 	b.start("")
 
 	run := until(t, "the run", func() spawn.Task { return b.task(id) }, func(run spawn.Task) bool { return run.Status.Final() })
-	if got := text(run.Output); got != `{"here":{"n":1},"there":{"n":2}}` {
+	if got := rigtest.JSON(run.Output); got != `{"here":{"n":1},"there":{"n":2}}` {
 		t.Errorf("the output is %s", got)
 	}
 	for _, task := range before {
-		if task.AgentType == light && text(b.task(task.TaskID).Events) != text(task.Events) {
-			t.Errorf("the finished step was %s, and is now %s", text(task), text(b.task(task.TaskID)))
+		if task.AgentType == light && rigtest.JSON(b.task(task.TaskID).Events) != rigtest.JSON(task.Events) {
+			t.Errorf("the finished step was %s, and is now %s", rigtest.JSON(task), rigtest.JSON(b.task(task.TaskID)))
 		}
 	}
 	if got := b.Run("harness-gateway audit verify /data/state"); !strings.Contains(got, "ok, entries 1 to 3") {

@@ -3,9 +3,7 @@ package cluster_test
 
 import (
 	"encoding/json"
-	"flag"
 	"fmt"
-	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,13 +21,7 @@ import (
 	"harnessgateway/spawn/client"
 )
 
-func TestMain(m *testing.M) {
-	// These tests mostly wait for timers in other processes. The command line still overrides this.
-	if err := flag.Set("test.parallel", "4"); err != nil {
-		panic(err)
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { rigtest.RunSideBySide(m) }
 
 const (
 	echo = "echo_v1" // runs in the cloud
@@ -91,12 +83,7 @@ func wantOutput(tb testing.TB, t spawn.Task, key string, want any) {
 // metric sums the samples whose line starts with prefix.
 func metric(tb testing.TB, d *rigtest.Daemon, prefix string) (sum float64) {
 	tb.Helper()
-	body, err := d.Client.Get(tb.Context(), "/metrics")
-	rigtest.Check(tb, err)
-	defer body.Close()
-	text, err := io.ReadAll(body)
-	rigtest.Check(tb, err)
-	for line := range strings.SplitSeq(string(text), "\n") {
+	for line := range strings.SplitSeq(d.Metrics(), "\n") {
 		if strings.HasPrefix(line, prefix) {
 			value, err := strconv.ParseFloat(line[strings.LastIndexByte(line, ' ')+1:], 64)
 			rigtest.Check(tb, err)

@@ -115,7 +115,7 @@ gnss: {log: part.log}
 signals: {gear: part.GEAR.POS, speed: part.SPEED.SPEED}
 `)
 	for name, content := range map[string]string{
-		"car.dbc": read(t, carDBC), "truck.dbc": "BO_ 2364540158 EEC1: 8 X\n SG_ RPM : 24|16@1+ (1,0) [0|0] \"\" X\n",
+		"car.dbc": rigtest.Read(t, carDBC), "truck.dbc": "BO_ 2364540158 EEC1: 8 X\n SG_ RPM : 24|16@1+ (1,0) [0|0] \"\" X\n",
 		"part.log": carFrames + "nonsense\n", "other.log": "(1.0) can0 123#00\n", "short.log": "(1.0) can0 0AA#00\n",
 		"truck.log": "(1.0) can0 0CF00400#0000000000000000\n", "bare.log": carFrames, "named.log": carFrames,
 	} {

@@ -72,13 +72,6 @@ func write(t *testing.T, dir, name, content string) string {
 	return path
 }
 
-func read(t *testing.T, path ...string) string {
-	t.Helper()
-	data, err := os.ReadFile(filepath.Join(path...))
-	check(t, err)
-	return string(data)
-}
-
 // initialise runs init, which is kept from this machine's own devices, and reads what it wrote.
 func initialise(t *testing.T, dir string, flags ...string) (file string, cfg *gateway.Config) {
 	t.Helper()
@@ -153,7 +146,7 @@ func TestInitGivesTasksOnRealDrives(t *testing.T) {
 	}
 	log := corpus.Path(t, "drives", "hyundai_kona_obd2.log")
 	if file, cfg := initialise(t, t.TempDir(), "--log", log); !cfg.CAN[0].OBD || len(replay(t, file, log)["started"]) != 1 {
-		t.Errorf("recorded OBD-II gives:\n%s", read(t, file))
+		t.Errorf("recorded OBD-II gives:\n%s", rigtest.Read(t, file))
 	}
 }
 
@@ -168,7 +161,7 @@ func TestWhatInitWritesRuns(t *testing.T) {
 			cloud := rigtest.NewCloud(t, "")
 			g := rigtest.NewGateway(t, "unused", "", "")
 			initialise(t, g.Dir, append(flags, "--force", "--vehicle", "van-1", "--api", g.API, "--broker", "mqtt://"+cloud.MQTT)...)
-			cloud.Write(rigtest.Files{"agents/echo.yaml": strings.Replace(read(t, g.Dir, "agents/cloud_echo_v1.yaml"), "# run:", "run:", 1)})
+			cloud.Write(rigtest.Files{"agents/echo.yaml": strings.Replace(rigtest.Read(t, g.Dir, "agents/cloud_echo_v1.yaml"), "# run:", "run:", 1)})
 			cloud.Start()
 			first := rigtest.Until(g.Start(), "/v1/tasks", func(p spawn.Page) bool { return len(p.Tasks) > 0 }).Tasks[0]
 			if done := g.Await(first.TaskID); done.Status != spawn.Completed || done.Origin.Trigger != "started" || (done.Output["raw_capture"] != nil) != (name == "no DBC") {
@@ -189,10 +182,10 @@ func TestInitFollowsTheTraffic(t *testing.T) {
 	log := write(t, dir, "two.log", "(1.0) can-a 010#01\n(1.0) can-b 0AA#1C201C201C201C20\n(1.4) can-b 0AA#1C201C201C201C20\n(1.8) can-b 0AA#1C201C201C201C20\n(2.2) can-b 0AA#1C201C201C201C20\n")
 	file, cfg := initialise(t, dir, "--log", log, "--dbc", carDBC, "--dbc", body)
 	if len(cfg.CAN) != 2 || !slices.Equal(cfg.CAN[0].DBC, []conf.Path{conf.Path(body)}) || len(cfg.CAN[1].DBC) != 1 {
-		t.Errorf("each DBC should be on the bus that it knows:\n%s", read(t, file))
+		t.Errorf("each DBC should be on the bus that it knows:\n%s", rigtest.Read(t, file))
 	}
 	if got := replay(t, file, log)["snapshot"]; len(got) != 1 || got[0]["speed_kph"] != 72.0 || got[0]["open"] != 1.0 {
-		t.Errorf("the snapshots are %v from:\n%s", got, read(t, file))
+		t.Errorf("the snapshots are %v from:\n%s", got, rigtest.Read(t, file))
 	}
 	if _, cfg = initialise(t, t.TempDir(), "--interface", "absent0", "--interface", "absent1", "--dbc", "absent1="+body); len(cfg.CAN[1].DBC) != 1 {
 		t.Errorf("the DBC is not on the bus that was named: %+v", cfg.CAN)
@@ -228,12 +221,12 @@ func TestInitLosesNoFile(t *testing.T) {
 	const manifest = "agent_type: echo_v1\nrun: {command: [cat]} # mine\n"
 	file := write(t, dir, "gateway.yaml", "vehicle: mine\n")
 	write(t, dir, "agents/echo_v1.yaml", manifest)
-	if o := inProcess("init", "-c", dir, "--gnss", "none", "--interface", "none"); o.status != 1 || !strings.Contains(o.stderr, "--force") || read(t, file) != "vehicle: mine\n" {
+	if o := inProcess("init", "-c", dir, "--gnss", "none", "--interface", "none"); o.status != 1 || !strings.Contains(o.stderr, "--force") || rigtest.Read(t, file) != "vehicle: mine\n" {
 		t.Errorf("over a file: %+v", o)
 	}
 	initialise(t, dir, "--force", "--vehicle", "second")
 	initialise(t, dir, "--force", "--vehicle", "third")
-	if read(t, file+".old") != "vehicle: mine\n" || !strings.Contains(read(t, file+".old2"), "second") || read(t, dir, "agents/echo_v1.yaml") != manifest {
+	if rigtest.Read(t, file+".old") != "vehicle: mine\n" || !strings.Contains(rigtest.Read(t, file+".old2"), "second") || rigtest.Read(t, dir, "agents/echo_v1.yaml") != manifest {
 		t.Error("an earlier file is gone")
 	}
 	// Only the package's own, as it was shipped, needs no --force.

@@ -4,12 +4,14 @@ import (
 	"regexp"
 	"slices"
 	"testing"
+
+	"harnessgateway/internal/rig/rigtest"
 )
 
 // spawn/error.go is where every code is defined.
 func TestTroubleshootingHasEveryCode(t *testing.T) {
 	list := func(pattern, file string) (codes []string) {
-		for _, m := range regexp.MustCompile(pattern).FindAllStringSubmatch(read(t, file), -1) {
+		for _, m := range regexp.MustCompile(pattern).FindAllStringSubmatch(rigtest.Read(t, file), -1) {
 			codes = append(codes, m[1])
 		}
 		slices.Sort(codes)

@@ -17,11 +17,8 @@ import (
 )
 
 func sentence(status string) []byte {
-	body, sum := "GPRMC,"+time.Now().UTC().Format("150405.00,")+status+",5742.534,N,01158.476,E,10.0,90.0,"+time.Now().UTC().Format("020106")+",,", byte(0)
-	for _, c := range []byte(body) {
-		sum ^= c
-	}
-	return fmt.Appendf(nil, "$%s*%02X\r\n", body, sum)
+	now := time.Now().UTC()
+	return []byte(rigtest.Sentence("GPRMC," + now.Format("150405.00,") + status + ",5742.534,N,01158.476,E,10.0,90.0," + now.Format("020106") + ",,"))
 }
 
 // plugIn plays a receiver on a pty. As on a real line, it is noise at any other speed than its own.

@@ -20,12 +20,6 @@ var check = rigtest.Check
 
 func gatewayProgram(b *testing.B) string { return rigtest.Program(b, "./cmd/harness-gateway") }
 
-func read(b *testing.B, path string) []byte {
-	data, err := os.ReadFile(path)
-	check(b, err)
-	return data
-}
-
 func write(b *testing.B, name string, data []byte) string {
 	path := filepath.Join(b.TempDir(), name)
 	check(b, os.WriteFile(path, data, 0o600))
@@ -99,7 +93,7 @@ func millionLines(b *testing.B) (decode []string, log []byte, known int) {
 	const frames, unknown = 40873, 10644 // from the corpus's summary
 	const copies = 1 + 1_000_000/frames
 	decode = []string{gatewayProgram(b), "decode", "--dbc", corpus.Path(b, "dbc", "toyota_2017.dbc"), "-"}
-	return decode, bytes.Repeat(read(b, corpus.Path(b, "drives", "toyota_rav4_highway.log")), copies), copies * (frames - unknown)
+	return decode, bytes.Repeat([]byte(rigtest.Read(b, corpus.Path(b, "drives", "toyota_rav4_highway.log"))), copies), copies * (frames - unknown)
 }
 
 func BenchmarkDecodeBesideLog2long(b *testing.B) {
@@ -148,7 +142,7 @@ func BenchmarkNMEABesideGpsdecode(b *testing.B) {
 	const copies = 40
 	var all []byte
 	for _, path := range paths {
-		if data := read(b, path); utf8.Valid(data) {
+		if data := rigtest.Read(b, path); utf8.ValidString(data) {
 			all = append(all, data...)
 		}
 	}

@@ -26,7 +26,7 @@ func TestFaultCapture(t *testing.T) {
 	cloud := recipeCloud(t, "fault-capture")
 	truck := recipeGateway(t, "fault-capture", cloud).Configure("can: [{log: bus, j1939: true}]")
 	send, sim := fifo(t, truck, "bus"), simulate(t, "truck")
-	log := read(t, sim.logFile)
+	log := rigtest.Read(t, sim.logFile)
 	line, fault := firstRequest(t, truck, sim.logFile)
 	whole := window(log, fault-20e6, fault+10e6)
 	if got := run(t, line, truck.Path, "tasks", "export", "-"); got != whole {

@@ -47,7 +47,7 @@ func TestSystemACaptureOfARealDrive(t *testing.T) {
 can: [{log: bus, dbc: [%q]}]
 triggers: [{name: slow, when: "SPEED.SPEED < 55 && max(SPEED.SPEED, 30s) > 70", capture: {raw: [can0], before: 20s, after: 10s}, spawn: keep_v1}]
 `, corpus.Path(t, "dbc", "toyota_2017.dbc"))
-	send, log := fifo(t, car, "bus"), read(t, path)
+	send, log := fifo(t, car, "bus"), rigtest.Read(t, path)
 	_, at := firstRequest(t, car, path)
 	if at-20e6 < micros(log) {
 		t.Fatal("the window begins before the drive")

@@ -25,22 +25,15 @@ func example(t *testing.T, path ...string) string {
 	return abs
 }
 
-func read(t *testing.T, path string) string {
-	t.Helper()
-	data, err := os.ReadFile(path)
-	rigtest.Check(t, err)
-	return string(data)
-}
-
 // recipeCloud starts a recipe's cloud on free ports.
 func recipeCloud(t *testing.T, name string) *rigtest.Daemon {
-	cloud := rigtest.NewCloud(t, read(t, example(t, name, "cloud.yaml")))
+	cloud := rigtest.NewCloud(t, rigtest.Read(t, example(t, name, "cloud.yaml")))
 	return cloud.Configure("{api: %q, mqtt: {listen: %q}, agents: %q}", cloud.API, cloud.MQTT, example(t, name, "cloud-agents")).Start()
 }
 
 // recipeGateway prepares a recipe's gateway, whose inputs the test then replaces.
 func recipeGateway(t *testing.T, name string, cloud *rigtest.Daemon) *rigtest.Daemon {
-	d := rigtest.NewGateway(t, "unnamed", cloud.MQTT, read(t, example(t, name, "gateway.yaml")))
+	d := rigtest.NewGateway(t, "unnamed", cloud.MQTT, rigtest.Read(t, example(t, name, "gateway.yaml")))
 	d.Run("check", "-c", example(t, name, "gateway.yaml"))
 	return d.Configure("{api: %q, cloud: {broker: 'mqtt://%s'}, agents: %q}", d.API, cloud.MQTT, example(t, name, "agents"))
 }

@@ -27,7 +27,7 @@ func TestAProbeFeedsTheReefer(t *testing.T) {
 	}
 
 	// The same without the waits. Only the alarm brings the reports to the cloud within the test's patience.
-	truck.Write(rigtest.Files{"gateway.yaml": strings.NewReplacer("every: 30s", "every: 200ms", "for: 2m", "for: 500ms").Replace(read(t, truck.Dir+"/gateway.yaml"))})
+	truck.Write(rigtest.Files{"gateway.yaml": strings.NewReplacer("every: 30s", "every: 200ms", "for: 2m", "for: 500ms").Replace(rigtest.Read(t, truck.Dir+"/gateway.yaml"))})
 	truck.Start()
 	post := func(body string) error {
 		answer, err := truck.Client.Do(t.Context(), http.MethodPost, "/v1/signals", nil, []byte(body))

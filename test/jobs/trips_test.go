@@ -37,11 +37,11 @@ type car struct {
 }
 
 func newCar(t *testing.T, cloud *rigtest.Daemon, sim drive) *car {
-	c := &car{Daemon: recipeGateway(t, "trips", cloud), log: read(t, sim.logFile)}
+	c := &car{Daemon: recipeGateway(t, "trips", cloud), log: rigtest.Read(t, sim.logFile)}
 	c.Configure("{can: [{log: bus, dbc: [%q]}], gnss: {device: null, baud: null, log: receiver}}", example(t, "vehicle", "car.dbc"))
 	c.bus, c.receiver = fifo(t, c.Daemon, "bus"), fifo(t, c.Daemon, "receiver")
-	first := read(t, sim.nmeaFile)[:len("$GPRMC")]
-	for line := range strings.Lines(read(t, sim.nmeaFile)) {
+	first := rigtest.Read(t, sim.nmeaFile)[:len("$GPRMC")]
+	for line := range strings.Lines(rigtest.Read(t, sim.nmeaFile)) {
 		if strings.HasPrefix(line, first) {
 			c.epochs = append(c.epochs, "")
 		}
@@ -80,7 +80,7 @@ func storedLatitudes(t *testing.T, dir string) (found []float64) {
 		if err != nil || !e.Type().IsRegular() || filepath.Ext(path) == ".yaml" {
 			return err
 		}
-		data := []byte(read(t, path))
+		data := []byte(rigtest.Read(t, path))
 		if text := latitudeText.Find(data); text != nil {
 			t.Errorf("%s has %s", path, text)
 		}
@@ -171,7 +171,7 @@ extensions: {input_encryption_aes256: {keys: [car-1.key]}}
 sessions: [{name: trip, start: gnss.lat > 0, checkpoint: 1s, input: {distance_m: distance(), to: "{lat: last(gnss.lat)}"}, spawn: echo_v1}]
 triggers: [{name: later, every: 2s, spawn: plain_v1}]
 `, rigtest.Agent("echo_v1", "run: {command: [echo, '{}']}", "extensions: [input_encryption_aes256]"), rigtest.Agent("plain_v1", rigtest.Cat))
-	d.Write(rigtest.Files{"drive.nmea": read(t, simulate(t, example(t, "trips", "drive.yaml")).nmeaFile)})
+	d.Write(rigtest.Files{"drive.nmea": rigtest.Read(t, simulate(t, example(t, "trips", "drive.yaml")).nmeaFile)})
 	d.Run("keygen", "encryption", "--vehicle", "car-1")
 	finished(t, d.Start(), "later", 1)
 	d.Restart()

@@ -2,7 +2,6 @@
 package link_test
 
 import (
-	"flag"
 	"math/rand/v2"
 	"testing"
 
@@ -13,13 +12,7 @@ import (
 	"harnessgateway/spawn"
 )
 
-func TestMain(m *testing.M) {
-	// These tests mostly wait for timers in other processes. The command line still overrides this.
-	if err := flag.Set("test.parallel", "4"); err != nil {
-		panic(err)
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { rigtest.RunSideBySide(m) }
 
 const (
 	name = "truck-1"

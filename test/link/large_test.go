@@ -48,7 +48,7 @@ func TestSixteenMiBFitPacketsOf128KiB(t *testing.T) {
 	}
 }
 
-// slowLink takes minutes for a mebibyte, so an upload is still going when a test next looks.
+// slowLink takes 20 s for a mebibyte, so an upload is still going when a test next looks.
 var slowLink = rig.Shape{BitsPerSecond: 400_000}
 
 func TestAnUrgentTaskOvertakesAnUpload(t *testing.T) {

@@ -167,10 +167,8 @@ func TestDamageCostsOnlyTheTasksThatItTouches(t *testing.T) {
 	}
 	f.truck.Kill()
 	segments, _ := filepath.Glob(filepath.Join(f.truck.Dir, "state", "journal", "*.log"))
-	data, err := os.ReadFile(segments[0])
-	rigtest.Check(t, err)
 	rot := strings.NewReplacer("rotten", "rOtten", ids[3], strings.ToUpper(ids[3]))
-	rigtest.Check(t, os.WriteFile(segments[0], []byte(rot.Replace(string(data))), 0o600))
+	rigtest.Check(t, os.WriteFile(segments[0], []byte(rot.Replace(rigtest.Read(t, segments[0]))), 0o600))
 
 	f.link.Restore()
 	f.truck.Start()

@@ -1,7 +1,6 @@
 package link_test
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,19 +16,19 @@ import (
 
 	"harnessgateway/internal/rig/rigtest"
 	"harnessgateway/internal/sink"
+	"harnessgateway/internal/wait"
 	"harnessgateway/spawn"
 )
 
 // recipe returns a file of examples/reefer, with texts replaced in pairs.
 func recipe(t *testing.T, file string, pairs ...string) string {
-	data, err := os.ReadFile(filepath.Join("../../examples/reefer", file))
-	rigtest.Check(t, err)
+	data := rigtest.Read(t, "../../examples/reefer", file)
 	for pair := range slices.Chunk(pairs, 2) {
-		if !strings.Contains(string(data), pair[0]) {
+		if !strings.Contains(data, pair[0]) {
 			t.Fatalf("%s no longer has %q", file, pair[0])
 		}
 	}
-	return strings.NewReplacer(pairs...).Replace(string(data))
+	return strings.NewReplacer(pairs...).Replace(data)
 }
 
 // drive is a receiver's output with another position at each step, so that no report is cheaper than
@@ -41,11 +40,7 @@ func drive(length, step time.Duration) string {
 		lat, lon = float64(int((lat+r.Float64()/3)*1e5)%59e5)/1e5, float64(int((lon+r.Float64()/3)*1e5)%59e5)/1e5
 		now := time.Date(2026, 6, 1, 0, 0, 0, 0, time.UTC).Add(at)
 		body := fmt.Sprintf("GPRMC,%s,A,57%08.5f,N,011%08.5f,E,43.0,45.0,%s,,,A", now.Format("150405.000"), lat, lon, now.Format("020106"))
-		var sum byte
-		for _, b := range []byte(body) {
-			sum ^= b
-		}
-		fmt.Fprintf(&log, "$%s*%02X\r\n", body, sum)
+		log.WriteString(rigtest.Sentence(body))
 	}
 	return log.String()
 }
@@ -59,9 +54,7 @@ func probe(t *testing.T, truck *rigtest.Daemon, period time.Duration) {
 			if body, err := truck.Client.Do(ctx, http.MethodPost, "/v1/signals", nil, fmt.Appendf(nil, `{"cargo_c": %.1f}`, -20+3*rand.Float64())); err == nil {
 				body.Close()
 			}
-			pause, cancel := context.WithTimeout(ctx, period)
-			<-pause.Done()
-			cancel()
+			wait.Sleep(ctx, period)
 		}
 	})
 }
@@ -120,12 +113,7 @@ func TestPeriodicReportsCostUnderTenMBAMonth(t *testing.T) {
 
 // wantReports holds the webhook and the archive to the truck's own list of its first n tasks.
 func wantReports(t *testing.T, f fleet, company *rigtest.Webhook, n int) {
-	var made []spawn.Task
-	for filter, more := (spawn.Filter{Limit: spawn.MaxLimit}), true; more; more = filter.Next != "" {
-		page, err := f.truck.Client.Page(t.Context(), filter)
-		rigtest.Check(t, err)
-		made, filter.Next = append(made, page.Tasks...), page.Next
-	}
+	made := f.truck.Tasks("")
 	slices.Reverse(made)
 	made = made[:n]
 	var ids []string

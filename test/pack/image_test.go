@@ -47,7 +47,7 @@ type object struct {
 func manifests(t *testing.T) map[string]object {
 	objects := map[string]object{}
 	const dir = checkout + "/packaging/kubernetes"
-	for dec := yaml.NewDecoder(strings.NewReader(read(t, dir, "cloud.yaml") + "---\n" + read(t, dir, "worker.yaml"))); ; {
+	for dec := yaml.NewDecoder(strings.NewReader(rigtest.Read(t, dir, "cloud.yaml") + "---\n" + rigtest.Read(t, dir, "worker.yaml"))); ; {
 		var o object
 		err := dec.Decode(&o)
 		if errors.Is(err, io.EOF) {

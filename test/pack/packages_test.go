@@ -33,13 +33,6 @@ func need(t *testing.T, program, debian string) {
 	}
 }
 
-func read(t *testing.T, path ...string) string {
-	t.Helper()
-	data, err := os.ReadFile(filepath.Join(path...))
-	rigtest.Check(t, err)
-	return string(data)
-}
-
 func write(t *testing.T, file, text string) {
 	t.Helper()
 	rigtest.Check(t, os.MkdirAll(filepath.Dir(file), 0o755))
@@ -68,18 +61,18 @@ func TestSystemPackages(t *testing.T) {
 		contains(t, "the control files", packages.Run(t, dist, "dpkg-deb", "--info", packages.File(t, dist, name+"_*.deb"), "control", "conffiles"), "Version: 1.2.0~rc1\n", config)
 		contains(t, "--version", packages.Run(t, root, program, "--version"), "1.2.0~rc1")
 		contains(t, "check", packages.Run(t, root, program, "check", "-c", root+config), ": ok")
-		contains(t, "copyright", read(t, root, "usr/share/doc", name, "copyright"), "==== github.com/spf13/cobra@v", "The Go Authors")
-		contains(t, "the schema", read(t, root, "usr/share", name, "schemas", kind+".schema.json"), `"$schema"`)
-		contains(t, "the alerts", read(t, root, "usr/share", name, "monitoring/alerts.yaml"), "alert:")
-		verify(t, name, strings.ReplaceAll(read(t, root, "usr/lib/systemd/system", name+".service"), "=/usr/bin/", "="+root+"/usr/bin/"))
+		contains(t, "copyright", rigtest.Read(t, root, "usr/share/doc", name, "copyright"), "==== github.com/spf13/cobra@v", "The Go Authors")
+		contains(t, "the schema", rigtest.Read(t, root, "usr/share", name, "schemas", kind+".schema.json"), `"$schema"`)
+		contains(t, "the alerts", rigtest.Read(t, root, "usr/share", name, "monitoring/alerts.yaml"), "alert:")
+		verify(t, name, strings.ReplaceAll(rigtest.Read(t, root, "usr/lib/systemd/system", name+".service"), "=/usr/bin/", "="+root+"/usr/bin/"))
 
 		local := t.TempDir()
 		packages.Run(t, local, "tar", "-x", "--strip-components=1", "-f", packages.File(t, dist, name+"_*.tar.gz"))
 		packages.Run(t, local, "cmp", "bin/"+name, program)
-		contains(t, "the tarball's unit", read(t, local, "lib/systemd/system", name+".service"), "ExecStart=/usr/local/bin/"+name)
+		contains(t, "the tarball's unit", rigtest.Read(t, local, "lib/systemd/system", name+".service"), "ExecStart=/usr/local/bin/"+name)
 	}
 	root := packages.Unpack(t, dist, "harness-gateway_*.deb", "harness-cloud_*.deb")
-	contains(t, "copyright", read(t, root, "usr/share/doc/harness-gateway/copyright"), "Eclipse Public License", "==== uplot")
+	contains(t, "copyright", rigtest.Read(t, root, "usr/share/doc/harness-gateway/copyright"), "Eclipse Public License", "==== uplot")
 	t.Run("completions", func(t *testing.T) { testCompletions(t, root) })
 	t.Run("main job", func(t *testing.T) { testMainJob(t, root+"/usr/bin/") })
 }
@@ -90,7 +83,7 @@ func verify(t *testing.T, name, unit string) {
 	need(t, "systemd-analyze", "systemd")
 	file := filepath.Join(t.TempDir(), name+".service")
 	write(t, file, unit)
-	write(t, file+".d/net-admin.conf", read(t, checkout, "packaging/systemd/net-admin.conf"))
+	write(t, file+".d/net-admin.conf", rigtest.Read(t, checkout, "packaging/systemd/net-admin.conf"))
 	if out := packages.Run(t, ".", "systemd-analyze", "verify", "--recursive-errors=no", file); out != "" {
 		t.Errorf("systemd-analyze verify: %s", out)
 	}
@@ -100,7 +93,7 @@ func testCompletions(t *testing.T, root string) {
 	for shell, file := range map[string]string{
 		"bash": "bash-completion/completions/harness-gateway", "zsh": "zsh/vendor-completions/_harness-gateway", "fish": "fish/vendor_completions.d/harness-gateway.fish",
 	} {
-		if read(t, root, "usr/share", file) != packages.Run(t, root, root+"/usr/bin/harness-gateway", "completion", shell) {
+		if rigtest.Read(t, root, "usr/share", file) != packages.Run(t, root, root+"/usr/bin/harness-gateway", "completion", shell) {
 			t.Errorf("%s is not what the program itself gives for %s", file, shell)
 		}
 	}
@@ -144,16 +137,16 @@ func TestSystemInstall(t *testing.T) {
 	packages.Run(t, checkout, "make", "install", "PREFIX="+prefix, "VERSION=3.1", untrimmed)
 	for _, name := range append(daemons, "firmware-sim") {
 		contains(t, "--version", packages.Run(t, prefix, "bin/"+name, "--version"), name+" version 3.1\n")
-		contains(t, "the completion", read(t, prefix, "share/zsh/site-functions/_"+name), "#compdef "+name)
+		contains(t, "the completion", rigtest.Read(t, prefix, "share/zsh/site-functions/_"+name), "#compdef "+name)
 	}
-	verify(t, "harness-gateway", read(t, prefix, "lib/systemd/system/harness-gateway.service"))
+	verify(t, "harness-gateway", rigtest.Read(t, prefix, "lib/systemd/system/harness-gateway.service"))
 }
 
 func TestSystemVersion(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	for _, file := range []string{"packaging/version", ".gitattributes"} {
-		write(t, filepath.Join(dir, file), read(t, checkout, file))
+		write(t, filepath.Join(dir, file), rigtest.Read(t, checkout, file))
 	}
 	const commit = "git -c user.name=t -c user.email=t@example.invalid -c commit.gpgsign=false commit -q --allow-empty -m x"
 	before := "0"

@@ -41,11 +41,7 @@ func drive() rigtest.Files {
 		fmt.Fprintf(&can, "(%d.%d00000) can0 0B4#%02X035A0000000000\n", 1700000000+i/10, i%10, 20+i%60)
 	}
 	for s := range 600 {
-		body, sum := fmt.Sprintf("GPRMC,12%02d%02d.00,A,57%07.4f,N,01157.0000,E,36.0,0.0,040526,,,A", s/60, s%60, 42+float64(s)/100), 0
-		for _, c := range body {
-			sum ^= int(c)
-		}
-		fmt.Fprintf(&nmea, "$%s*%02X\r\n", body, sum)
+		nmea.WriteString(rigtest.Sentence(fmt.Sprintf("GPRMC,12%02d%02d.00,A,57%07.4f,N,01157.0000,E,36.0,0.0,040526,,,A", s/60, s%60, 42+float64(s)/100)))
 	}
 	return rigtest.Files{"truck.dbc": dbc, "can0.log": can.String(), "drive.nmea": nmea.String()}
 }

@@ -225,9 +225,7 @@ func TestTheProgramsGiveTheSameVerdicts(t *testing.T) {
 	}
 	paths := map[string]string{"agent": "agents/b.yaml", "workflow": "workflows/w.yaml"}
 	schemas := wholeSchemas(t)
-	verdicts, err := os.ReadFile("testdata/verdicts.txt")
-	rigtest.Check(t, err)
-	for line := range strings.Lines(string(verdicts)) {
+	for line := range strings.Lines(rigtest.Read(t, "testdata/verdicts.txt")) {
 		verdict, rest, _ := strings.Cut(line, " ")
 		kind, text, _ := strings.Cut(strings.TrimSpace(rest), " ")
 		base, _ := parse(least[kind])

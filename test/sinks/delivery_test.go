@@ -36,9 +36,9 @@ func TestAnOutageLosesNothingWithAFullHistoryAndRestarts(t *testing.T) {
 	if s := until(cloud, inState(sink.Failing)); s.LagSec <= 0 || s.Delivered != 3 || s.LastError == "" {
 		t.Errorf("the status is %+v", s)
 	}
-	wantText(t, cloud.Run("status"), "sink down", "failing, 3 delivered", "last error at")
-	text := metrics(t, cloud)
-	if wantText(t, text, `harness_sink_up{sink="down"} 0`, `harness_sink_up{sink="sound"} 1`); strings.Contains(text, "harness_sink_backlog_bytes 0") {
+	rigtest.Contains(t, cloud.Run("status"), "sink down", "failing, 3 delivered", "last error at")
+	text := cloud.Metrics()
+	if rigtest.Contains(t, text, `harness_sink_up{sink="down"} 0`, `harness_sink_up{sink="sound"} 1`); strings.Contains(text, "harness_sink_backlog_bytes 0") {
 		t.Error("the history was not full")
 	}
 
@@ -74,7 +74,7 @@ func TestPastItsBacklogASinkLosesOnlyTheOldestAndSaysSo(t *testing.T) {
 		t.Errorf("the webhook has %d records: %v", len(got), got)
 	}
 	until(cloud, func(s sink.Status) bool { return s.Gaps > 0 && !s.LastGap.IsZero() })
-	wantText(t, cloud.Run("sinks"), "gaps (the last at")
+	rigtest.Contains(t, cloud.Run("sinks"), "gaps (the last at")
 }
 
 func TestARefusedRecordIsSetAsideAndCanBeResent(t *testing.T) {
@@ -98,12 +98,12 @@ func TestARefusedRecordIsSetAsideAndCanBeResent(t *testing.T) {
 	until(cloud, func(s sink.Status) bool { return s.Refused == 3 && s.Delivered == 7 && s.State != sink.Failing })
 
 	cloud.Restart()
-	wantText(t, cloud.Run("sinks", "refused", "picky"), append(bad, "422 Unprocessable")...)
-	wantText(t, cloud.Run("sinks", "refused", "picky", bad[0]), `"n":2`)
+	rigtest.Contains(t, cloud.Run("sinks", "refused", "picky"), append(bad, "422 Unprocessable")...)
+	rigtest.Contains(t, cloud.Run("sinks", "refused", "picky", bad[0]), `"n":2`)
 	_, err := cloud.Command("sinks", "resend", "picky")
-	wantText(t, err, "3 of 3 records were refused again")
+	rigtest.Contains(t, fmt.Sprint(err), "3 of 3 records were refused again")
 	_, err = cloud.Command("sinks", "refused", "piky")
-	wantText(t, err, `did you mean "picky"`)
+	rigtest.Contains(t, fmt.Sprint(err), `did you mean "picky"`)
 	_, err = cloud.Client.Do(t.Context(), http.MethodDelete, "/v1/sinks/picky/refused/"+bad[0], nil, nil)
 	wantCode(t, err, spawn.CodeUnauthorized, "")
 
@@ -111,7 +111,7 @@ func TestARefusedRecordIsSetAsideAndCanBeResent(t *testing.T) {
 	cloud.Run("sinks", "discard", "picky", bad[1])
 	cloud.Run("sinks", "resend", "picky")
 	wantExactly(t, w, append(good, bad[0], bad[2])...)
-	wantText(t, cloud.Run("sinks", "refused", "picky", "--json"), `"refused":[]`)
+	rigtest.Contains(t, cloud.Run("sinks", "refused", "picky", "--json"), `"refused":[]`)
 }
 
 func TestEachSinkGetsWhatItChooses(t *testing.T) {
@@ -145,10 +145,10 @@ func TestEachSinkGetsWhatItChooses(t *testing.T) {
 		}
 		return strings.ReplaceAll(text, "map", "")
 	}
-	wantText(t, gist(named, echoed, secret, invalid, valid), "[][n:1];[][]encrypted;truck-1[][]INVALID_INPUT;truck-1[][];")
-	wantText(t, gist(failures, orphan, invalid), "truck-1[n:1][]NO_NODE;")
-	wantText(t, gist(trucks, orphan, invalid, valid), "INVALID_INPUT;truck-1[n:1][];")
-	wantText(t, gist(opened, echoed, secret), "[n:1][n:1];[n:1][n:1];")
+	rigtest.Contains(t, gist(named, echoed, secret, invalid, valid), "[][n:1];[][]encrypted;truck-1[][]INVALID_INPUT;truck-1[][];")
+	rigtest.Contains(t, gist(failures, orphan, invalid), "truck-1[n:1][]NO_NODE;")
+	rigtest.Contains(t, gist(trucks, orphan, invalid, valid), "INVALID_INPUT;truck-1[n:1][];")
+	rigtest.Contains(t, gist(opened, echoed, secret), "[n:1][n:1];[n:1][n:1];")
 	until(cloud, func(s sink.Status) bool { return s.Incomplete == 1 })
 
 	// A new sink begins with the history, unless it says otherwise.

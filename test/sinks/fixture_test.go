@@ -3,9 +3,7 @@ package sinks_test
 
 import (
 	"errors"
-	"flag"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -15,13 +13,7 @@ import (
 	"harnessgateway/spawn"
 )
 
-func TestMain(m *testing.M) {
-	// These tests mostly wait for other processes. The command line still overrides this.
-	if err := flag.Set("test.parallel", "4"); err != nil {
-		panic(err)
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { rigtest.RunSideBySide(m) }
 
 const report = "report_v1" // has no agent
 
@@ -83,27 +75,9 @@ func wantExactly(t *testing.T, w *rigtest.Webhook, ids ...string) []rigtest.Reco
 	return records
 }
 
-func wantText(t *testing.T, got any, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(fmt.Sprint(got), part) {
-			t.Errorf("no %q in: %v", part, got)
-		}
-	}
-}
-
 func wantCode(t *testing.T, err error, code spawn.Code, rule string) {
 	t.Helper()
 	if e, ok := errors.AsType[*spawn.Error](err); !ok || e.Code != code || rule != "" && e.Rule != rule {
 		t.Errorf("got %#v, want %s %s", err, code, rule)
 	}
-}
-
-func metrics(t *testing.T, d *rigtest.Daemon) string {
-	body, err := d.Client.Get(t.Context(), "/metrics")
-	rigtest.Check(t, err)
-	defer body.Close()
-	text, err := io.ReadAll(body)
-	rigtest.Check(t, err)
-	return string(text)
 }

@@ -1,6 +1,7 @@
 package sinks_test
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"sync"
@@ -32,7 +33,7 @@ func TestRetryingAtBothEndsRunsEachTaskOnce(t *testing.T) {
 		failed = append(failed, truck.Await(truck.Spawn(req)))
 	}
 	_, err := cloud.Command("tasks", "retry", "--all")
-	wantText(t, err, "no manifest defines", "4 of 4 tasks were refused")
+	rigtest.Contains(t, fmt.Sprint(err), "no manifest defines", "4 of 4 tasks were refused")
 	late, runs := counter(t, "late_v1")
 	cloud.Write(late)
 	cloud.Restart()
@@ -62,7 +63,7 @@ func TestRetryingAtBothEndsRunsEachTaskOnce(t *testing.T) {
 		}
 	}
 	second := truck.Await(strings.TrimSpace(truck.Run("tasks", "retry", failed[1].TaskID)))
-	wantText(t, second, string(spawn.CodeCancelled), "already retried the task, as "+ids[0])
+	rigtest.Contains(t, fmt.Sprint(second), string(spawn.CodeCancelled), "already retried the task, as "+ids[0])
 
 	var retries []string
 	for _, task := range failed {
@@ -100,7 +101,7 @@ func TestRetryingAtBothEndsRunsEachTaskOnce(t *testing.T) {
 	wantCode(t, err, spawn.CodePermissionDenied, "tighten")
 	for _, args := range [][]string{{}, {"--all=false"}, {"--agent-type", ""}, {"--all", own.TaskID}} {
 		_, err = truck.Command(append([]string{"tasks", "retry"}, args...)...)
-		wantText(t, err, "exit status 2")
+		rigtest.Contains(t, fmt.Sprint(err), "exit status 2")
 	}
 }
 

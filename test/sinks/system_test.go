@@ -4,7 +4,6 @@ package sinks_test
 
 import (
 	"bufio"
-	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -16,9 +15,7 @@ import (
 
 func TestSystemTheManualsReceiver(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile("../../docs/sinks.md")
-	rigtest.Check(t, err)
-	_, code, _ := strings.Cut(string(page), "```python\n")
+	_, code, _ := strings.Cut(rigtest.Read(t, "../../docs/sinks.md"), "```python\n")
 	code, _, _ = strings.Cut(code, "```")
 	address := rigtest.FreeAddr(t)
 	_, port, _ := strings.Cut(address, ":")
@@ -40,7 +37,7 @@ func TestSystemTheManualsReceiver(t *testing.T) {
 	until(cloud, func(s sink.Status) bool { return s.Delivered == 1 })
 	line, err := bufio.NewReader(out).ReadString('\n')
 	rigtest.Check(t, err)
-	wantText(t, line, id, "'n': 0")
+	rigtest.Contains(t, line, id, "'n': 0")
 }
 
 func TestSystemAgentsCannotReadASinksSecretOrFiles(t *testing.T) {

@@ -3,9 +3,7 @@ package trust
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -87,27 +85,4 @@ func (d depot) reaches(serial int64, want string) fleet.Report {
 		}
 		return strings.Join(got, ", ") == want
 	})
-}
-
-func contains(t *testing.T, text string, wants ...string) {
-	t.Helper()
-	if i := slices.IndexFunc(wants, func(want string) bool { return !strings.Contains(text, want) }); i >= 0 {
-		t.Errorf("%q is not in:\n%s", wants[i], text)
-	}
-}
-
-func read(t *testing.T, path ...string) string {
-	t.Helper()
-	data, err := os.ReadFile(filepath.Join(path...))
-	rigtest.Check(t, err)
-	return string(data)
-}
-
-func all(t *testing.T, d *rigtest.Daemon, agentType string) (tasks []spawn.Task) {
-	t.Helper()
-	for task, err := range d.Client.Tasks(t.Context(), spawn.Filter{AgentType: agentType}) {
-		rigtest.Check(t, err)
-		tasks = append(tasks, task)
-	}
-	return tasks
 }

@@ -81,11 +81,11 @@ func legible(data []byte) []byte {
 func disk(t *testing.T, d *rigtest.Daemon) (data []byte) {
 	rigtest.Check(t, filepath.WalkDir(filepath.Join(d.Dir, "state"), func(path string, e fs.DirEntry, err error) error {
 		if err == nil && e.Type().IsRegular() {
-			data = append(data, read(t, path)...)
+			data = append(data, rigtest.Read(t, path)...)
 		}
 		return err
 	}))
-	return append(data, read(t, d.Log)...)
+	return append(data, rigtest.Read(t, d.Log)...)
 }
 
 func TestOnlyCiphertextIsStoredAndSent(t *testing.T) {
@@ -137,7 +137,7 @@ triggers: [{name: t, when: SPEED.OLD > 0, input: {note: '"SECRET firing"'}, capt
 		t.Errorf("under the new key: %+v", rotated)
 	}
 	k.Await(control)
-	if !slices.ContainsFunc(all(t, k, "private_v1"), func(task spawn.Task) bool { return k.Await(task.TaskID).Output["note"] == "SECRET firing" }) {
+	if !slices.ContainsFunc(k.Tasks("private_v1"), func(task spawn.Task) bool { return k.Await(task.TaskID).Output["note"] == "SECRET firing" }) {
 		t.Error("the firing that the kill cut short was lost")
 	}
 

@@ -70,7 +70,7 @@ func TestRolloutToSeveralGateways(t *testing.T) {
 	killed.link.SetShape(rig.Shape{BitsPerSecond: 4e6})
 
 	d.bundle("winter", winter(), rigtest.Agent("report_v1"), rigtest.Files{"agents/tell/model": string(rigtest.Noise(1, modelSize))})
-	contains(t, busy.Run("check-bundle", d.Dir+"/winter"), "ok for "+rollout.Arch())
+	rigtest.Contains(t, busy.Run("check-bundle", d.Dir+"/winter"), "ok for "+rollout.Arch())
 	accepted := keepSpawning(t, busy)
 	serial := d.rollOut("winter", "--label", "depot=north")
 
@@ -92,7 +92,7 @@ func TestRolloutToSeveralGateways(t *testing.T) {
 		t.Errorf("%d bytes came after the kill, of a download of %d", after, modelSize)
 	}
 
-	for _, kept := range [][]spawn.Task{all(t, busy.Daemon, rollout.FetchType), all(t, d.Daemon, rollout.FetchType)} {
+	for _, kept := range [][]spawn.Task{busy.Tasks(rollout.FetchType), d.Tasks(rollout.FetchType)} {
 		if large := slices.DeleteFunc(kept, func(t spawn.Task) bool { return len(fmt.Sprint(t.Output)) < rollout.ChunkSize }); len(large) > 2 {
 			t.Errorf("%d chunks are kept in the history", len(large))
 		}
@@ -105,7 +105,7 @@ func TestRolloutToSeveralGateways(t *testing.T) {
 	if len(words) != 2 || words["factory"] == 0 || words["winter"] == 0 {
 		t.Errorf("the tasks spawned across the switch gave %v", words)
 	}
-	if cut := all(t, busy.Daemon, "retired_v1"); len(cut) != 1 || busy.Await(cut[0].TaskID).Status != spawn.Completed || !cut[0].Origin.Truncated {
+	if cut := busy.Tasks("retired_v1"); len(cut) != 1 || busy.Await(cut[0].TaskID).Status != spawn.Completed || !cut[0].Origin.Truncated {
 		t.Errorf("the capture that was open at the switch: %+v", cut)
 	}
 
@@ -119,7 +119,7 @@ func TestRolloutToSeveralGateways(t *testing.T) {
 	}
 	rigtest.Eventually(t, func() error {
 		reports := map[string]string{}
-		for _, task := range all(t, d.Daemon, "report_v1") {
+		for _, task := range d.Tasks("report_v1") {
 			reports[task.Origin.Vehicle] = fmt.Sprint(task.InputData)
 		}
 		if got := fmt.Sprint(reports); got != "map[busy:map[axles:0 kph:42] killed:map[axles:1 kph:42] offline:map[axles:2 kph:42]]" {
@@ -135,13 +135,13 @@ func TestRolloutToSeveralGateways(t *testing.T) {
 		t.Errorf("check-bundle: %v", err)
 	}
 	d.reaches(d.rollOut("winter", "--name", "typo", "--label", "depot=north"), "busy failed, killed failed, offline failed")
-	contains(t, d.Run("rollout", "status"), "typo", "3 failed", "it fails the check: bundle.yaml:2: ", "NEWT")
+	rigtest.Contains(t, d.Run("rollout", "status"), "typo", "3 failed", "it fails the check: bundle.yaml:2: ", "NEWT")
 	if spent := busy.link.Traffic().Down - before; busy.tell() != "winter" || spent > modelSize/10 {
 		t.Errorf("after a bad bundle of %d bytes: %s", spent, busy.tell())
 	}
-	contains(t, busy.Run("status"), fmt.Sprintf("winter (%d), refused bundle", serial))
-	contains(t, d.Run("vehicles"), fmt.Sprintf("winter (%d)", serial), "none")
-	contains(t, d.Run("rollout", "list"), "depot=north, 100%", "3 installed")
+	rigtest.Contains(t, busy.Run("status"), fmt.Sprintf("winter (%d), refused bundle", serial))
+	rigtest.Contains(t, d.Run("vehicles"), fmt.Sprintf("winter (%d)", serial), "none")
+	rigtest.Contains(t, d.Run("rollout", "list"), "depot=north, 100%", "3 installed")
 }
 
 // keepSpawning spawns tasks, each of which must be accepted, until their ids are asked for.
@@ -183,7 +183,7 @@ func TestGatewayGoesBackByItself(t *testing.T) {
 	d.reaches(good, "truck-1 installed")
 	refuses := func(serial int64, reason string) {
 		t.Helper()
-		contains(t, d.reaches(serial, "truck-1 failed").Progress[0].Error, reason)
+		rigtest.Contains(t, d.reaches(serial, "truck-1 failed").Progress[0].Error, reason)
 		if s := rigtest.Get[gateway.Status](k.Daemon, "/v1/status"); s.Bundle.Serial != good || k.tell() != "good" {
 			t.Fatalf("after %q: %+v says %s", reason, s.Bundle, k.tell())
 		}

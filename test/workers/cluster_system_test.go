@@ -97,7 +97,7 @@ func (c *cluster) start(path string, ready rig.Check, args ...string) {
 func (c *cluster) do(method, path string, in, out any) error {
 	var body []byte
 	if in != nil {
-		body = []byte(jsonOf(in))
+		body = []byte(rigtest.JSON(in))
 	}
 	req, err := http.NewRequest(method, "https://"+c.addr+path, bytes.NewReader(body))
 	if err != nil {

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -86,9 +85,7 @@ func want(t *testing.T, got spawn.Task, node string, code spawn.Code) {
 // echoLarge sends an idle cloud 16 MiB of JSON, which compresses only by half, and wants it back.
 func (s *site) echoLarge(agentType string) {
 	s.t.Helper()
-	data := make([]byte, 8<<20-8)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
-	text := hex.EncodeToString(data)
+	text := hex.EncodeToString(rigtest.Noise(1, 8<<20-8))
 	id := s.Spawn(spawn.Request{AgentType: agentType, InputData: spawn.Object{"text": text}, Constraints: slow})
 	// Asking for the task itself would fetch its input each time.
 	rigtest.Until(s.Daemon, "/v1/status", func(status struct{ Tasks struct{ Queued, Running int } }) bool {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -18,9 +17,7 @@ import (
 )
 
 func page(t *testing.T) string {
-	data, err := os.ReadFile("../../docs/workers.md")
-	rigtest.Check(t, err)
-	return string(data)
+	return rigtest.Read(t, "../../docs/workers.md")
 }
 
 // plain is a worker that follows the steps of docs/worker-protocol.md with a NATS client and JSON,

@@ -5,7 +5,6 @@ package workers
 import (
 	"archive/tar"
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -90,13 +89,8 @@ func (p *podman) awaitNone() {
 	})
 }
 
-func jsonOf[T any](v T) string {
-	data, _ := json.Marshal(v)
-	return string(data)
-}
-
 func image(name string, command []string, lines ...string) rigtest.Files {
-	return rigtest.Agent(name, append(lines, fmt.Sprintf("run: {image: %q, command: %s}", probeImage, jsonOf(command)))...)
+	return rigtest.Agent(name, append(lines, fmt.Sprintf("run: {image: %q, command: %s}", probeImage, rigtest.JSON(command)))...)
 }
 
 func TestSystemPodman(t *testing.T) {
@@ -111,7 +105,7 @@ func TestSystemPodman(t *testing.T) {
 		image("curious", []string{"/probe", "copy", "/dev/null", "/tmp/null"}, "constraints: {sandbox: 'network:restricted'}"),
 		rigtest.Agent("absent", "run: {image: 'localhost/absent:1'}")).start()
 	w := s.worker("w1", fmt.Sprintf(`{lease: 4s, node: {permissions: {maps: {read: [%q], write: [%q], env: {REGION: north}, secrets: {TOKEN: token}}}},
-  containers: {engine: podman, command: %s, options: [--pull=never, --ulimit, 'nofile=1024:1024', --ulimit, 'nproc=1024:1024']}}`, in, out, jsonOf(p.command)),
+  containers: {engine: podman, command: %s, options: [--pull=never, --ulimit, 'nofile=1024:1024', --ulimit, 'nproc=1024:1024']}}`, in, out, rigtest.JSON(p.command)),
 		rigtest.Files{"token": "s3cret\n"}, image("checked", nil, "health_check: {command: [/probe, limp], interval: 1h, timeout: 2m}"))
 
 	s.echoLarge("echo")

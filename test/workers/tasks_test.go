@@ -3,7 +3,6 @@ package workers
 import (
 	"bytes"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -66,12 +65,7 @@ func TestATaskKeepsItsContractOnAWorker(t *testing.T) {
 	if table := s.Run("workers"); !strings.Contains(table, "pool=gpu") || !strings.Contains(table, "w2") {
 		t.Errorf("workers:\n%s", table)
 	}
-	body, err := s.Client.Get(t.Context(), "/metrics")
-	rigtest.Check(t, err)
-	defer body.Close()
-	if metrics, _ := io.ReadAll(body); !bytes.Contains(metrics, []byte(`harness_worker_backlog{agent_type="echo"} 0`)) {
-		t.Errorf("metrics:\n%s", metrics)
-	}
+	rigtest.Contains(t, s.Metrics(), `harness_worker_backlog{agent_type="echo"} 0`)
 }
 
 func TestTheLeastLoadedNodeTakesATask(t *testing.T) {

@@ -3,7 +3,6 @@ package workflow
 import (
 	"bytes"
 	"fmt"
-	"io"
 	"io/fs"
 	"net/http"
 	"net/http/httptest"
@@ -196,19 +195,12 @@ func TestRefusalsAndTheAudit(t *testing.T) {
 			t.Errorf("want %d runs that are %s:\n%s", n, status, list)
 		}
 	}
-	metrics, err := truck.Client.Get(t.Context(), "/metrics")
-	rigtest.Check(t, err)
-	defer metrics.Close()
-	text, err := io.ReadAll(metrics)
-	rigtest.Check(t, err)
-	wantIn(t, string(text), `harness_workflow_runs_total{degraded="false",status="compensated",workflow="moves"} 1`, "harness_audit_entries_total 14")
+	wantIn(t, truck.Metrics(), `harness_workflow_runs_total{degraded="false",status="compensated",workflow="moves"} 1`, "harness_audit_entries_total 14")
 
 	_, last, _ := strings.Cut(truck.Run("audit", "verify"), "last: ")
 	truck.Stop()
 	file := filepath.Join(truck.Dir, "state/audit/000000000001.jsonl")
-	data, err := os.ReadFile(file)
-	rigtest.Check(t, err)
-	lines := slices.Collect(strings.Lines(string(data)))
+	lines := slices.Collect(strings.Lines(rigtest.Read(t, file)))
 	truck.Run("audit", "verify", "state", "--expect", last)
 	for want, content := range map[string]string{
 		"000000000001.jsonl:2: entry 2: it was changed":                          lines[0] + strings.Replace(strings.Join(lines[1:], ""), "truck-1", "truck-2", 1),

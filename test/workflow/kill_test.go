@@ -1,13 +1,11 @@
 package workflow
 
 import (
-	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -68,8 +66,7 @@ func (f fleet) start(run, fail string) string {
 // HARNESS_ROUNDS asks for more rounds.
 func TestKillAtEveryBoundary(t *testing.T) {
 	t.Parallel()
-	rounds, err := strconv.Atoi(cmp.Or(os.Getenv("HARNESS_ROUNDS"), "2"))
-	rigtest.Check(t, err)
+	rounds := rigtest.Setting(t, "HARNESS_ROUNDS", 2)
 	f, kills := newFleet(t, ""), 0
 	kill := func() {
 		kills++

@@ -2,7 +2,6 @@ package workflow
 
 import (
 	"fmt"
-	"io"
 	"strings"
 	"testing"
 	"time"
@@ -12,13 +11,8 @@ import (
 )
 
 func goroutines(t *testing.T, d *rigtest.Daemon) (n int) {
-	body, err := d.Client.Get(t.Context(), "/metrics")
-	rigtest.Check(t, err)
-	defer body.Close()
-	text, err := io.ReadAll(body)
-	rigtest.Check(t, err)
-	_, rest, _ := strings.Cut(string(text), "\ngo_goroutines ")
-	_, err = fmt.Sscan(rest, &n)
+	_, rest, _ := strings.Cut(d.Metrics(), "\ngo_goroutines ")
+	_, err := fmt.Sscan(rest, &n)
 	rigtest.Check(t, err)
 	return n
 }

@@ -29,7 +29,7 @@ type service struct {
 type call struct {
 	run, agent, key, token string
 	input                  spawn.Object
-	waiting, answered      bool
+	waiting                bool
 }
 
 func newService(t *testing.T) *service {
@@ -79,10 +79,9 @@ func (s *service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.calls = append(s.calls, c)
 	s.mu.Unlock()
 
-	answered := false
 	select {
 	case <-s.gate(c.run, c.agent):
-		if answered = true; c.input["fail"] == c.agent {
+		if c.input["fail"] == c.agent {
 			w.WriteHeader(http.StatusUnprocessableEntity)
 		}
 		fmt.Fprintf(w, `{"id":%q}`, c.agent+"-"+c.run)
@@ -90,7 +89,7 @@ func (s *service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c.waiting, c.answered = false, answered
+	c.waiting = false
 }
 
 // of returns a run's calls so far.

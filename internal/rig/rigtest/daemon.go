@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -186,6 +187,27 @@ func (d *Daemon) Spawn(req spawn.Request) string {
 	id, err := d.Client.Spawn(d.tb.Context(), req)
 	Check(d.tb, err)
 	return id
+}
+
+// Tasks returns those of a type, or all if it is empty, newest first.
+func (d *Daemon) Tasks(agentType string) (tasks []spawn.Task) {
+	d.tb.Helper()
+	for t, err := range d.Client.Tasks(d.tb.Context(), spawn.Filter{AgentType: agentType, Limit: spawn.MaxLimit}) {
+		Check(d.tb, err)
+		tasks = append(tasks, t)
+	}
+	return tasks
+}
+
+// Metrics returns the text of /metrics.
+func (d *Daemon) Metrics() string {
+	d.tb.Helper()
+	body, err := d.Client.Get(d.tb.Context(), "/metrics")
+	Check(d.tb, err)
+	defer body.Close()
+	text, err := io.ReadAll(body)
+	Check(d.tb, err)
+	return string(text)
 }
 
 // Task returns a task as it is now.

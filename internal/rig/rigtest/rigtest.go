@@ -9,6 +9,7 @@ package rigtest
 
 import (
 	"context"
+	"flag"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -25,6 +26,15 @@ import (
 // Patience bounds every wait. It is long, because no test should fail for a busy machine.
 const Patience = 3 * time.Minute
 
+// RunSideBySide is the TestMain of tests that mostly wait for other processes: four run at once,
+// however few the cores. The command line still overrides this.
+func RunSideBySide(m *testing.M) {
+	if err := flag.Set("test.parallel", "4"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
+
 // Eventually fails the test unless check comes to return nil.
 func Eventually(tb testing.TB, check func() error) {
 	tb.Helper()
@@ -39,14 +49,6 @@ func Check(tb testing.TB, err error) {
 	if err != nil {
 		tb.Fatal(err)
 	}
-}
-
-// Read returns the text of a file, whose path may come in parts.
-func Read(tb testing.TB, path ...string) string {
-	tb.Helper()
-	data, err := os.ReadFile(filepath.Join(path...))
-	Check(tb, err)
-	return string(data)
 }
 
 // FreeAddr returns a loopback host:port for a server that may be restarted.
