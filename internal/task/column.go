@@ -43,7 +43,7 @@ func has[T []any | []byte](v any) bool {
 				return true
 			}
 		}
-	case []any:
+	case []any: //nolint:gocritic // reached when T is []byte
 		return slices.ContainsFunc(v, has[T])
 	}
 	return false
