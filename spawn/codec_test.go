@@ -123,8 +123,9 @@ func FuzzRequest(f *testing.F) {
 
 func TestNormalizeGoesByKind(t *testing.T) {
 	type flag bool
-	got, err := spawn.Normalize(spawn.Object{"status": spawn.Failed, "flags": []flag{true}, "n": json.Number("2.0")})
-	if want := (spawn.Object{"status": "failed", "flags": []any{true}, "n": int64(2)}); err != nil || !reflect.DeepEqual(got, want) {
+	type gear uint8
+	got, err := spawn.Normalize(spawn.Object{"status": spawn.Failed, "flags": []flag{true}, "gears": []gear{1}, "n": json.Number("2.0")})
+	if want := (spawn.Object{"status": "failed", "flags": []any{true}, "gears": []any{int64(1)}, "n": int64(2)}); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %#v, %v", got, err)
 	}
 	for _, v := range []any{json.RawMessage(`{}`), json.Number("many"), spawn.Code("\xff")} {

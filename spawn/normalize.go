@@ -61,7 +61,7 @@ func (n *normalizer) value(v any, depth int) (any, *Error) {
 	case r.Kind() == reflect.String:
 		n.budget++ // it is counted again
 		return n.value(r.String(), depth)
-	case r.Kind() == reflect.Slice && r.Type().Elem().Kind() == reflect.Uint8:
+	case r.Kind() == reflect.Slice && r.Type().Elem() == reflect.TypeFor[byte]():
 		return nil, outsideModel("byte strings have no JSON form; send text, such as base64")
 	case r.Kind() == reflect.Slice:
 		return n.list(r, depth)
