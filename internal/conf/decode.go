@@ -183,7 +183,11 @@ func (d *decoder) fields(n *yaml.Node, v reflect.Value) {
 			if kv[1].Kind == yaml.SequenceNode {
 				pos.keys[elementKey(name, i)] = c.Line
 			} else if i%2 == 0 {
-				pos.keys[name+"."+c.Value] = c.Line
+				entry := c.Value
+				if field.Kind() == reflect.Struct { // whose keys may be in any case
+					entry = strings.ToLower(entry)
+				}
+				pos.keys[name+"."+entry] = c.Line
 			}
 		}
 		d.value(kv[1], name, field)
@@ -253,7 +257,7 @@ func (d *decoder) scalar(n *yaml.Node, v reflect.Value) error {
 // forShell reports whether a path starts with a home folder or a variable.
 func forShell(path string) bool {
 	if name, ok := strings.CutPrefix(path, "$"); ok {
-		return strings.IndexFunc(name, func(r rune) bool { return r == '{' || r == '_' || unicode.IsLetter(r) }) == 0
+		return strings.IndexFunc(name, func(r rune) bool { return r == '{' || r == '_' || r <= unicode.MaxASCII && unicode.IsLetter(r) }) == 0
 	}
 	return path == "~" || strings.HasPrefix(path, "~/")
 }
