@@ -85,16 +85,15 @@ func (s *sender) flush() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for len(s.backlog) > 0 {
+		// A message that is owed ends a write, or it would count as unread after the agent had read it.
 		data, n := slices.Clip(s.backlog[0].data), 1
-		for ; n < len(s.backlog) && len(data)+len(s.backlog[n].data) <= maxJoined; n++ {
+		for ; n < len(s.backlog) && s.backlog[n-1].owed == nil && len(data)+len(s.backlog[n].data) <= maxJoined; n++ {
 			data = append(data, s.backlog[n].data...)
 		}
-		joined := s.backlog[:n]
+		owed := s.backlog[n-1].owed
 		s.mu.Unlock()
 		_, _ = s.file.Write(data) // the agent's exit or its silence fails the call
-		for _, m := range joined {
-			repay(m.owed)
-		}
+		repay(owed)
 		s.mu.Lock()
 		clear(s.backlog[:n])
 		s.backlog = s.backlog[n:]
