@@ -14,8 +14,8 @@ func openPort(device string, baud int) (serial.Port, error) {
 	if _, err := os.Stat(device); errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	return withPoller(device, func() (serial.Port, error) {
-		return withCloseOnExec(func() (serial.Port, error) { return serial.Open(device, &serial.Mode{BaudRate: baud}) })
+	return withCloseOnExec(func() (serial.Port, error) {
+		return withPoller(device, func() (serial.Port, error) { return serial.Open(device, &serial.Mode{BaudRate: baud}) })
 	})
 }
 

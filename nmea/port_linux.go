@@ -27,7 +27,7 @@ func withPoller(device string, open func() (serial.Port, error)) (serial.Port, e
 		file.Close()
 		return nil, err
 	}
-	return polled{p, file}, nil
+	return polled{p, file}, p.SetReadTimeout(0) // which fails only for a negative time
 }
 
 func (p polled) SetReadTimeout(d time.Duration) error {
@@ -37,7 +37,7 @@ func (p polled) SetReadTimeout(d time.Duration) error {
 func (p polled) Read(buf []byte) (int, error) {
 	n, err := p.file.Read(buf)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return 0, nil
+		return p.Port.Read(buf) // after a stall, the deadline has passed whether or not bytes wait
 	}
 	return n, err
 }
