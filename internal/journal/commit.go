@@ -70,12 +70,22 @@ const (
 	worthSync  = 256 << 10
 )
 
-// A sync that serves a crowd is not followed by another within crowdGap. A quick disk would
+// A sync that serves a crowd of Synced commits is not followed by another within crowdGap. A quick disk would
 // otherwise spend CPU and wear on a sync for every few commits. A slow one never waits.
 const (
 	crowd    = 12
 	crowdGap = 5 * time.Millisecond
 )
+
+func isCrowd(group []*commit) bool {
+	n := 0
+	for _, c := range group {
+		if c.synced() {
+			n++
+		}
+	}
+	return n >= crowd
+}
 
 // gathering is the Shared commits that wait for a sync. Whoever creates an item tends to come back
 // with another, so it waits for as many creators as the last sync has seen. A lone one never waits.
@@ -151,7 +161,7 @@ func (j *Journal) run() {
 			group, served = append(group, g.commits...), g.creators
 			g = gathering{last: time.Now()}
 		}
-		if len(group) >= crowd && slices.ContainsFunc(group, (*commit).synced) {
+		if isCrowd(group) {
 			notBefore = time.Now().Add(crowdGap)
 		}
 		err := j.writeGroup(group)

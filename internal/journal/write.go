@@ -52,7 +52,7 @@ type writer struct {
 	head    []byte
 	pos     int64  // where the next record goes
 	nextOrd uint64 // of the next new item
-	room    int64  // of the file, that has been allocated
+	room    int64  // of the file, that may have been allocated
 	marked  int64  // the segment that markNewest named, or -1
 	// unsettled asks for a checkpoint, after which a loss is not reported again.
 	unsettled bool
@@ -70,12 +70,16 @@ func (w *writer) close() error {
 	return err
 }
 
-// allocateAhead keeps most syncs from also writing the file system's maps of free blocks.
-func (w *writer) allocateAhead(segmentSize int64) {
-	if step := segmentSize / 4; w.room < min(w.seg.size+step/2, segmentSize) {
+// allocateAhead keeps most syncs from also writing the file system's maps of free blocks. It takes
+// nothing from a disk that is nearly full.
+func (j *Journal) allocateAhead() {
+	w, full := &j.w, j.opts.SegmentSize
+	if step := full / 4; w.room < min(w.seg.size+step/2, full) {
 		from := max(w.room, w.seg.size)
-		w.room = min(from+step, segmentSize)
-		allocate(w.file, from, w.room-from)
+		w.room = min(from+step, full)
+		if free, _ := j.Free(); free > 8*full {
+			allocate(w.file, from, w.room-from)
+		}
 	}
 }
 
@@ -138,7 +142,7 @@ func (j *Journal) write(records []*record, d Durability) (places []int64, err er
 			return nil, err
 		}
 	}
-	w.allocateAhead(j.opts.SegmentSize)
+	j.allocateAhead()
 	for _, r := range records {
 		places = append(places, w.pos)
 		w.head = r.appendHead(w.head[:0], w.pos)
