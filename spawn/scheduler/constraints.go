@@ -41,7 +41,10 @@ func over(a, b spawn.Constraints) spawn.Constraints {
 // apply. It keeps the sandbox and the permissions, which the request may have tightened to just those.
 func without(c, m spawn.Constraints) spawn.Constraints {
 	selector := maps.Clone(c.NodeSelector)
-	maps.DeleteFunc(selector, func(label, value string) bool { return m.NodeSelector[label] == value })
+	maps.DeleteFunc(selector, func(label, value string) bool {
+		own, ok := m.NodeSelector[label]
+		return ok && own == value
+	})
 	return spawn.Constraints{
 		CPU: unless(c.CPU, m.CPU), Memory: unless(c.Memory, m.Memory), GPU: unless(c.GPU, m.GPU),
 		TimeoutSec: unless(c.TimeoutSec, m.TimeoutSec), MaxRetries: unlessAt(c.MaxRetries, m.MaxRetries),
