@@ -86,52 +86,11 @@ func (s *Scheduler) changed(c task.Change) {
 	}
 	s.queue.remove(r.ID)
 	if last := r.Steps[len(r.Steps)-1]; last.Kind == task.Failed {
-		s.logFailure("a task failed", r, last)
+		s.failures.add(r)
 	} else {
 		s.debug("a task completed", r, slog.Int64("duration_ms", last.MS))
 	}
 	if finished := s.cfg.Wiring.Finished; finished != nil {
 		finished(func() spawn.Task { return r.View(s.clock, nil, nil) })
 	}
-}
-
-// debug allocates nothing while it is off, since each task passes here.
-func (s *Scheduler) debug(message string, r *task.Record, more slog.Attr) {
-	s.log.LogAttrs(s.ctx, slog.LevelDebug, message, slog.String("task_id", r.ID), slog.String("agent_type", r.AgentType), more)
-}
-
-// logFailure gives the reason only at debug level where it may quote the task's data.
-func (s *Scheduler) logFailure(message string, r *task.Record, step task.Step) {
-	level := slog.LevelWarn
-	attrs := []slog.Attr{
-		slog.String("task_id", r.ID), slog.String("agent_type", r.AgentType),
-		slog.String("trace_id", r.TraceID().String()), slog.String("error_code", string(step.Code)),
-	}
-	switch step.Code {
-	case spawn.CodeEvicted, spawn.CodeCancelled: // the outbox sums up the one, and the other was asked for
-		level = slog.LevelDebug
-	case spawn.CodeTimeout, spawn.CodeOutOfMemory, spawn.CodeExpired, spawn.CodeNoNode, spawn.CodeUnknownAgentType, spawn.CodeDamaged:
-		attrs = append(attrs, slog.String("error", step.Reason))
-	default:
-		if !encrypted(r) && s.log.Enabled(s.ctx, slog.LevelDebug) {
-			attrs = append(attrs, slog.String("error", step.Reason))
-		}
-	}
-	s.log.LogAttrs(s.ctx, level, message, attrs...)
-}
-
-// payloadLog formats a payload only if it is logged.
-type payloadLog spawn.Object
-
-func loggable(r *task.Record, o spawn.Object) slog.LogValuer {
-	if encrypted(r) {
-		return payloadLog(nil)
-	}
-	return payloadLog(o)
-}
-
-func (p payloadLog) LogValue() slog.Value {
-	const limit = 4 << 10
-	text, _ := spawn.Marshal(spawn.JSON, spawn.Object(p)) // it is in normal form
-	return slog.StringValue(string(text[:min(max(len(text)-1, 0), limit)]))
 }

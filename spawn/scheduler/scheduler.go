@@ -93,6 +93,7 @@ type Scheduler struct {
 	expiry    expiry
 	watchers  watchers
 	unobserve func()
+	failures  failures
 	vetting   chan struct{} // bounds the inputs from the link that are decompressed at once
 	extending chan struct{} // bounds the agents that run as extensions
 
@@ -148,6 +149,7 @@ func open(cfg setup) (_ *Scheduler, err error) {
 		s.resume(r)
 	}
 	s.work.Go(s.adoptStrays)
+	s.work.Go(s.logFailures)
 	s.work.Go(s.dispatch)
 	s.work.Go(s.expire)
 	s.work.Go(s.watchFiles)
@@ -166,6 +168,7 @@ func newScheduler(cfg setup, problems *conf.Problems) (*Scheduler, *catalog) {
 		vetting:   make(chan struct{}, runtime.GOMAXPROCS(0)),
 		extending: make(chan struct{}, maxExtending),
 		queue:     newQueue(cfg.Node, cfg.Limits),
+		failures:  failures{queue: make(chan *task.Record, maxUnlogged)},
 		expiry:    expiry{sooner: make(chan struct{}, 1)},
 	}
 	s.metrics = newMeters()
