@@ -70,8 +70,8 @@ const (
 	worthSync  = 256 << 10
 )
 
-// A sync that serves a crowd of Synced commits is not followed by another within crowdGap. A quick disk would
-// otherwise spend CPU and wear on a sync for every few commits. A slow one never waits.
+// A sync that serves a crowd of Synced commits is not followed by another within crowdGap. A quick
+// disk would otherwise spend CPU and wear on a sync for every few commits. A slow one never waits.
 const (
 	crowd    = 12
 	crowdGap = 5 * time.Millisecond

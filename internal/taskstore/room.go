@@ -26,7 +26,7 @@ func (s *slack) take(size int64) bool {
 	return s.bytes > 0 && time.Since(s.seen) < 10*time.Millisecond
 }
 
-// note keeps most of the room for whatever else is written meanwhile.
+// note leaves most of the room to whatever else is written meanwhile.
 func (s *slack) note(free int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
