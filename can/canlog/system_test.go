@@ -77,7 +77,9 @@ func TestSystemCANUtils(t *testing.T) {
 	}
 	t.Run("asc2log", func(t *testing.T) {
 		asc := runPeer(t, "can-utils", log, "log2asc", "-f", "can0", "can1")
-		wantRecords(t, runPeer(t, "can-utils", asc, "asc2log"), records, true)
+		// It counts from the present, and now and then writes a whole second as .1000000.
+		back := bytes.ReplaceAll(runPeer(t, "can-utils", asc, "asc2log"), []byte(".1000000)"), []byte(".999999)"))
+		wantRecords(t, back, records, true)
 	})
 	t.Run("log2long", func(t *testing.T) {
 		screen := runPeer(t, "can-utils", log, "log2long")

@@ -82,8 +82,11 @@ func simulate(t *testing.T, scenario string) drive {
 // micros returns the time of a line of a candump log.
 func micros(line string) int64 {
 	stamp, _, _ := strings.Cut(line[1:], ")")
-	n, _ := strconv.ParseInt(strings.Replace(stamp, ".", "", 1), 10, 64)
-	return n
+	// asc2log counts from the present, and now and then writes a whole second as .1000000.
+	whole, part, _ := strings.Cut(stamp, ".")
+	s, _ := strconv.ParseInt(whole, 10, 64)
+	us, _ := strconv.ParseInt(part, 10, 64)
+	return s*1e6 + us
 }
 
 // window returns the lines of a log from one time to another.
