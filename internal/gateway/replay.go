@@ -112,8 +112,10 @@ func (c Config) validateOffline(problems *conf.Problems) (*vehicle.Plan, daemon.
 }
 
 func (f replayFlags) rehearse(cmd *cobra.Command, sc daemon.Setup, link bridge.Config, plan *vehicle.Plan, recordings vehicle.Recordings, lines *json.Encoder) (err error) {
-	// The state folder has to be removed, also when the reader of a pipe has had enough.
-	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGPIPE)
+	// The state folder has to be removed, so a reader who has had enough must only fail the write.
+	// That signal ends nothing itself, since an agent that leaves its input unread also raises it.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop)
 	r, err := rehearsal.Open(sc, link, *f.agents)

@@ -2,10 +2,12 @@ package jobs_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -180,6 +182,32 @@ triggers:
 		if limit.Name == "files" && limit.Enforced && len(made) > 0 {
 			t.Errorf("an agent wrote %v", made)
 		}
+	}
+}
+
+func TestOnlyABrokenPipeOfItsOwnEndsAReplay(t *testing.T) {
+	t.Parallel()
+	var input []string // more than a pipe holds
+	for i := range 200 {
+		input = append(input, fmt.Sprintf(`k%d: '"%s"'`, i, strings.Repeat("x", 900)))
+	}
+	truck := rigtest.NewGateway(t, "truck-1", "", fmt.Sprintf(`
+can: [{interface: can0, dbc: speed.dbc}]
+triggers: [{name: a, when: CAR.KPH > 0, input: {%s}, spawn: deaf_v1}, {name: b, when: CAR.KPH > 0, spawn: deaf_v1}]`, strings.Join(input, ", ")),
+		rigtest.Agent("deaf_v1", "run: {command: [sh, -c, 'exec <&-; sleep 0.1; echo {}']}"), speedDBC, rigtest.Files{"drive.log": speeds(0, 1, 0)})
+	args := []string{"replay", "--can", "drive.log", "--agents"}
+	if n := strings.Count(truck.Run(args...), `"status":"completed"`); n != 2 {
+		t.Errorf("%d tasks of an agent that reads no input completed", n)
+	}
+
+	reader, writer, err := os.Pipe()
+	rigtest.Check(t, errors.Join(err, reader.Close()))
+	defer writer.Close()
+	cmd, temporary := exec.CommandContext(t.Context(), truck.Path, args...), t.TempDir()
+	cmd.Dir, cmd.Stdout, cmd.Env = truck.Dir, writer, append(os.Environ(), "TMPDIR="+temporary)
+	err = cmd.Run()
+	if left, _ := os.ReadDir(temporary); cmd.ProcessState.ExitCode() != 1 || len(left) > 0 {
+		t.Errorf("without a reader, the replay ended with %v and left %v", err, left)
 	}
 }
 
