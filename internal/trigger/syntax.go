@@ -27,15 +27,8 @@ func isDigit(r rune) bool { return '0' <= r && r <= '9' }
 // token returns how many bytes at the start of s are a quoted text, or words joined by dots with
 // perhaps an @ and an address. It is 0 for anything else.
 func token(s string) int {
-	if quote := s[0]; quote == '"' || quote == '\'' || quote == '`' {
-		for i := 1; i < len(s); i++ {
-			if s[i] == quote {
-				return i + 1
-			} else if s[i] == '\\' && quote != '`' {
-				i++
-			}
-		}
-		return 0
+	if text := formula.Quoted(s); text != "" {
+		return len(text)
 	}
 	word := func(s string) int { return len(s) - len(strings.TrimLeftFunc(s, InWord)) }
 	n := word(s)

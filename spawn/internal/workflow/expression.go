@@ -71,7 +71,7 @@ func compileCondition(source string) (*expression, error) {
 	}
 	var out strings.Builder
 	for source != "" {
-		token := max(source[:1], quoted(source))
+		token := max(source[:1], formula.Quoted(source))
 		if inner, ok := strings.CutPrefix(source, "{{"); ok {
 			if end := templateEnd(inner); end >= 0 {
 				out.WriteString("(" + strings.TrimSpace(inner[:end]) + ")")
@@ -100,7 +100,7 @@ func (e *expression) scan() (string, error) {
 			e.paths, rest = append(e.paths, p), after
 			continue
 		}
-		token := max(rest[:1], quoted(rest), word(rest))
+		token := max(rest[:1], formula.Quoted(rest), word(rest))
 		switch rest = rest[len(token):]; token {
 		case "(", "[", "{":
 			if depth++; depth > maxBrackets {

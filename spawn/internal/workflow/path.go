@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"harnessgateway/internal/formula"
 	"harnessgateway/spawn"
 )
 
@@ -50,7 +51,7 @@ func nextSegment(text string) (s segment, length int, err error) {
 	}
 	inner, opened := strings.CutPrefix(text, "[")
 	inner = strings.TrimLeft(inner, spaces)
-	token := cmp.Or(quoted(inner), wholeNumber(inner))
+	token := cmp.Or(formula.Quoted(inner), wholeNumber(inner))
 	rest, closed := strings.CutPrefix(strings.TrimLeft(inner[len(token):], spaces), "]")
 	switch {
 	case !opened || !closed || token == "" || token[0] == '`' || token[0] == '\'' && strings.Contains(token, `\`):

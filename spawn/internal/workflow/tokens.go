@@ -30,21 +30,6 @@ func word(text string) string {
 	return ""
 }
 
-// quoted is a text with its quotes, of any of the three kinds.
-func quoted(text string) string {
-	if text == "" || strings.IndexByte("\"'`", text[0]) < 0 {
-		return ""
-	}
-	for i := 1; i < len(text); i++ {
-		if text[i] == text[0] {
-			return text[:i+1]
-		} else if text[i] == '\\' && text[0] != '`' {
-			i++
-		}
-	}
-	return ""
-}
-
 // dottedKey is the key after a dot in a path. A hyphen is part of it, unless a number or a call
 // follows: $.a-1 and $.a-len(x) subtract, but $.step-2.n does not.
 func dottedKey(text string) string {

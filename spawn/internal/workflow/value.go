@@ -89,7 +89,7 @@ func templateEnd(text string) int {
 	for i, depth := 0, 0; i < len(text); i++ {
 		switch c := text[i]; {
 		case c == '"' || c == '\'' || c == '`':
-			q := quoted(text[i:])
+			q := formula.Quoted(text[i:])
 			if q == "" {
 				return -1
 			}
