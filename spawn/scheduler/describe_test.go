@@ -11,13 +11,6 @@ import (
 	"harnessgateway/spawn/scheduler"
 )
 
-func asJSON[T any](t *testing.T, v T) string {
-	t.Helper()
-	text, err := spawn.Marshal(spawn.JSON, v)
-	rigtest.Check(t, err)
-	return string(text)
-}
-
 // wipe zeroes all that can be reached from v.
 func wipe(v reflect.Value) {
 	switch v.Kind() {
@@ -42,9 +35,9 @@ func wipe(v reflect.Value) {
 
 func ownCopy[T any](t *testing.T, what string, get func() T) {
 	t.Helper()
-	before := asJSON(t, get())
+	before := rigtest.JSON(get())
 	wipe(reflect.ValueOf(get()))
-	want(t, what, asJSON(t, get()), before)
+	want(t, what, rigtest.JSON(get()), before)
 }
 
 func TestACallerMayEditWhatItIsGiven(t *testing.T) {

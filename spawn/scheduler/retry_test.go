@@ -41,7 +41,7 @@ func TestARetryLeavesAStandInsLimitsBehind(t *testing.T) {
 		w.offline.Store(false)
 		id, err := n.Retry(t.Context(), scheduler.Caller{}, failed.TaskID, spawn.Constraints{CPU: 2})
 		rigtest.Check(t, err)
-		want(t, way, asJSON(t, n.task(id).Constraints), asJSON(t, spawn.Constraints{
+		want(t, way, rigtest.JSON(n.task(id).Constraints), rigtest.JSON(spawn.Constraints{
 			CPU: 2, Memory: 8 << 30, TimeoutSec: 600, FallbackAgent: "small_v1", Permissions: []string{}, Priority: &priority,
 		}))
 	}
