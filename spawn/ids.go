@@ -4,31 +4,26 @@ import (
 	"encoding/hex"
 	"fmt"
 	"strings"
+
+	"harnessgateway/internal/ascii"
 )
 
 // ValidAgentType reports whether s is up to 128 letters, digits, underscores, hyphens and dots,
 // starting with a letter or digit.
-func ValidAgentType(s string) bool { return madeOf(s, 128, "_.-") && madeOf(s[:1], 1, "") }
+func ValidAgentType(s string) bool { return ascii.Name(s, 128, "_.-") }
 
 // ValidNode reports whether s can name a vehicle or another node: up to 64 letters, digits and
 // hyphens, starting with a letter or digit.
-func ValidNode(s string) bool { return madeOf(s, 64, "-") && s[0] != '-' }
+func ValidNode(s string) bool { return ascii.Name(s, 64, "-") }
 
 // NodeOf returns the node that made a task id of the form {timestamp_ms}_{node}_{seq}.
 func NodeOf(taskID string) (node string, ok bool) {
 	ms, rest, _ := strings.Cut(taskID, "_")
 	node, seq, _ := strings.Cut(rest, "_")
-	if !madeOf(ms, 16, "") || strings.Trim(ms, "0123456789") != "" || !ValidNode(node) || !madeOf(seq, 40, "-") {
+	if !ascii.MadeOf(ms, 16, "") || strings.Trim(ms, "0123456789") != "" || !ValidNode(node) || !ascii.MadeOf(seq, 40, "-") {
 		return "", false
 	}
 	return node, true
-}
-
-// madeOf reports whether s has 1 to limit bytes, all ASCII letters, digits or among others.
-func madeOf(s string, limit int, others string) bool {
-	return s != "" && len(s) <= limit && !strings.ContainsFunc(s, func(r rune) bool {
-		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune(others, r)
-	})
 }
 
 // TraceID is a W3C trace id, written as 32 hex digits.

@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"harnessgateway/internal/ascii"
 	"harnessgateway/internal/durable"
 )
 
@@ -37,11 +38,8 @@ type Issued struct {
 	Files []string // written in Dir
 }
 
-// The patterns are compiled where they are used, since the gateway links this package and issues nothing.
-const (
-	operatorName = `^[A-Za-z0-9][A-Za-z0-9._@-]*$`
-	hostName     = `^(\*\.)?([a-z0-9_]([a-z0-9_-]{0,61}[a-z0-9])?\.)*[a-z0-9_]([a-z0-9_-]{0,61}[a-z0-9])?$`
-)
+// hostName is compiled where it is used, since the gateway links this package and issues nothing.
+const hostName = `^(\*\.)?([a-z0-9_]([a-z0-9_-]{0,61}[a-z0-9])?\.)*[a-z0-9_]([a-z0-9_-]{0,61}[a-z0-9])?$`
 
 // Issue signs a certificate and writes it out with ca.pem and, if one was made, its key.
 //
@@ -125,7 +123,7 @@ func (o Order) template() (*x509.Certificate, error) {
 			return nil, fmt.Errorf("%q cannot name a vehicle: use up to 64 letters, digits and hyphens, starting with a letter or digit, and not %q", o.Name, cloudName)
 		}
 	case RoleOperator:
-		if len(o.Name) > 64 || !regexp.MustCompile(operatorName).MatchString(o.Name) {
+		if !ascii.Name(o.Name, 64, "._@-") {
 			return nil, fmt.Errorf("%q cannot name a client: use up to 64 letters, digits and . _ @ -, starting with a letter or digit", o.Name)
 		}
 	case RoleServer:

@@ -7,9 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"strings"
 	"time"
 
+	"harnessgateway/internal/ascii"
 	"harnessgateway/internal/signing"
 	"harnessgateway/spawn"
 )
@@ -72,7 +72,7 @@ func indexOf(d signing.Document) (Index, error) {
 
 func (x Index) check() error {
 	switch {
-	case !validName(x.Name):
+	case !ascii.Name(x.Name, 64, "_.+-"):
 		return fmt.Errorf("the bundle's name %.80q is not up to 64 letters, digits and _.+-", x.Name)
 	case x.Serial <= 0 || x.Serial >= 1<<53:
 		return errors.New("the serial number must be above 0 and below 2^53")
@@ -82,11 +82,6 @@ func (x Index) check() error {
 		return errors.New("the trial must last between 0 and 24h")
 	}
 	return x.checkFiles()
-}
-
-func validName(s string) bool {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
-	return s != "" && len(s) <= 64 && strings.Contains(plain, s[:1]) && strings.Trim(s, plain+"_.+-") == ""
 }
 
 func (x Index) checkFiles() error {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"harnessgateway/internal/ascii"
 	"harnessgateway/internal/conf"
 	"harnessgateway/internal/signing"
 	"harnessgateway/spawn"
@@ -206,10 +207,7 @@ func (m *Manifest) checkHealth(problems *conf.Problems) {
 }
 
 // ValidImage reports whether a name can be an image's, and so is no option of a command line.
-func ValidImage(name string) bool {
-	const alphanumeric = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
-	return len(name) <= 512 && strings.IndexAny(name, alphanumeric) == 0 && strings.Trim(name, alphanumeric+"._:/@-") == ""
-}
+func ValidImage(name string) bool { return ascii.Name(name, 512, "._:/@-") }
 
 // HasImage reports whether the agent runs in a container.
 func (m *Manifest) HasImage() bool { return m.Run != nil && m.Run.Mode == Container }
